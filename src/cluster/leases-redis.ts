@@ -23,8 +23,7 @@ const FENCE = script(
   return fence`,
 );
 
-/** Reads the lease table, after applying `changes`. */
-export async function exchangeLeases(
+async function exchangeLeases(
   link: RedisLink,
   keys: RedisKeys,
   changes: readonly LeaseChange[],

@@ -1,6 +1,5 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
-import type { NatsConnection } from "@nats-io/transport-node";
 import type { Logger } from "pino";
 import { systemClock } from "../actors/clock.ts";
 import type { Ports } from "../actors/ports.ts";
@@ -15,6 +14,7 @@ import { redisLeases } from "./leases-redis.ts";
 import { LeasedOwnership } from "./ownership.ts";
 import { type ClusterSettings, DEFAULT_NAMESPACE } from "./settings.ts";
 import type { LeaseTiming } from "./silence.ts";
+import { Streams } from "./streams.ts";
 
 const LEASES_CHANGED = "cluster:leases";
 /** How long a node may be cut off from NATS before its shards move to nodes that are not. */
@@ -31,7 +31,7 @@ export interface ClusterOptions extends ClusterSettings {
 export interface ClusterPorts extends Ports {
   readonly queue: BullQueue;
   readonly ownership: LeasedOwnership;
-  readonly nats: NatsConnection;
+  readonly outlet: Streams;
   /** Why this node cannot do its work now; empty when it can. */
   problems(): string[];
   /** Closes all four ports. */
@@ -83,7 +83,8 @@ export async function openCluster(options: ClusterOptions): Promise<ClusterPorts
       ...(bus.downSince === undefined ? [] : ["NATS is unreachable."]),
       ...(ownership.leased ? [] : ["This node holds no lease."]),
     ];
-    return { node, store, bus, queue, ownership, nats, problems, close };
+    const outlet = new Streams(nats, namespace, options.natsReplicas);
+    return { node, store, bus, queue, ownership, outlet, problems, close };
   } catch (error) {
     await close();
     throw error;

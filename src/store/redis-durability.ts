@@ -41,6 +41,15 @@ export async function weakSettings(master: Redis): Promise<string | undefined> {
   return `Redis at ${addressOf(master)} can lose acknowledged writes: ${wrong.join("; ")}. To accept that, ${OVERRIDE}.`;
 }
 
+/** Returns the server's version, and refuses one that lacks script flags. */
+export async function checkVersion(master: Redis): Promise<string> {
+  const version = /redis_version:(\S+)/.exec(await master.info("server"))?.[1] ?? "unknown";
+  if (Number.parseInt(version, 10) < OLDEST_MAJOR_VERSION) {
+    throw new Error(`Redis at ${addressOf(master)} is version ${version}. Troupe needs 7.0 or later.`);
+  }
+  return version;
+}
+
 export async function onlineReplicas(master: Redis): Promise<number> {
   return (await master.info("replication")).match(/state=online/g)?.length ?? 0;
 }
@@ -70,10 +79,7 @@ export class DurableWrites {
   /** Refuses a Redis that is too old, or that is set up to lose writes. */
   static async open(link: RedisLink, options: DurabilityOptions, logger: Logger): Promise<DurableWrites> {
     for (const master of link.masters()) {
-      const version = /redis_version:(\S+)/.exec(await master.info("server"))?.[1] ?? "";
-      if (Number.parseInt(version, 10) < OLDEST_MAJOR_VERSION) {
-        throw new Error(`Redis at ${addressOf(master)} is version ${version}. Troupe needs 7.0 or later.`);
-      }
+      await checkVersion(master);
       const weakness = options.durability !== "unchecked" && (await weakSettings(master));
       if (weakness) throw new Error(weakness);
     }

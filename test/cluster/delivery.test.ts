@@ -31,7 +31,7 @@ test("one tick's requests to a node travel as one NATS message", async () => {
 
 test("a request that a node was working on fails when the node goes", async () => {
   const [here, there] = await openPair();
-  await there.bus.serve(there.node, () => there.nats.close().then(() => new Promise(() => {})));
+  await there.bus.serve(there.node, () => there.outlet.nats.close().then(() => new Promise(() => {})));
   await expect(here.bus.request(there.node, "last", never)).rejects.toThrow(/is gone/);
 });
 
