@@ -1,0 +1,115 @@
+import { join, resolve } from "node:path";
+import { findProgram } from "../test/support/server-programs.ts";
+import { describeHardware } from "./machine/hardware.ts";
+import { endPrograms } from "./machine/programs.ts";
+import { type Options, WORKLOADS, type Workload } from "./options.ts";
+import { describe, type Measurement, openResults, toLine } from "./results.ts";
+import { startOnPostgres, startRestate } from "./systems/peers.ts";
+import { findPostgres } from "./systems/postgres.ts";
+import type { System, SystemName, TroupeMode, Work } from "./systems/system.ts";
+import { Troupe } from "./systems/troupe.ts";
+import { failover } from "./workloads/failover.ts";
+import { longSession, longTurn } from "./workloads/length.ts";
+import { overload } from "./workloads/overload.ts";
+import { slowModel, watchers } from "./workloads/streaming.ts";
+import { busySession, coldSessions, scaleOut, throughput } from "./workloads/throughput.ts";
+import { timers } from "./workloads/timers.ts";
+import { waiting } from "./workloads/waiting.ts";
+
+type TroupeWorkload = (troupe: Troupe, options: Options) => AsyncGenerator<Measurement>;
+
+const TROUPE_ONLY: Record<Exclude<Workload, Work>, TroupeWorkload> = {
+  "long-session": longSession,
+  failover,
+  waiting,
+  "slow-model": slowModel,
+  "busy-session": busySession,
+  "cold-sessions": coldSessions,
+  "long-turn": longTurn,
+  watchers,
+  timers,
+  overload,
+  "scale-out": scaleOut,
+};
+
+/** One workload on one freshly started system. */
+interface Job {
+  readonly workload: Workload;
+  readonly system: SystemName;
+  readonly nodes?: number;
+}
+
+const isTroupe = (system: SystemName): system is TroupeMode => system.startsWith("troupe");
+
+function jobsOf(workload: Workload, system: SystemName, { sizes }: Options): Job[] {
+  const job = { workload, system };
+  if (workload === "turns") return [job];
+  // Only effects reach a worker, so splitting the roles changes nothing for the other workloads.
+  if (system === "troupe-cluster-split") return [];
+  if (workload === "events") return [job];
+  if (workload !== "failover" && workload !== "scale-out") return isTroupe(system) ? [job] : [];
+  if (system !== "troupe-cluster") return [];
+  const counts = workload === "failover" ? [3] : [2, 4, 8, 16].filter((nodes) => nodes <= sizes.nodes);
+  return counts.map((nodes) => ({ ...job, nodes }));
+}
+
+const plan = (options: Options): Job[] =>
+  WORKLOADS.filter((workload) => options.workloads.includes(workload)).flatMap((workload) =>
+    options.systems.flatMap((system) => jobsOf(workload, system, options)),
+  );
+
+/** Downloads the servers that the run needs and the machine lacks. */
+export function fetchServers(options: Options): void {
+  const systems = plan(options).map((job) => job.system);
+  if (systems.length === 0) throw new Error("None of these systems runs any of these workloads.");
+  if (systems.some((name) => name === "langgraph" || name === "dbos")) findPostgres();
+  if (systems.some((name) => name.startsWith("troupe-cluster"))) {
+    findProgram("redis-server");
+    findProgram("nats-server");
+  }
+}
+
+async function* perform(job: Job, options: Options, started: (system: System) => void): AsyncGenerator<Measurement> {
+  const { workload, system: name, nodes } = job;
+  const profileFolder = options.profile && resolve(join(options.profile, `${name}-${workload}`));
+  const system = isTroupe(name)
+    ? new Troupe(name, { nodes, profileFolder })
+    : await (name === "restate" ? startRestate() : startOnPostgres(name));
+  try {
+    if (system instanceof Troupe) await system.start();
+    started(system);
+    if (workload === "events" || workload === "turns") yield* throughput(system, workload, options);
+    else yield* TROUPE_ONLY[workload](system as Troupe, options);
+  } catch (error) {
+    if (system instanceof Troupe) console.error(system.output);
+    throw error;
+  } finally {
+    await system.stop();
+  }
+}
+
+/** Whether every job gave its results. One that fails is recorded, and the rest still run. */
+export async function runAll(options: Options): Promise<boolean> {
+  const save = openResults(options.results, options.append);
+  const startedAt = Date.now();
+  let complete = true;
+  save({ format: 1, hardware: describeHardware(), command: process.argv.slice(2).join(" ") });
+  for (const job of plan(options)) {
+    const { system, workload } = job;
+    console.error(`[${Math.round((Date.now() - startedAt) / 1000)} s] ${workload} on ${system}`);
+    try {
+      for await (const found of perform(job, options, ({ setup }) => job.nodes ?? save({ system, setup }))) {
+        const result = { system, workload, ...found };
+        save(result);
+        console.log(options.json ? toLine(result) : describe(result));
+      }
+    } catch (error) {
+      complete = false;
+      save({ system, workload, failure: String(error) });
+      console.error(`${workload} on ${system} failed:`, error);
+    } finally {
+      endPrograms();
+    }
+  }
+  return complete;
+}
