@@ -3,6 +3,9 @@ import { defineConfig } from "vitest/config";
 
 const source = (path: string): string => fileURLToPath(new URL(`src/${path}`, import.meta.url));
 
+/** The behaviour suite runs again on each of these. `redis-cluster` is a three-master Redis Cluster. */
+const adapters = ["reload", "cluster", "redis-cluster"];
+
 export default defineConfig({
   resolve: {
     alias: [
@@ -12,9 +15,16 @@ export default defineConfig({
     ],
   },
   test: {
-    include: ["test/**/*.test.ts"],
     testTimeout: 60_000,
     hookTimeout: 120_000,
+    maxWorkers: 2,
     expect: { requireAssertions: true, poll: { timeout: 30_000, interval: 20 } },
+    projects: [
+      { extends: true, test: { name: "main", include: ["test/**/*.test.ts"] } },
+      ...adapters.map((name) => ({
+        extends: true as const,
+        test: { name, include: ["test/behaviour/**/*.test.ts"], env: { TROUPE_TEST_ADAPTERS: name } },
+      })),
+    ],
   },
 });

@@ -1,4 +1,5 @@
 import type { Bus } from "../bus/bus.ts";
+import type { Outlet } from "../bus/outlet.ts";
 import type { EffectQueue } from "../effects/queue.ts";
 import type { Store } from "../store/store.ts";
 import type { Ownership } from "./ownership.ts";
@@ -11,4 +12,6 @@ export interface Ports {
   readonly bus: Bus;
   readonly queue: EffectQueue;
   readonly ownership: Ownership;
+  /** Where effects publish for integrations. With none, what they emit is only logged. */
+  readonly outlet?: Outlet;
 }

@@ -1,0 +1,90 @@
+import { Problem, type ProblemData } from "../machines/problem.ts";
+import type { SendRecord } from "../machines/records.ts";
+import type { NodeContext } from "./node.ts";
+
+const FIRST_RETRY_MS = 250;
+const MAX_RETRY_MS = 10_000;
+
+interface Lane {
+  readonly sends: Set<SendRecord>;
+  busy: boolean;
+  failures: number;
+  notBefore: number;
+}
+
+/** Delivers a session's sends: one at a time per receiver, so that they arrive in order. */
+export class Courier {
+  readonly #node: NodeContext;
+  readonly #done: (send: SendRecord, problem?: ProblemData) => void;
+  readonly #wake: () => void;
+  readonly #lanes = new Map<string, Lane>();
+  readonly #sends = new Map<string, SendRecord>();
+
+  /** `done` must record the result, call `remove`, and once that is committed, `resume`. */
+  constructor(node: NodeContext, done: (send: SendRecord, problem?: ProblemData) => void, wake: () => void) {
+    this.#node = node;
+    this.#done = done;
+    this.#wake = wake;
+  }
+
+  get size(): number {
+    return this.#sends.size;
+  }
+
+  get(id: string): SendRecord | undefined {
+    return this.#sends.get(id);
+  }
+
+  all(): SendRecord[] {
+    return [...this.#sends.values()];
+  }
+
+  add(send: SendRecord): void {
+    const lane = this.#lanes.get(laneOf(send)) ?? { sends: new Set(), busy: false, failures: 0, notBefore: 0 };
+    lane.sends.add(send);
+    this.#lanes.set(laneOf(send), lane);
+    this.#sends.set(send.id, send);
+  }
+
+  remove(send: SendRecord): void {
+    this.#sends.delete(send.id);
+    this.#lanes.get(laneOf(send))?.sends.delete(send);
+  }
+
+  resume(send: SendRecord): void {
+    const lane = this.#lanes.get(laneOf(send));
+    if (lane?.sends.size === 0) this.#lanes.delete(laneOf(send));
+    else if (lane) Object.assign(lane, { busy: false, failures: 0 });
+  }
+
+  /** Sends the first of each idle lane, and returns when it next has to look. */
+  pump(committedSeq: number): number {
+    let next = Number.POSITIVE_INFINITY;
+    for (const lane of this.#lanes.values()) {
+      const [send] = lane.sends;
+      if (lane.busy || !send || send.seq > committedSeq) continue;
+      if (lane.notBefore > this.#node.clock.now()) next = Math.min(next, lane.notBefore);
+      else void this.#deliver(lane, send);
+    }
+    return next;
+  }
+
+  async #deliver(lane: Lane, send: SendRecord): Promise<void> {
+    lane.busy = true;
+    try {
+      await this.#node.deliver(send);
+      this.#done(send);
+    } catch (error) {
+      // The receiver stored an event that its handler failed on; its operator takes it from there.
+      if (error instanceof Problem && error.code === "handler_failed") return this.#done(send);
+      if (error instanceof Problem && error.status < 500 && !error.retryable) return this.#done(send, error.toJSON());
+      lane.busy = false;
+      lane.notBefore = this.#node.clock.now() + Math.min(FIRST_RETRY_MS * 2 ** lane.failures++, MAX_RETRY_MS);
+      this.#wake();
+    }
+  }
+}
+
+function laneOf({ to }: SendRecord): string {
+  return "topic" in to ? `#${to.topic}` : `${to.agent}/${to.session}`;
+}

@@ -1,0 +1,178 @@
+import { LIMITS } from "../machines/limits.ts";
+import { Problem } from "../machines/problem.ts";
+import { slotOf } from "../store/slot.ts";
+import type { Slot } from "../store/store.ts";
+import { Actor } from "./actor.ts";
+import type { Command } from "./commands.ts";
+import { moved } from "./commit-line.ts";
+import { Committer } from "./committer.ts";
+import { isFromCaller } from "./mailbox.ts";
+import type { NodeContext } from "./node.ts";
+import type { ShardHost } from "./ownership.ts";
+
+const DUE_PER_POLL = 1_024;
+const BUSY_PASSED_OVER = 8;
+const SWEEP_MS = 1_000;
+const CACHE_BYTES = 128 * 1024 * 1024;
+
+export interface HostStats {
+  readonly shards: number;
+  readonly awake: number;
+  /** Requests that wait in mailboxes or for their commit. */
+  readonly backlog: number;
+  readonly deepestMailbox: number;
+  /** Effects of awake sessions that have not ended. */
+  readonly effects: number;
+}
+
+/** The actors of one node: wakes them for commands and deadlines, and lets idle ones sleep. */
+export class Host implements ShardHost {
+  readonly #node: NodeContext;
+  readonly #committer: Committer;
+  readonly #actors = new Map<string, Actor>();
+  readonly #shards = new Set<number>();
+  /** Shards just taken over, where work that the last owner had in flight is looked for at once. */
+  readonly #fresh = new Set<number>();
+  #backlog = 0;
+  #sweptAt = 0;
+  #polling: Promise<void> | undefined;
+  #cancelPoll: (() => void) | undefined;
+  #closed = false;
+
+  constructor(node: NodeContext) {
+    this.#node = node;
+    this.#committer = new Committer(node);
+  }
+
+  async handle(slot: Slot, command: Command): Promise<unknown> {
+    if (this.#backlog >= LIMITS.nodeBacklog && isFromCaller(command)) throw overloaded();
+    const actor = this.#actors.get(slot.key) ?? this.#wake(slot);
+    actor.usedAt = this.#node.clock.now();
+    if (command.op === "view" && command.settleMs !== undefined) return actor.settledView(command);
+    this.#backlog++;
+    try {
+      return await actor.mailbox.submit(command);
+    } catch (error) {
+      const { code, cause } = error as Problem;
+      if (code === "internal")
+        this.#node.logger.error({ session: slot.key, op: command.op, err: cause }, "A request failed");
+      throw error;
+    } finally {
+      this.#backlog--;
+    }
+  }
+
+  gained(shard: number): void {
+    this.#shards.add(shard);
+    this.#fresh.add(shard);
+    this.#schedulePoll(0);
+  }
+
+  async lost(shard: number): Promise<void> {
+    this.#shards.delete(shard);
+    const leaving = [...this.#actors.values()].filter((actor) => actor.slot.shard === shard);
+    await Promise.all(leaving.map((actor) => actor.close()));
+  }
+
+  /** Wakes every session that is due now. It runs by itself; a test with a virtual clock may also await it. */
+  poll(): Promise<void> {
+    this.#polling ??= this.#poll().finally(() => {
+      this.#polling = undefined;
+      this.#schedulePoll(this.#fresh.size > 0 ? 0 : this.#node.tuning.pollMs);
+    });
+    return this.#polling;
+  }
+
+  stats(): HostStats {
+    let deepestMailbox = 0;
+    let effects = 0;
+    for (const actor of this.#actors.values()) {
+      deepestMailbox = Math.max(deepestMailbox, actor.mailbox.depth);
+      effects += actor.effectCount;
+    }
+    return { shards: this.#shards.size, awake: this.#actors.size, backlog: this.#backlog, deepestMailbox, effects };
+  }
+
+  /** With `abruptly`, what is not yet on its way to the store is dropped, as in a crash. */
+  async close(abruptly: boolean): Promise<void> {
+    this.#closed = true;
+    this.#cancelPoll?.();
+    this.#shards.clear();
+    const actors = [...this.#actors.values()];
+    if (abruptly) for (const actor of actors) actor.failed(moved());
+    await Promise.all(actors.map((actor) => actor.close()));
+  }
+
+  #wake(slot: Slot): Actor {
+    const fence = this.#shards.has(slot.shard) ? this.#node.ports.ownership.fence(slot.shard) : undefined;
+    if (fence === undefined) throw moved();
+    const { maxAwake } = this.#node.tuning;
+    if (this.#actors.size >= maxAwake) this.#makeRoom();
+    const actor = new Actor(this.#node, this.#committer, slot, fence, this.#forget);
+    this.#actors.set(slot.key, actor);
+    return actor;
+  }
+
+  readonly #forget = (actor: Actor): void => {
+    if (this.#actors.get(actor.slot.key) === actor) this.#actors.delete(actor.slot.key);
+  };
+
+  /** Lets the longest-awake idle session sleep. Busy ones go to the back, so each is passed over rarely. */
+  #makeRoom(): void {
+    let passed = 0;
+    for (const [key, actor] of this.#actors) {
+      if (actor.idle) {
+        void actor.close();
+      } else {
+        this.#actors.delete(key);
+        this.#actors.set(key, actor);
+        passed++;
+      }
+      if (this.#actors.size < this.#node.tuning.maxAwake || passed === BUSY_PASSED_OVER) return;
+    }
+  }
+
+  #sweep(now: number): void {
+    this.#sweptAt = now;
+    let bytes = 0;
+    for (const actor of this.#actors.values()) {
+      bytes += actor.bytes;
+      const stale = now - actor.usedAt >= this.#node.tuning.idleMs;
+      if ((stale || (bytes > CACHE_BYTES && actor.bytes > 0)) && actor.idle) void actor.close();
+    }
+  }
+
+  #schedulePoll(delayMs: number): void {
+    if (this.#closed) return;
+    this.#cancelPoll?.();
+    this.#cancelPoll = this.#node.clock.after(delayMs, () => void this.poll());
+  }
+
+  async #poll(): Promise<void> {
+    const { clock, tuning, ports } = this.#node;
+    if (clock.now() - this.#sweptAt >= SWEEP_MS) this.#sweep(clock.now());
+    const fresh = [...this.#fresh].filter((shard) => this.#shards.has(shard));
+    this.#fresh.clear();
+    try {
+      if (fresh.length > 0)
+        await this.#tick(await ports.store.due(fresh, clock.now() + tuning.leaseMs, tuning.capacity));
+      while (this.#shards.size > 0) {
+        const due = await ports.store.due([...this.#shards], clock.now(), DUE_PER_POLL);
+        if ((await this.#tick(due)) < DUE_PER_POLL / 2) return;
+      }
+    } catch (error) {
+      if (!this.#closed) this.#node.logger.debug({ err: error }, "The store could not be asked what is due");
+    }
+  }
+
+  /** Returns how many sessions did what was due. */
+  async #tick(keys: readonly string[]): Promise<number> {
+    const { shards } = this.#node.ports.ownership;
+    const results = await Promise.allSettled(keys.map((key) => this.handle(slotOf(key, shards), { op: "tick" })));
+    return results.filter(({ status }) => status === "fulfilled").length;
+  }
+}
+
+function overloaded(): Problem {
+  return new Problem("overloaded", "This node has too many requests waiting. Try again shortly.");
+}

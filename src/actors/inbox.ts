@@ -1,0 +1,91 @@
+import type { Address } from "../machines/address.ts";
+import { systemCaller } from "../machines/gateway.ts";
+import { LIMITS } from "../machines/limits.ts";
+import { Problem } from "../machines/problem.ts";
+import type { DeadLetter, InboxRecord, SendRecord } from "../machines/records.ts";
+import { digest } from "../store/packing.ts";
+import { callerKey } from "./commands.ts";
+import type { CommitLine } from "./commit-line.ts";
+import type { LiveSession } from "./live-session.ts";
+
+export const DEAD_LETTERS = "_dead-letters";
+
+/** Each dead letter is a session of its own, named after the message so that a redelivery finds the same one. */
+export function deadLetterSend(letter: DeadLetter): Omit<SendRecord, "seq"> {
+  const { caller, key, source, to, topic } = letter;
+  const session = digest(JSON.stringify([caller.sub, source, key, to, topic]));
+  return {
+    id: `d${session}`,
+    serial: 0,
+    key: session,
+    item: "session",
+    to: { agent: DEAD_LETTERS, session },
+    event: { type: "received" },
+    as: systemCaller(caller.tenant),
+    start: { input: letter },
+  };
+}
+
+/** Messages from integrations: stored without running any of the app's code, then applied in order. */
+export class Inbox {
+  readonly #address: Address;
+  readonly #line: CommitLine;
+  readonly #messages: Map<number, InboxRecord>;
+  #last: number;
+
+  constructor(address: Address, line: CommitLine, stored: readonly [number, InboxRecord][]) {
+    this.#address = address;
+    this.#line = line;
+    this.#messages = new Map(stored);
+    this.#last = stored.at(-1)?.[0] ?? 0;
+  }
+
+  get size(): number {
+    return this.#messages.size;
+  }
+
+  all(): InboxRecord[] {
+    return [...this.#messages.values()];
+  }
+
+  /** A full inbox turns the message into a dead letter, so that one stuck session holds up no other. */
+  add(message: InboxRecord, bury: (send: SendRecord) => void): void {
+    if (this.size >= LIMITS.mailbox) {
+      this.#bury(
+        message,
+        new Problem("overloaded", `The session's inbox holds ${LIMITS.mailbox} unapplied messages.`),
+        bury,
+      );
+      return;
+    }
+    this.#messages.set(++this.#last, message);
+    this.#line.writer.set(`q${this.#last}`, message);
+    this.#line.touch();
+  }
+
+  async drain(session: LiveSession, bury: (send: SendRecord) => void): Promise<void> {
+    const waiting = [...this.#messages].map(([number, message]) => ({
+      number,
+      message,
+      key: callerKey(message.caller, message.key, message.source),
+    }));
+    await session.recall(waiting.map(({ key }) => key));
+    for (const { number, message, key } of waiting) {
+      try {
+        await session.receive({ ...message, key });
+      } catch (error) {
+        const problem = error instanceof Problem ? error : new Problem("internal", "The session could not be started.");
+        if (problem.retryable) throw problem;
+        if (problem.code !== "handler_failed") this.#bury(message, problem, bury);
+      }
+      this.#messages.delete(number);
+      this.#line.writer.set(`q${number}`, null);
+      this.#line.touch();
+    }
+  }
+
+  #bury(message: InboxRecord, problem: Problem, bury: (send: SendRecord) => void): void {
+    const { agent, session } = this.#address;
+    bury({ ...deadLetterSend({ ...message, to: { agent, session }, reason: problem.toJSON() }), seq: 0 });
+  }
+}

@@ -1,0 +1,216 @@
+import { isDeepStrictEqual } from "node:util";
+import { notFound, senderIn } from "../machines/access.ts";
+import type { Address } from "../machines/address.ts";
+import { parseData } from "../machines/events.ts";
+import type { Receipt } from "../machines/gateway.ts";
+import { Problem } from "../machines/problem.ts";
+import { type Delivered, type ItemRecord, type JournalEntry, ROOT } from "../machines/records.ts";
+import { seal } from "../machines/seal.ts";
+import type { SessionDefinition } from "../machines/session.ts";
+import { type Change, SessionState } from "../machines/state.ts";
+import { type Input, transition } from "../machines/transition.ts";
+import { upgrade } from "../machines/upgrade.ts";
+import type { Loaded, Needs } from "../machines/workspace.ts";
+import { frozen, type Reader } from "../store/reader.ts";
+import { STORAGE_FORMAT } from "../store/store.ts";
+import type { CommandOf } from "./commands.ts";
+import type { CommitLine } from "./commit-line.ts";
+import type { NodeContext } from "./node.ts";
+
+const NOTHING_LOADED: Loaded = { items: new Map() };
+const REMEMBERED_ITEMS = 256;
+const REMEMBERED_BYTES = 256 * 1024;
+
+export type Eventually<T> = T | Promise<T>;
+
+/** A session's state in memory, ahead of the store by the steps that are still being committed. */
+export class LiveSession {
+  definition: SessionDefinition;
+  state: SessionState | undefined;
+  committedSeq: number;
+  readonly #node: NodeContext;
+  readonly #address: Address;
+  readonly #reader: Reader;
+  readonly #line: CommitLine;
+  readonly #applied: (change: Change) => void;
+  /** The position that each idempotency key led to, for the commands now being handled and those not yet stored. */
+  readonly #keys = new Map<string, number>();
+  /** Recent closed items, kept once somebody has viewed the session. */
+  #recent: Map<string, { item: ItemRecord; bytes: number }> | undefined;
+  #recentBytes = 0;
+
+  constructor(
+    parts: { node: NodeContext; address: Address; reader: Reader; line: CommitLine },
+    definition: SessionDefinition,
+    state: SessionState | undefined,
+    applied: (change: Change) => void,
+  ) {
+    this.#node = parts.node;
+    this.#address = parts.address;
+    this.#reader = parts.reader;
+    this.#line = parts.line;
+    this.definition = definition;
+    this.state = state;
+    this.committedSeq = state?.head.seq ?? 0;
+    this.#applied = applied;
+  }
+
+  /** About how much memory its cache holds. */
+  get bytes(): number {
+    return this.#recentBytes;
+  }
+
+  /** Finds out which of these keys were used before. Call it ahead of the commands that carry them. */
+  async recall(keys: readonly string[]): Promise<void> {
+    for (const [key, seq] of this.#keys) if (seq <= this.committedSeq) this.#keys.delete(key);
+    if (this.committedSeq === 0) return;
+    const seqs = await this.#reader.cold(keys);
+    for (const [at, key] of keys.entries()) if (seqs[at] !== undefined) this.#keys.set(key, Number(seqs[at]));
+  }
+
+  knows(key: string | undefined): boolean {
+    return key !== undefined && this.#keys.has(key);
+  }
+
+  /** A caller's event, or the start of the session. */
+  receive(command: Omit<CommandOf<"event">, "op">): Eventually<Receipt> {
+    const { caller, event, topic, key, start, trace } = command;
+    if (this.knows(key)) return this.#repeat(command, this.#keys.get(key as string) as number);
+    if (!event && this.state) return this.#startAgain(command, this.state);
+    const birth =
+      this.state || topic !== undefined
+        ? undefined
+        : { input: start?.input, uid: this.#node.token(), format: STORAGE_FORMAT };
+    const entry = this.step({ kind: "event", caller, event, topic, key, trace, birth });
+    return entry instanceof Promise ? entry.then(receiptOf) : receiptOf(entry);
+  }
+
+  step(input: Input, loaded: Loaded = NOTHING_LOADED): Eventually<JournalEntry> {
+    const { definition, state } = this;
+    const result = transition(
+      { definition, address: this.#address, state, loaded, now: this.#node.clock.now() },
+      input,
+    );
+    if ("needs" in result) return this.#load(result.needs, loaded).then((more) => this.step(input, more));
+    this.#apply(result);
+    return result.entry;
+  }
+
+  /** Closed items by id, from memory where it can. */
+  closedItems = (ids: readonly string[]): Eventually<ReadonlyMap<string, ItemRecord>> => {
+    this.#recent ??= new Map();
+    const found = new Map<string, ItemRecord>();
+    const missing: string[] = [];
+    for (const id of ids) {
+      const item = this.#recent.get(id)?.item;
+      if (item) found.set(id, item);
+      else missing.push(id);
+    }
+    return missing.length === 0 ? found : this.#readClosed(missing, found);
+  };
+
+  async #readClosed(ids: string[], found: Map<string, ItemRecord>): Promise<Map<string, ItemRecord>> {
+    await this.#line.flushed();
+    for (const stored of (await this.#reader.closedItems(ids)).reverse()) {
+      const item = upgrade(this.definition, stored);
+      found.set(item.id, item);
+      this.#remember(item, JSON.stringify(item.data).length);
+    }
+    return found;
+  }
+
+  #remember(item: ItemRecord, bytes: number): void {
+    const recent = this.#recent;
+    if (!recent) return;
+    this.#recentBytes += bytes - (recent.get(item.id)?.bytes ?? 0);
+    recent.set(item.id, { item, bytes });
+    for (const [id, oldest] of recent) {
+      if (recent.size <= REMEMBERED_ITEMS && this.#recentBytes <= REMEMBERED_BYTES) return;
+      recent.delete(id);
+      this.#recentBytes -= oldest.bytes;
+    }
+  }
+
+  #apply(change: Change): void {
+    const { entry, thrown } = change;
+    const before = this.state;
+    const bytes = this.#line.writer.add(change, (id) => before?.open.has(id) ?? false);
+    this.#line.touch();
+    this.state ??= new SessionState(this.#address, change.head, entry.origin as never);
+    this.state.apply(change);
+    if (entry.key !== undefined) this.#keys.set(entry.key, entry.seq);
+    if (this.#recent && entry.items) {
+      for (const item of entry.items)
+        if (!item.open && item.id !== ROOT) this.#remember(item, bytes / entry.items.length);
+    }
+    if (entry.error !== undefined) {
+      this.#node.logger.error(
+        { ...this.#address, seq: entry.seq, event: entry.event.type, err: thrown },
+        "A handler failed",
+      );
+    }
+    const { uid } = this.state.origin;
+    this.#line.after({
+      stored: () => {
+        this.committedSeq = entry.seq;
+        this.#node.worker?.committed(uid, entry, bytes);
+        for (const observer of this.#node.observers) observer.entry?.(this.#address, entry);
+      },
+      failed: ignore,
+    });
+    this.#applied(change);
+  }
+
+  async #load({ item, factsSince }: Needs, loaded: Loaded): Promise<Loaded> {
+    if (item !== undefined)
+      return { ...loaded, items: new Map([...loaded.items, ...(await this.closedItems([item]))]) };
+    await this.#line.flushed();
+    const since = factsSince as number;
+    const entries = await this.#reader.range(since, this.state?.head.lastFact ?? since);
+    const events = entries.flatMap(({ seq, at, event, raised = [] }) =>
+      [event, ...raised]
+        .filter((fact) => fact.item === undefined)
+        .map((fact): Delivered => frozen({ ...fact, seq, at })),
+    );
+    return { ...loaded, facts: { since, events } };
+  }
+
+  /** A retry gets the first answer, if it is the same request. */
+  async #repeat({ event }: Omit<CommandOf<"event">, "op">, seq: number): Promise<Receipt> {
+    await this.#line.flushed();
+    const [first] = (await this.#reader.entries([seq])) as [JournalEntry];
+    const { type, item, data } = first.event;
+    const scopes = item === undefined ? [this.definition] : [this.definition, ...this.definition.kinds.values()];
+    const schemas = scopes.map((scope) => scope.events.get(type)?.data);
+    if (!event || (event.type === type && event.item === item && sameData(schemas, event.data, data)))
+      return receiptOf(first);
+    throw new Problem("key_conflict", "This idempotency key was already used for a different event.", { seq });
+  }
+
+  #startAgain({ caller, start }: Omit<CommandOf<"event">, "op">, state: SessionState): Receipt {
+    senderIn(this.definition, state.origin, caller);
+    if (!caller.system && !caller.roles.some((role) => this.definition.roles.get(role)?.start)) throw notFound();
+    if (sameData([this.definition.input], start?.input, state.origin.input)) return { seq: 1 };
+    throw new Problem("not_possible", "This session was already started with different input.");
+  }
+}
+
+function sameData(schemas: Parameters<typeof parseData>[0][], given: unknown, stored: unknown): boolean {
+  if (isDeepStrictEqual(seal(given), stored)) return true;
+  return schemas.some((schema) => {
+    try {
+      return isDeepStrictEqual(parseData(schema, given, "The data"), stored);
+    } catch {
+      return false;
+    }
+  });
+}
+
+function receiptOf({ seq, reply, error }: JournalEntry): Receipt {
+  if (error === undefined) return reply === undefined ? { seq } : { seq, reply };
+  throw new Problem("handler_failed", "The event is stored, but its handler failed. An operator can retry it.", {
+    seq,
+  });
+}
+
+function ignore(): void {}

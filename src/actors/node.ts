@@ -1,0 +1,75 @@
+import type { EffectRef } from "../effects/queue.ts";
+import type { Address } from "../machines/address.ts";
+import type { JournalEntry, SendRecord } from "../machines/records.ts";
+import type { SessionDefinition } from "../machines/session.ts";
+import type { Clock } from "./clock.ts";
+import type { Grant } from "./commands.ts";
+import type { Ports } from "./ports.ts";
+import type { Archive } from "./transfer.ts";
+
+/** The part of pino's interface that the runtime uses. */
+export interface Logger {
+  debug(fields: object, message: string): void;
+  info(fields: object, message: string): void;
+  warn(fields: object, message: string): void;
+  error(fields: object, message: string): void;
+}
+
+export interface Tuning {
+  /** How long a worker may stay silent before its effect counts as lost. */
+  readonly leaseMs: number;
+  /** How often the store is asked for sleeping sessions that are due. */
+  readonly pollMs: number;
+  /** How long an idle session stays in memory, and how many may. */
+  readonly idleMs: number;
+  readonly maxAwake: number;
+  /** Effects that one worker runs at once. */
+  readonly capacity: number;
+  /** Drops a session from memory as soon as it can, so that tests prove that storage holds everything. */
+  readonly reloadAlways: boolean;
+}
+
+export const DEFAULT_TUNING: Tuning = {
+  leaseMs: 3_000,
+  pollMs: 250,
+  idleMs: 60_000,
+  maxAwake: 10_000,
+  capacity: 4_096,
+  reloadAlways: false,
+};
+
+/** This node's worker, as its actors see it. */
+export interface LocalWorker {
+  /** Runs the effect here if there is room. */
+  tryRun(grant: Grant): boolean;
+  running(ref: EffectRef): readonly { readonly attempt: number; readonly nonce: string }[];
+  /** Saves the worker from reading back what was just committed. */
+  committed(uid: string, entry: JournalEntry, bytes: number): void;
+}
+
+/** Hooks for metrics and traces. They must not throw. */
+export interface Observer {
+  /** A group commit has its verdicts. */
+  commit?(sessions: number, durationMs: number): void;
+  /** A journal entry is on disk. */
+  entry?(address: Address, entry: JournalEntry): void;
+}
+
+/** What the actors of one node share. */
+export interface NodeContext {
+  readonly ports: Ports;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  readonly tuning: Tuning;
+  readonly observers: readonly Observer[];
+  readonly worker: LocalWorker | undefined;
+  /** A random token of letters, digits, `_` and `-`. */
+  token(): string;
+  /** A promise only for agents that are defined at run time. */
+  definition(address: Address): SessionDefinition | Promise<SessionDefinition | undefined>;
+  /** Whether the definition comes from the app's code, and so cannot change while the node runs. */
+  isFixed(definition: SessionDefinition): boolean;
+  /** Delivers a send from the outbox; rejects with the receiver's `Problem`. */
+  deliver(send: SendRecord): Promise<unknown>;
+  archive(): Archive | undefined;
+}

@@ -1,0 +1,57 @@
+import { LRUCache } from "lru-cache";
+import type { LogRecord } from "../machines/effect.ts";
+import type { JournalEntry } from "../machines/records.ts";
+import type { Reader } from "../store/reader.ts";
+
+const CACHE_BYTES = 128 * 1024 * 1024;
+const CACHED_SESSIONS = 20_000;
+
+/** The log records of the positions after `after`, up to `upTo`. */
+interface Stretch {
+  readonly after: number;
+  upTo: number;
+  readonly records: LogRecord[];
+  readonly bytes: number;
+}
+
+/** Sessions' logs never change once written, so a worker reads only what it has not seen. */
+export class LogCache {
+  readonly #stretches = new LRUCache<string, Stretch>({
+    max: CACHED_SESSIONS,
+    maxSize: CACHE_BYTES,
+    sizeCalculation: (stretch) => stretch.bytes + 1,
+  });
+
+  committed(uid: string, { seq, log }: JournalEntry, bytes: number): void {
+    const known =
+      this.#stretches.peek(uid) ?? (seq === 1 && log ? { after: 0, upTo: 0, records: [], bytes: 0 } : undefined);
+    if (known?.upTo !== seq - 1) return;
+    known.upTo = seq;
+    if (!log) return;
+    for (const value of log) known.records.push({ seq, value });
+    this.#stretches.set(uid, { ...known, bytes: known.bytes + bytes });
+  }
+
+  async read(uid: string, reader: Reader, after: number, upTo: number): Promise<readonly LogRecord[]> {
+    const cached = this.#stretches.get(uid);
+    let known =
+      cached && cached.after <= after && cached.upTo >= after ? cached : { after, upTo: after, records: [], bytes: 0 };
+    if (known.upTo < upTo) {
+      const seen = known.records.slice();
+      const more = await reader.log(known.upTo, upTo);
+      known = {
+        after: known.after,
+        upTo,
+        records: seen.concat(more),
+        bytes: known.bytes + JSON.stringify(more).length,
+      };
+      this.#stretches.set(uid, known);
+    }
+    const wanted = known.records.filter(({ seq }) => seq > after && seq <= upTo);
+    if (after > known.after && known.upTo === upTo) {
+      const bytes = Math.ceil((known.bytes * wanted.length) / (known.records.length || 1));
+      this.#stretches.set(uid, { after, upTo, records: wanted.slice(), bytes });
+    }
+    return wanted;
+  }
+}

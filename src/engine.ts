@@ -1,0 +1,79 @@
+/** The engine's public API: all that the SDK is built on, and enough to build an agent of any shape. */
+export { type Clock, systemClock } from "./actors/clock.ts";
+export type { Logger, Observer, Tuning } from "./actors/node.ts";
+export type { Archive, SessionDump } from "./actors/transfer.ts";
+export type { AroundEffect, EffectCall } from "./effects/job.ts";
+export type { Address, SessionRef } from "./machines/address.ts";
+export { matches } from "./machines/chart.ts";
+export { type Duration, toMs } from "./machines/duration.ts";
+export {
+  checkEffect,
+  defineEffect,
+  type Effect,
+  type EffectContext,
+  type EffectDefinition,
+  EffectError,
+  type EffectFailure,
+  type EffectFamily,
+  type EffectOptions,
+  type Effects,
+  type LogRecord,
+  type Reconciled,
+} from "./machines/effect.ts";
+export {
+  type DataOf,
+  describeIssues,
+  type EventDefinition,
+  type EventDefinitions,
+  type EventOf,
+  type EventToSend,
+  type NoEvents,
+  type RuntimeEvent,
+} from "./machines/events.ts";
+export * from "./machines/gateway.ts";
+export { ATTENTION } from "./machines/index-keys.ts";
+export {
+  type ActionArgs,
+  type AnyItemKind,
+  defineItem,
+  type IndexEntry,
+  type ItemKind,
+  type ItemTypes,
+  isNewItem,
+  type Migration,
+  type NewItem,
+  type Refusal,
+  type Subject,
+  type ViewArgs,
+} from "./machines/item.ts";
+export { LIMITS } from "./machines/limits.ts";
+export { DefinitionError, messageOf, Problem, type ProblemCode, type ProblemData } from "./machines/problem.ts";
+export {
+  type Caller,
+  type Cause,
+  type Delivered,
+  type EffectMode,
+  type EventInput,
+  type ItemRecord,
+  type JournalEntry,
+  type Sender,
+  type StateValue,
+  stateName,
+} from "./machines/records.ts";
+export {
+  type BuiltInRole,
+  type Claims,
+  defineSession,
+  type Handlers,
+  type ItemChange,
+  type Parsed,
+  type RoleDefinition,
+  type SessionDefinition,
+  type SessionTypes,
+} from "./machines/session.ts";
+export type { Item, ItemOf, Step, StepSendOptions } from "./machines/step.ts";
+export type { App, Extension, Teardown } from "./runtime/app.ts";
+export { type EmbeddedOptions, startRuntime } from "./runtime/embedded.ts";
+export type { Frame } from "./runtime/frames.ts";
+export { archiveService, type NodeRole, Runtime, type RuntimeOptions, type RuntimeStats } from "./runtime/runtime.ts";
+export type { Watcher } from "./runtime/watching.ts";

@@ -1,0 +1,47 @@
+import { Problem } from "./problem.ts";
+import type { Caller, Origin, Sender } from "./records.ts";
+import { BUILT_IN_ROLES, type RoleDefinition, type SessionDefinition } from "./session.ts";
+
+/** The same words whether a session is missing or someone else's. */
+export function notFound(what = "session"): Problem {
+  return new Problem("not_found", `There is no such ${what}, or it is not yours.`);
+}
+
+/** The caller's roles that reach this session. With none, the session does not exist for them. */
+export function rolesIn(
+  definition: SessionDefinition,
+  origin: Pick<Origin, "members" | "input">,
+  caller: Caller,
+): readonly string[] {
+  if (caller.system) return caller.roles;
+  return caller.roles.filter((name) => {
+    const role = definition.roles.get(name);
+    return role ? reaches(role, origin, caller) : BUILT_IN_ROLES.includes(name);
+  });
+}
+
+export function senderIn(definition: SessionDefinition, origin: Origin, caller: Caller): Sender {
+  const roles = rolesIn(definition, origin, caller);
+  if (roles.length === 0 && !caller.system) throw notFound();
+  return { sub: caller.sub, roles };
+}
+
+export function holdsAny(sender: Sender, roles: readonly string[]): boolean {
+  return sender.roles.some((role) => roles.includes(role));
+}
+
+export function mayStart(definition: SessionDefinition, caller: Caller): boolean {
+  return caller.system === true || caller.roles.some((role) => definition.roles.get(role)?.start);
+}
+
+function reaches({ sessions }: RoleDefinition, origin: Pick<Origin, "members" | "input">, caller: Caller): boolean {
+  if (sessions === "all") return true;
+  if (sessions === "own") return origin.members.includes(caller.sub);
+  try {
+    const { sub, tenant, roles } = caller;
+    return sessions({ ...caller.claims, sub, tenant, roles }, origin.input) === true;
+  } catch {
+    // A rule that trips over a missing claim grants nothing.
+    return false;
+  }
+}

@@ -1,0 +1,369 @@
+import { type Address, checkName, type SessionRef } from "./address.ts";
+import type { ChartCommand, Move } from "./chart.ts";
+import { doneEvent, errorEvent } from "./durable-machine.ts";
+import { pickEffect } from "./effect.ts";
+import { parseData } from "./events.ts";
+import type { AnyItemKind, Behaviour, NewItem } from "./item.ts";
+import { LIMITS } from "./limits.ts";
+import { Problem, type ProblemCode } from "./problem.ts";
+import {
+  type Caller,
+  type Cause,
+  type Delivered,
+  type Delivery,
+  type EventInput,
+  type ItemRecord,
+  itemId,
+  ROOT,
+  type Sender,
+  stateName,
+} from "./records.ts";
+import { seal } from "./seal.ts";
+import type { ItemChange } from "./session.ts";
+import type { Item, ItemOf, Step, StepSendOptions } from "./step.ts";
+import type { Workspace } from "./workspace.ts";
+
+interface Task {
+  readonly depth: number;
+  /** The item on whose behalf it runs. */
+  readonly item: string;
+  readonly run: () => void;
+}
+
+const RUNTIME_SENDER: Sender = { sub: "troupe", roles: [] };
+
+/** The `Step` that handlers get. It runs charts and handlers until nothing is left, writing to a workspace. */
+export class Draft implements Step {
+  readonly caller: Caller | undefined;
+  readonly #work: Workspace;
+  readonly #tasks: Task[] = [];
+  #done = 0;
+  #task: Pick<Task, "depth" | "item"> = { depth: 0, item: ROOT };
+  /** Items that changed since `onItems` last ran, as they were then. */
+  #unreported = new Map<string, ItemRecord | undefined>();
+  /** Events of this step that have already gone to their listeners. */
+  readonly #facts: Delivered[] = [];
+
+  constructor(work: Workspace, caller: Caller | undefined) {
+    this.#work = work;
+    this.caller = caller;
+  }
+
+  get address(): Address {
+    return this.#work.address;
+  }
+  get seq(): number {
+    return this.#work.seq;
+  }
+  get now(): number {
+    return this.#work.now;
+  }
+  get input(): unknown {
+    return this.#work.origin.input;
+  }
+  get state(): unknown {
+    return this.#work.root.data;
+  }
+  get chartState(): string {
+    return stateName(this.#work.root.value);
+  }
+  get members(): readonly string[] {
+    return this.#work.origin.members;
+  }
+  get startedBy(): Caller {
+    return this.#work.origin.by;
+  }
+  get cause(): Cause {
+    const owner = this.#task.item === ROOT ? undefined : this.#work.item(this.#task.item);
+    const { run, turn } = owner?.run === undefined ? this.#work.cause : owner;
+    return { run, turn };
+  }
+
+  setState(fields: object): void {
+    this.#merge(this.#work.root, fields);
+  }
+
+  add({ newItem, data }: NewItem, options?: { readonly since?: number }): string {
+    const kind = this.#work.kind(newItem);
+    const id = itemId(++this.#work.itemCount);
+    this.create(id, kind, seal(data));
+    if (options?.since === undefined || kind.listens.size === 0) return id;
+    for (const event of [...this.#work.factsSince(options.since), ...this.#facts]) {
+      if (kind.listens.has(event.type)) this.#enqueue(id, () => this.#offer(id, event));
+    }
+    return id;
+  }
+
+  item<Kind extends AnyItemKind>(kind: Kind, id: string): ItemOf<Kind> | undefined {
+    const record = this.#work.item(id);
+    return record?.kind === kind.kind ? toItem(record) : undefined;
+  }
+
+  open<Kind extends AnyItemKind>(kind: Kind): ItemOf<Kind>[] {
+    return this.#work.openItems(kind.kind).map(toItem);
+  }
+
+  update(kind: AnyItemKind, id: string, fields: object): void {
+    const record = this.#work.item(id);
+    if (record?.kind !== kind.kind) throw new Error(`There is no ${kind.kind} "${id}" to update.`);
+    this.#merge(record, fields);
+  }
+
+  tell(kind: AnyItemKind, id: string, event: EventInput): void {
+    const definition = this.#work.kind(kind.kind).events.get(event.type);
+    if (!definition) throw new Error(`A ${kind.kind} has no event "${event.type}".`);
+    this.deliver({ item: id, event: this.#raised(event.type, definition.data, event.data) });
+  }
+
+  raise({ type, data }: EventInput): void {
+    const definition = this.#work.definition.events.get(type);
+    if (!definition) throw new Error(`"${type}" is not an event of "${this.address.agent}".`);
+    const event = this.#raised(type, definition.data, data);
+    if (this.#work.definition.listeners.has(type)) this.#work.raised.push(event);
+    this.deliver({ event });
+  }
+
+  run(effect: string, input?: unknown): string {
+    const owner = this.#work.item(this.#task.item) as ItemRecord;
+    const own = Object.hasOwn(this.#work.kind(owner.kind).effects, effect);
+    return this.#startEffect(own ? owner : this.#work.root, effect, input);
+  }
+
+  send(to: SessionRef | { readonly topic: string }, event: EventInput, options: StepSendOptions = {}): string {
+    const work = this.#work;
+    if ("topic" in to) checkName("topic", to.topic);
+    else checkName("session id", to.session);
+    const id = this.mint("s");
+    const as = { ...(options.as ?? this.caller ?? this.startedBy), tenant: this.address.tenant };
+    const key = `${work.origin.uid}.${id}`;
+    work.sends.push(
+      seal({ id, serial: work.serial, seq: this.seq, key, item: this.#task.item, to, event, as, start: options.start }),
+    );
+    return id;
+  }
+
+  subscribe(topic: string): void {
+    this.#work.include("topics", checkName("topic", topic), true);
+  }
+  unsubscribe(topic: string): void {
+    this.#work.include("topics", topic, false);
+  }
+  addMember(sub: string): void {
+    this.#work.include("members", checkName("member", sub), true);
+  }
+  removeMember(sub: string): void {
+    this.#work.include("members", sub, false);
+  }
+  log(value: unknown): void {
+    this.#work.log.push(seal(value));
+  }
+  reply(value: unknown): void {
+    this.#work.reply = seal(value);
+  }
+  mint(prefix: string): string {
+    return `${prefix}${++this.#work.serial}`;
+  }
+  setCause(cause: Cause): void {
+    this.#work.cause = cause;
+  }
+  refuse(message: string, code: ProblemCode = "not_possible"): never {
+    throw new Problem(code, message);
+  }
+
+  /** Makes an item, or the root, and starts its chart. */
+  create(id: string, kind: Behaviour, data: unknown): void {
+    const { run, turn } = id === ROOT ? ({} as Cause) : this.cause;
+    const version = kind.version > 1 ? kind.version : undefined;
+    const base = { id, kind: kind.kind, version, data, seq: this.seq, at: this.now, by: this.caller?.sub, run, turn };
+    if (kind.chart) this.#moved({ ...base, value: "" }, kind, kind.chart.start(data));
+    else this.#put(id === ROOT ? { ...base, value: "active", open: true } : { ...base, value: "done" });
+  }
+
+  deliver({ item, event, resultOf }: Delivery): void {
+    if (item !== undefined) {
+      this.#enqueue(item, () => (resultOf ? this.#complete(item, event, resultOf) : this.#receive(item, event)));
+      return;
+    }
+    this.#enqueue(ROOT, () => {
+      const kinds = this.#work.definition.listeners.get(event.type);
+      if (kinds) this.#facts.push(event);
+      const listeners = kinds?.flatMap((kind) => this.#work.openItems(kind)) ?? [];
+      for (const { id } of listeners) this.#offer(id, event);
+      this.#receive(ROOT, event);
+    });
+  }
+
+  /** Runs everything that is queued, and whatever that queues. */
+  drain(): void {
+    const { onItems, onQuiet } = this.#work.definition;
+    for (let round = 0; ; round++) {
+      for (; this.#done < this.#tasks.length; this.#done++) {
+        const task = this.#tasks[this.#done] as Task;
+        this.#task = task;
+        task.run();
+      }
+      this.#task = { depth: round, item: ROOT };
+      if (!onItems || this.#unreported.size === 0) {
+        onQuiet?.(this);
+        if (this.#done === this.#tasks.length && (!onItems || this.#unreported.size === 0)) return;
+        continue;
+      }
+      const changes = [...this.#unreported].map(
+        ([id, before]): ItemChange => ({
+          item: toItem(this.#work.item(id) as ItemRecord),
+          before: before && toItem(before),
+        }),
+      );
+      this.#unreported = new Map();
+      this.#enqueue(ROOT, () => onItems(this, changes));
+    }
+  }
+
+  #enqueue(item: string, run: () => void): void {
+    const depth = this.#task.depth + 1;
+    if (depth > LIMITS.raiseDepth || this.#tasks.length >= LIMITS.stepTasks) {
+      throw new Error(
+        `Handlers keep raising events: the limit is ${LIMITS.raiseDepth} deep, ${LIMITS.stepTasks} in all.`,
+      );
+    }
+    this.#tasks.push({ depth, item, run });
+  }
+
+  #raised(type: string, schema: Parameters<typeof parseData>[0], data: unknown): Delivered {
+    const sender = this.#work.event.sender ?? RUNTIME_SENDER;
+    try {
+      return { type, data: parseData(schema, data, `The raised event "${type}"`), sender, seq: this.seq, at: this.now };
+    } catch (error) {
+      // The handler is at fault, not the caller, so this must not pass for a refusal.
+      throw new TypeError((error as Error).message);
+    }
+  }
+
+  #offer(id: string, event: Delivered): void {
+    const { topics } = this.#work.item(id) as ItemRecord;
+    if (event.topic === undefined || !topics || topics.includes(event.topic)) this.#receive(id, event);
+  }
+
+  #receive(id: string, event: { readonly type: string }): void {
+    if (id === ROOT) {
+      const result: unknown = this.#work.definition.handlers.get(event.type)?.(this, event as Delivered);
+      if (result instanceof Promise) {
+        result.catch(() => {});
+        throw new TypeError(
+          `The handler of "${event.type}" is async. Handlers are pure; do outside work in an effect.`,
+        );
+      }
+    }
+    const record = this.#work.item(id);
+    if (!record?.open) return;
+    const kind = this.#work.kind(record.kind);
+    const move = kind.chart?.send(record, event);
+    if (move) this.#moved(record, kind, move);
+  }
+
+  /** An effect's result moves the item only if the visit that started it is still the current one. */
+  #complete(id: string, event: Delivered, effect: string): void {
+    const record = this.#work.item(id) as ItemRecord;
+    const invoke = Object.keys(record.invokes ?? {}).find((key) => record.invokes?.[key] === effect);
+    if (invoke === undefined) {
+      this.#receive(record.open ? id : ROOT, event);
+      return;
+    }
+    this.#put({ ...record, invokes: without(record.invokes, invoke) });
+    const { output, error } = event.data as { output?: unknown; error?: unknown };
+    const result = error ? { type: errorEvent(invoke), error } : { type: doneEvent(invoke), output };
+    this.#receive(id, { ...result, seq: event.seq, at: event.at } as Delivered);
+  }
+
+  #moved(record: ItemRecord, kind: Behaviour, move: Move): void {
+    const { value, history, done } = move;
+    let next: ItemRecord = { ...record, value, history, data: seal(move.data), open: done ? undefined : true };
+    for (const command of move.commands) next = this.#execute(next, kind, command);
+    this.#put(done ? { ...next, timers: undefined } : next);
+  }
+
+  #execute(record: ItemRecord, kind: Behaviour, command: ChartCommand): ItemRecord {
+    switch (command.type) {
+      case "timer": {
+        const timer = { at: this.now + Math.max(0, command.delayMs), event: seal(command.event) };
+        return { ...record, timers: { ...record.timers, [command.id ?? this.mint("t")]: timer } };
+      }
+      case "cancel":
+        return { ...record, timers: without(record.timers, command.id) };
+      case "invoke": {
+        const effect = this.#startEffect(record, command.effect, command.input);
+        return { ...record, invokes: { ...record.invokes, [command.id]: effect } };
+      }
+      case "stop": {
+        const effect = record.invokes?.[command.id];
+        if (effect === undefined) return record;
+        this.#work.cancelEffect(effect);
+        return { ...record, invokes: without(record.invokes, command.id) };
+      }
+      case "action": {
+        const action = kind.actions[command.name];
+        if (!action) throw new Error(`The action "${command.name}" of ${kind.kind} cannot be made durable.`);
+        const { data, event, params } = command;
+        this.#enqueue(record.id, () => action({ step: this, id: record.id, data, event, params }));
+        return record;
+      }
+    }
+  }
+
+  #startEffect(owner: ItemRecord, name: string, raw: unknown): string {
+    const effect = this.#work.kind(owner.kind).effects[name];
+    if (!effect) throw new Error(`"${name}" is not an effect of ${owner.kind}.`);
+    const input = seal(raw);
+    const { effect: mode = "once", queue, gated, background, streamsTo, reconcile } = pickEffect(effect, input);
+    const { run, turn } = owner.run === undefined ? this.cause : owner;
+    const id = this.mint("e");
+    this.#work.effects.set(id, {
+      id,
+      item: owner.id,
+      kind: owner.kind,
+      name,
+      input,
+      mode,
+      version: this.#work.definition.root.version,
+      queue,
+      gated: mode !== "read" || gated ? true : undefined,
+      background: background || undefined,
+      streams: streamsTo && true,
+      reconciles: reconcile && true,
+      seq: this.seq,
+      changed: this.seq,
+      attempt: 1,
+      run,
+      turn,
+    });
+    return id;
+  }
+
+  #merge(record: ItemRecord, fields: object): void {
+    this.#put({ ...record, data: seal({ ...(record.data as object), ...fields }) });
+  }
+
+  #put(record: ItemRecord): void {
+    const { id } = record;
+    if (id !== ROOT && !this.#unreported.has(id)) this.#unreported.set(id, this.#work.peek(id));
+    this.#work.put(record);
+  }
+}
+
+function toItem(record: ItemRecord): Item<never, never> {
+  return { ...record, state: stateName(record.value) } as Item<never, never>;
+}
+
+export function without<T>(
+  entries: Readonly<Record<string, T>> | undefined,
+  key: string,
+): Record<string, T> | undefined {
+  if (!entries) return undefined;
+  let rest: Record<string, T> | undefined;
+  for (const name in entries) {
+    if (name === key) continue;
+    rest ??= {};
+    rest[name] = entries[name] as T;
+  }
+  return rest;
+}

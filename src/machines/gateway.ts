@@ -1,0 +1,128 @@
+import type { Address, SessionRef } from "./address.ts";
+import type { Caller, EventInput, JournalEntry, StateValue } from "./records.ts";
+
+export interface ItemView<Kind extends string = string, State extends string = string, View = unknown> {
+  readonly id: string;
+  readonly kind: Kind;
+  readonly state: State;
+  /** The whole state value, when the chart is nested or parallel. */
+  readonly value?: StateValue;
+  readonly view: View;
+  /** The events that this viewer may send to the item now. */
+  readonly can: readonly string[];
+  readonly at: number;
+  /** Who caused it, and in which run and turn. Only operators and auditors get these. */
+  readonly by?: string;
+  readonly run?: string;
+  readonly turn?: string;
+}
+
+export interface SessionView<Item = ItemView> {
+  readonly seq: number;
+  readonly state: string;
+  readonly value?: StateValue;
+  readonly view?: unknown;
+  readonly can: readonly string[];
+  /** The viewer's roles that apply to this session. */
+  readonly roles: readonly string[];
+  /** Oldest first. The newest page also holds older items that are still open. */
+  readonly items: readonly Item[];
+  /** Pass it as `before` to get older items. */
+  readonly next?: string;
+  /** False when a wait for the session to settle ran out of time. */
+  readonly settled?: boolean;
+}
+
+export interface Page {
+  readonly before?: string;
+  readonly limit?: number;
+}
+
+export interface ViewOptions extends Page {
+  /** For auditors: the view of this role, or of `model`. */
+  readonly as?: string;
+  /** For auditors and operators: the session as it stood at this position. */
+  readonly at?: number;
+}
+
+export interface SendOptions {
+  /** A retry with the same key gets the first answer. */
+  readonly key?: string;
+  /** Further scopes the key, as a CloudEvent's `source` does. */
+  readonly source?: string;
+  /** Starts the session with this input if it does not exist. */
+  readonly start?: { readonly input?: unknown };
+  /** The W3C trace context to record. */
+  readonly trace?: string;
+}
+
+export interface Receipt {
+  readonly seq: number;
+  /** What the handler passed to `step.reply`. */
+  readonly reply?: unknown;
+}
+
+export interface ListOptions {
+  readonly cursor?: string;
+  readonly limit?: number;
+}
+
+export interface SessionSummary {
+  readonly id: string;
+  readonly state: string;
+  readonly seq: number;
+  readonly createdAt: number;
+}
+
+export interface SessionQuery extends ListOptions {
+  readonly state?: string;
+  /** Only ids that start with this, in id order. Without it the newest come first. */
+  readonly prefix?: string;
+}
+
+export interface ListEntry extends SessionRef {
+  readonly item: string;
+  readonly summary: unknown;
+}
+
+/** A session's stored state, for the app's own code. */
+export interface Peeked {
+  readonly seq: number;
+  readonly value: StateValue;
+  readonly state: unknown;
+  readonly input: unknown;
+}
+
+/** Everything that can be asked of sessions, on whichever node they live. Refusals are thrown as `Problem`. */
+export interface Gateway {
+  /** Starts a session. Repeating it with the same input changes nothing. */
+  start(caller: Caller, to: SessionRef, input?: unknown): Promise<Receipt>;
+  /** Resolves once the event is stored. */
+  send(caller: Caller, to: SessionRef, event: EventInput, options?: SendOptions): Promise<Receipt>;
+  /** Resolves with the caller's view once the event is stored and no effect is in flight, or after a minute. */
+  ask(caller: Caller, to: SessionRef, event: EventInput, options?: SendOptions & Page): Promise<SessionView>;
+  /** Sends to every live subscriber of a topic, and resolves once each has stored it. */
+  publish(caller: Caller, topic: string, event: EventInput, options?: SendOptions): Promise<{ delivered: number }>;
+  view(caller: Caller, of: SessionRef, options?: ViewOptions): Promise<SessionView>;
+  /** Operators get positions, types, ids and states; auditors get content too. */
+  journal(caller: Caller, of: SessionRef, options?: { after?: number; limit?: number }): Promise<JournalEntry[]>;
+  sessions(caller: Caller, agent: string, query?: SessionQuery): Promise<{ sessions: SessionSummary[]; next?: string }>;
+  /** The entries that items put in a named list for one of the caller's roles. It wakes no session. */
+  list(caller: Caller, list: string, options?: ListOptions): Promise<{ entries: ListEntry[]; next?: string }>;
+  /** Reads committed state straight from the store, with no access check and without waking the session. */
+  peek(address: Address): Promise<Peeked | undefined>;
+  /** Something that this node was given with `provide`, such as a connection that effects share. */
+  use<T>(service: Service<T>): T | undefined;
+}
+
+/** Names a thing of type `T` that a node can provide to effects. */
+export interface Service<T> {
+  readonly name: string;
+  /** Only for the compiler; it has no value. */
+  readonly type?: T;
+}
+
+/** The app's own identity within a tenant. */
+export function systemCaller(tenant: string, sub = "troupe"): Caller {
+  return { sub, tenant, roles: [], system: true };
+}

@@ -1,0 +1,93 @@
+/** The layout of the ordered index. Every key starts with its tenant and ends with its session and item. */
+import { type Address, checkName, keyPart } from "./address.ts";
+import type { IndexEntry } from "./item.ts";
+import { type Origin, ROOT } from "./records.ts";
+
+export type IndexRows = Record<string, string>;
+
+/** The list of what needs an operator: unknown outcomes, failed events, dead letters, sessions set aside. */
+export const ATTENTION = "attention";
+/** The audience under which entries that name no role are kept. */
+export const SYSTEM_AUDIENCE = "~";
+
+const END_OF_TIME = 36 ** 9 - 1;
+
+function newestFirst(at: number): string {
+  return (END_OF_TIME - Math.floor(at)).toString(36).padStart(9, "0");
+}
+
+export const prefixes = {
+  byAge: (tenant: string, agent: string): string => `${keyPart(tenant)}/a/${agent}/`,
+  byId: (tenant: string, agent: string): string => `${keyPart(tenant)}/i/${agent}/`,
+  byMember: (tenant: string, agent: string, sub: string): string => `${keyPart(tenant)}/m/${agent}/${keyPart(sub)}/`,
+  topic: (tenant: string, topic: string): string => `${keyPart(tenant)}/t/${keyPart(topic)}/`,
+  list: (tenant: string, list: string, role: string): string =>
+    `${keyPart(tenant)}/l/${keyPart(list)}/${keyPart(role)}/`,
+};
+
+/** The session's id, from a key of one of the three lists of sessions. */
+export function sessionOfKey(key: string): string {
+  return decodeURIComponent(key.slice(key.lastIndexOf("/") + 1));
+}
+
+/** Where a key of a topic or a list points. */
+export function itemOfKey(key: string): { agent: string; session: string; item: string } {
+  const [agent = "", session = "", item = ""] = key.split("/").slice(-3);
+  return { agent, session: decodeURIComponent(session), item };
+}
+
+export function originRows(address: Address, origin: Origin): IndexRows {
+  const { tenant, agent } = address;
+  const id = keyPart(address.session);
+  const aged = `${newestFirst(origin.at)}/${id}`;
+  const rows = topicRows(address, ROOT, origin.topics ?? []);
+  rows[prefixes.byAge(tenant, agent) + aged] = "";
+  rows[prefixes.byId(tenant, agent) + id] = "";
+  for (const sub of origin.members) rows[prefixes.byMember(tenant, agent, sub) + aged] = "";
+  return rows;
+}
+
+export function topicRows(address: Address, item: string, topics: readonly string[]): IndexRows {
+  const rows: IndexRows = {};
+  for (const topic of topics)
+    rows[prefixes.topic(address.tenant, checkName("topic", topic)) + tail(address, item)] = "";
+  return rows;
+}
+
+export function listRows(address: Address, item: string, at: number, entries: readonly IndexEntry[]): IndexRows {
+  const rows: IndexRows = {};
+  for (const { list, audience, summary, order } of entries) {
+    const suffix = `${order === undefined ? newestFirst(at) : keyPart(order)}/${tail(address, item)}`;
+    for (const role of audience.length ? audience : [SYSTEM_AUDIENCE]) {
+      rows[prefixes.list(address.tenant, list, role) + suffix] = JSON.stringify(summary ?? null);
+    }
+  }
+  return rows;
+}
+
+export function attentionRows(address: Address, id: string, at: number, summary: object): IndexRows {
+  return listRows(address, id, at, [{ list: ATTENTION, audience: ["operator"], summary: { ...summary, at } }]);
+}
+
+/** Adds to `changes` what turns the rows `before` into the rows `after`. */
+export function diffRows(
+  changes: Map<string, string | null>,
+  before: Readonly<IndexRows> | undefined,
+  after: Readonly<IndexRows> | undefined,
+): void {
+  for (const key in before) if (after?.[key] === undefined) changes.set(key, null);
+  for (const key in after) if (before?.[key] !== after[key]) changes.set(key, after[key] as string);
+}
+
+function tail({ agent, session }: Address, item: string): string {
+  return `${agent}/${keyPart(session)}/${item}`;
+}
+
+/** The same rows of a topic or a list, for a session at this address. Rows from elsewhere cannot point elsewhere. */
+export function rehome(rows: Readonly<IndexRows>, address: Address): IndexRows {
+  const moved = Object.entries(rows).map(([key, value]) => {
+    const parts = key.split("/");
+    return [[keyPart(address.tenant), ...parts.slice(1, -3), tail(address, parts.at(-1) as string)].join("/"), value];
+  });
+  return Object.fromEntries(moved);
+}

@@ -1,0 +1,220 @@
+/** The stored format. Every record is plain JSON, and none is XState's own snapshot. */
+import type { SessionRef } from "./address.ts";
+import type { ProblemData } from "./problem.ts";
+
+/** Who sent an event, with the roles that they hold in this session. */
+export interface Sender {
+  readonly sub: string;
+  readonly roles: readonly string[];
+}
+
+/** An authenticated identity. */
+export interface Caller extends Sender {
+  readonly tenant: string;
+  /** The token's other claims, for access rules that are functions. */
+  readonly claims?: Readonly<Record<string, unknown>>;
+  /** The app's own code, which passes every access check. No token can set it. */
+  readonly system?: true;
+}
+
+export type StateValue = string | { readonly [state: string]: StateValue | undefined };
+
+export interface EventInput {
+  readonly type: string;
+  readonly data?: unknown;
+  readonly item?: string;
+}
+
+/** An event as it is journalled. The runtime's own events have no sender. */
+export interface StoredEvent extends EventInput {
+  readonly sender?: Sender;
+  readonly topic?: string;
+}
+
+/** An event as a handler or a chart receives it. */
+export interface Delivered extends StoredEvent {
+  readonly seq: number;
+  readonly at: number;
+}
+
+/** The run and turn that a record belongs to. */
+export interface Cause {
+  readonly run?: string;
+  readonly turn?: string;
+}
+
+export interface Timer {
+  readonly at: number;
+  readonly event: { readonly type: string };
+}
+
+/** The id under which the session's own chart and state are kept, as one more item. */
+export const ROOT = "session";
+
+export interface ItemRecord extends Cause {
+  readonly id: string;
+  readonly kind: string;
+  /** The version of its kind; left out for 1. */
+  readonly version?: number;
+  readonly data: unknown;
+  readonly value: StateValue;
+  readonly history?: Readonly<Record<string, readonly string[]>>;
+  /** Set until its chart reaches a final state. */
+  readonly open?: true;
+  /** The journal position that made it, and the time. */
+  readonly seq: number;
+  readonly at: number;
+  readonly by?: string;
+  /** The position of this version and of the one before; both left out for the first. */
+  readonly changed?: number;
+  readonly was?: number;
+  readonly timers?: Readonly<Record<string, Timer>>;
+  /** The effect that each active `invoke` started on this visit to its state. */
+  readonly invokes?: Readonly<Record<string, string>>;
+  readonly topics?: readonly string[];
+  readonly index?: Readonly<Record<string, string>>;
+}
+
+/** What rarely changes about a session. */
+export interface Origin {
+  readonly format: number;
+  /** Random, so that keys made from it differ between sessions and from an erased one of the same name. */
+  readonly uid: string;
+  readonly at: number;
+  readonly by: Caller;
+  readonly input?: unknown;
+  readonly members: readonly string[];
+  readonly topics?: readonly string[];
+}
+
+export interface Head extends Cause {
+  readonly seq: number;
+  /** The version of the definition that last wrote the session. */
+  readonly version: number;
+  /** Items are numbered from 1 to this. */
+  readonly items: number;
+  /** The last number given to an effect, a send or another minted id. */
+  readonly serial: number;
+  /** The last position that held an event which some item kind listens for. */
+  readonly lastFact?: number;
+  readonly root: ItemRecord;
+}
+
+export type EffectMode = "read" | "idempotent" | "once";
+
+export interface EffectRecord extends Cause {
+  readonly id: string;
+  readonly item: string;
+  readonly kind: string;
+  readonly name: string;
+  readonly input?: unknown;
+  readonly mode: EffectMode;
+  readonly version: number;
+  readonly queue?: string;
+  /** Its start is committed before it runs. */
+  readonly gated?: true;
+  readonly background?: true;
+  readonly streams?: true;
+  readonly reconciles?: true;
+  readonly seq: number;
+  readonly changed: number;
+  /** Rises whenever a worker's hold on it ends, and fences that worker's later reports. */
+  readonly attempt: number;
+  readonly failures?: number;
+  readonly losses?: number;
+  readonly notBefore?: number;
+  /** The nonce of the worker whose start was committed. */
+  readonly started?: string;
+  readonly cancelled?: true;
+  /** Set while nobody knows whether it happened. */
+  readonly unknown?: { readonly at: number; readonly stopped: boolean; readonly checks: number };
+}
+
+export interface SendRecord {
+  readonly id: string;
+  readonly serial: number;
+  /** The position that made it; it leaves only once that is stored. */
+  readonly seq: number;
+  /** The receiver's idempotency key. */
+  readonly key: string;
+  readonly item: string;
+  readonly to: SessionRef | { readonly topic: string };
+  readonly event: EventInput;
+  readonly as: Caller;
+  readonly start?: { readonly input?: unknown };
+}
+
+/** An event on its way to one item, or to the session and all who listen. */
+export interface Delivery {
+  readonly item?: string;
+  readonly event: Delivered;
+  /** Set on an effect's result, which moves the item only while an `invoke` still waits for this effect. */
+  readonly resultOf?: string;
+}
+
+/** A valid event that was stored but that a handler could not apply. */
+export interface FaultRecord {
+  readonly id: string;
+  readonly seq: number;
+  readonly at: number;
+  readonly type: string;
+  readonly error: string;
+  readonly deliveries: readonly Delivery[];
+}
+
+export interface JournalEntry extends Cause {
+  readonly seq: number;
+  readonly at: number;
+  readonly event: StoredEvent;
+  /** The hashed idempotency key. */
+  readonly key?: string;
+  /** The effect whose start or result this is. */
+  readonly effect?: string;
+  /** The W3C trace context of the request that caused it. */
+  readonly trace?: string;
+  readonly origin?: Origin;
+  /** Every item that changed, whole, the root included. */
+  readonly items?: readonly ItemRecord[];
+  readonly effects?: readonly Pick<EffectRecord, "id" | "item" | "name" | "mode">[];
+  /** Effects whose provisional text ends here. */
+  readonly ended?: readonly string[];
+  readonly sends?: readonly Pick<SendRecord, "id" | "to" | "event">[];
+  /** Events raised within the step that item kinds listen for. */
+  readonly raised?: readonly StoredEvent[];
+  readonly log?: readonly unknown[];
+  readonly reply?: unknown;
+  /** Why a handler could not apply the event. */
+  readonly error?: string;
+}
+
+/** A message that an integration handed over, kept until the session has applied or refused it. */
+export interface InboxRecord {
+  readonly caller: Caller;
+  readonly event: EventInput;
+  readonly key: string;
+  readonly source?: string;
+  readonly topic?: string;
+  readonly start?: { readonly input?: unknown };
+}
+
+export interface DeadLetter extends InboxRecord {
+  readonly to?: SessionRef;
+  readonly reason: ProblemData;
+}
+
+export function itemId(number: number): string {
+  return `i${number}`;
+}
+
+/** NaN for text that is not an item's id. */
+export function itemNumber(id: string): number {
+  return /^i[1-9]\d*$/.test(id) ? Number(id.slice(1)) : Number.NaN;
+}
+
+/** The top-level state; for a parallel chart, that of each region. */
+export function stateName(value: StateValue): string {
+  if (typeof value === "string") return value;
+  const regions = Object.keys(value);
+  if (regions.length === 1) return regions[0] as string;
+  return regions.map((region) => [region, stateName(value[region] ?? "")].filter(Boolean).join(".")).join(",");
+}

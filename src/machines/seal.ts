@@ -1,0 +1,30 @@
+import { LIMITS } from "./limits.ts";
+import { Problem } from "./problem.ts";
+
+/**
+ * Returns a frozen copy that equals what storage would give back, so a session behaves the same whether or not
+ * it was reloaded, and no handler can change stored state in place. Frozen parts are shared, not walked again.
+ */
+export function seal<T>(value: T, depth = 0): T {
+  if (typeof value === "number") return (Number.isFinite(value) ? value + 0 : null) as T;
+  if (typeof value === "bigint" || typeof value === "function" || typeof value === "symbol") {
+    throw new TypeError(`A ${typeof value} cannot be stored. Use plain JSON data.`);
+  }
+  if (typeof value !== "object" || value === null || Object.isFrozen(value)) return value;
+  if (depth >= LIMITS.jsonDepth) {
+    throw new Problem("too_large", `Data may be nested at most ${LIMITS.jsonDepth} levels deep.`);
+  }
+  if (Array.isArray(value)) return Object.freeze(Array.from(value, (entry) => seal(entry, depth + 1) ?? null)) as T;
+  if ("toJSON" in value && typeof value.toJSON === "function") return seal(value.toJSON(), depth + 1);
+  if (Symbol.iterator in value || value instanceof Promise) {
+    throw new TypeError(`A ${value.constructor.name} cannot be stored. Use plain objects and arrays.`);
+  }
+  const copy: Record<string, unknown> = {};
+  for (const key of Object.keys(value)) {
+    const entry = seal((value as Record<string, unknown>)[key], depth + 1);
+    if (entry === undefined) continue;
+    if (key === "__proto__") Object.defineProperty(copy, key, { value: entry, enumerable: true });
+    else copy[key] = entry;
+  }
+  return Object.freeze(copy) as T;
+}

@@ -1,0 +1,204 @@
+import type { z } from "zod";
+import type { Effects } from "./effect.ts";
+import {
+  BUILT_IN_EVENTS,
+  type EventDefinition,
+  type EventDefinitions,
+  type EventOf,
+  type NoEvents,
+  type RuntimeEvent,
+} from "./events.ts";
+import {
+  type AnyItemKind,
+  type Behaviour,
+  type BehaviourConfig,
+  compileBehaviour,
+  type LooseConfig,
+  type ViewArgs,
+} from "./item.ts";
+import { DefinitionError } from "./problem.ts";
+import { type Delivered, ROOT } from "./records.ts";
+import type { Item, Step } from "./step.ts";
+
+export type BuiltInRole = "operator" | "auditor";
+export const BUILT_IN_ROLES: readonly string[] = ["operator", "auditor"];
+
+export type Claims = Readonly<Record<string, unknown>> & {
+  readonly sub: string;
+  readonly tenant: string;
+  readonly roles: readonly string[];
+};
+
+export interface RoleDefinition<Input = unknown> {
+  /** `own`: those that they started or were added to. `all`: every one of this agent in their tenant. */
+  readonly sessions: "own" | "all" | ((claims: Claims, input: Input) => boolean);
+  /** May start a session, and change its members. */
+  readonly start?: boolean;
+}
+
+export interface ItemChange {
+  readonly item: Item;
+  /** Undefined for a new item. */
+  readonly before: Item | undefined;
+}
+
+export type Handlers<Event extends { type: string }, S> = {
+  readonly [Type in Event["type"]]?: (step: S, event: Extract<Event, { type: Type }>) => void;
+};
+
+export type Parsed<Schema, Otherwise> = Schema extends z.ZodType ? z.output<Schema> : Otherwise;
+
+export interface SessionConfig<
+  I,
+  D,
+  Role extends string,
+  E,
+  Kind,
+  F,
+  A extends string,
+  State extends string,
+  S = Step<Parsed<D, NoEvents>, Parsed<I, undefined>, E>,
+> extends BehaviourConfig<Parsed<D, NoEvents>, State, EventOf<E> | RuntimeEvent, F, A, S> {
+  readonly name: string;
+  readonly description?: string;
+  /** With one, a session is started by `PUT` with its input. */
+  readonly input?: I;
+  /** Every field needs a default or must be optional: a session starts from `{}`. */
+  readonly state?: D;
+  readonly roles: Readonly<Record<Role, RoleDefinition<Parsed<NoInfer<I>, undefined>>>>;
+  readonly events?: E;
+  readonly items?: readonly Kind[];
+  readonly onStart?: (step: S) => void;
+  /** An event reaches the items that listen for it, then its handler here, then the chart. */
+  readonly on?: Handlers<EventOf<NoInfer<E>> | RuntimeEvent, S>;
+  /** Runs once the step's events are handled, with the items that they added or changed. */
+  readonly onItems?: (step: S, changes: readonly ItemChange[]) => void;
+  /** Runs whenever the step has nothing left to do: the place to decide what comes next. */
+  readonly onQuiet?: (step: S) => void;
+  /** What each role sees of the session's state. */
+  readonly views?: {
+    readonly [Viewer in NoInfer<Role> | BuiltInRole | "*"]?: (
+      args: ViewArgs<Parsed<D, NoEvents>, NoInfer<State>>,
+    ) => unknown;
+  };
+}
+
+export interface SessionTypes {
+  readonly name: string;
+  readonly input: unknown;
+  readonly state: string;
+  readonly events: unknown;
+  readonly items: AnyItemKind;
+  readonly roles: string;
+  readonly view?: unknown;
+}
+
+export interface SessionDefinition<Types extends SessionTypes = SessionTypes> {
+  readonly name: Types["name"];
+  readonly description: string | undefined;
+  /** Only for the compiler; it has no value. */
+  readonly types: Types;
+  readonly input: z.ZodType | undefined;
+  readonly roles: ReadonlyMap<string, RoleDefinition>;
+  readonly root: Behaviour;
+  /** Every kind by name, the root too. */
+  readonly kinds: ReadonlyMap<string, Behaviour>;
+  /** Events sent with no item: the session's own, those that items listen for, and the built-in ones. */
+  readonly events: ReadonlyMap<string, EventDefinition>;
+  /** The kinds that listen for each event type. */
+  readonly listeners: ReadonlyMap<string, readonly string[]>;
+  readonly handlers: ReadonlyMap<string, (step: Step, event: Delivered) => void>;
+  readonly onStart: ((step: Step) => void) | undefined;
+  readonly onQuiet: ((step: Step) => void) | undefined;
+  readonly onItems: ((step: Step, changes: readonly ItemChange[]) => void) | undefined;
+}
+
+/** Declares an agent of any shape, with or without a model. Names that start with `_` are the runtime's. */
+export function defineSession<
+  const Name extends string,
+  Role extends string,
+  I extends z.ZodType | undefined = undefined,
+  D extends z.ZodObject | undefined = undefined,
+  const E extends EventDefinitions<NoInfer<Role> | BuiltInRole> = NoEvents,
+  Kind extends AnyItemKind<NoInfer<Role> | BuiltInRole> = never,
+  F extends Effects = NoEvents,
+  A extends string = never,
+  State extends string = "active",
+>(
+  config: { readonly name: Name } & SessionConfig<I, D, Role, E, Kind, F, A, State>,
+): SessionDefinition<{
+  name: Name;
+  input: I extends z.ZodType ? z.input<I> : undefined;
+  state: State;
+  events: E;
+  items: Kind;
+  roles: Role;
+}> {
+  const owner = `Agent "${config.name}"`;
+  if (typeof config.name !== "string" || !/^_?[A-Za-z][\w-]{0,62}$/.test(config.name)) {
+    throw new DefinitionError(`${owner}: a name is a letter and then up to 62 letters, digits, _ and -.`);
+  }
+  if (config.state && !config.state.safeParse({}).success) {
+    throw new DefinitionError(`${owner}: every field of \`state\` needs a default or must be optional.`);
+  }
+  const roles = new Map(Object.entries(config.roles as Record<string, RoleDefinition>));
+  const root = compileBehaviour(owner, ROOT, config.state, config as LooseConfig);
+  const kinds = new Map<string, Behaviour>([[ROOT, root]]);
+  const events = new Map(root.events);
+  const listeners = new Map<string, string[]>();
+  for (const kind of new Set(config.items)) {
+    if (kinds.has(kind.kind)) throw new DefinitionError(`${owner} has two item kinds named "${kind.kind}".`);
+    kinds.set(kind.kind, kind);
+    for (const [type, event] of kind.listens) {
+      if (!events.has(type)) events.set(type, event);
+      listeners.set(type, [...(listeners.get(type) ?? []), kind.kind]);
+    }
+  }
+  checkRoles(owner, roles, kinds);
+  const starters = [...roles].filter(([, role]) => role.start).map(([name]) => name);
+  for (const [type, event] of Object.entries(BUILT_IN_EVENTS)) {
+    events.set(type, event.from.length ? event : { ...event, from: starters });
+  }
+  const { name, description, input, onStart, onItems, onQuiet } = config;
+  const handlers = new Map(Object.entries(config.on ?? {}));
+  return {
+    name,
+    description,
+    input,
+    roles,
+    root,
+    kinds,
+    events,
+    listeners,
+    handlers,
+    onStart,
+    onItems,
+    onQuiet,
+  } as never;
+}
+
+function checkRoles(
+  owner: string,
+  roles: ReadonlyMap<string, RoleDefinition>,
+  kinds: ReadonlyMap<string, Behaviour>,
+): void {
+  for (const [name, { sessions }] of roles) {
+    if ([...BUILT_IN_ROLES, "model", "*"].includes(name)) {
+      throw new DefinitionError(`${owner}: "${name}" is built in and cannot be declared as a role.`);
+    }
+    if (sessions !== "own" && sessions !== "all" && typeof sessions !== "function") {
+      throw new DefinitionError(`${owner}: role "${name}" needs \`sessions\`: "own", "all" or a function.`);
+    }
+  }
+  for (const kind of kinds.values()) {
+    const senders = [...kind.events.values(), ...kind.listens.values()].flatMap((event) => event.from);
+    const viewers = [...kind.views.keys()].filter((viewer) => viewer !== "model" && viewer !== "*");
+    const stranger = [...senders, ...viewers].find((role) => !roles.has(role) && !BUILT_IN_ROLES.includes(role));
+    if (stranger !== undefined) {
+      const where = kind.kind === ROOT ? "" : `, item "${kind.kind}"`;
+      throw new DefinitionError(
+        `${owner}${where}: "${stranger}" is not one of its roles (${[...roles.keys()].join(", ")}).`,
+      );
+    }
+  }
+}

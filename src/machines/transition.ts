@@ -1,0 +1,216 @@
+/** The step: one input and a session's records in, one change out. It has no I/O, clock or randomness. */
+import { mayStart, notFound, senderIn } from "./access.ts";
+import { authorise, eventData, obstacle } from "./admission.ts";
+import { Draft, without } from "./draft.ts";
+import { about, applyOutcome, type Outcome } from "./effect-rules.ts";
+import { BUILT_IN_EVENTS, type DataOf, parseData } from "./events.ts";
+import { messageOf, Problem, type ProblemData } from "./problem.ts";
+import {
+  type Caller,
+  type Delivery,
+  type EffectRecord,
+  type EventInput,
+  type ItemRecord,
+  type Origin,
+  ROOT,
+  type SendRecord,
+  type StoredEvent,
+  stateName,
+} from "./records.ts";
+import { seal } from "./seal.ts";
+import type { Change, SessionState } from "./state.ts";
+import { content } from "./view.ts";
+import { type Ground, type Needs, Workspace } from "./workspace.ts";
+
+export type Input = { readonly key?: string; readonly trace?: string } & (
+  | {
+      readonly kind: "event";
+      readonly caller: Caller;
+      /** Left out when the caller only starts the session. */
+      readonly event?: EventInput;
+      readonly topic?: string;
+      /** Set when the session does not exist and this may start it. */
+      readonly birth?: { readonly input?: unknown; readonly uid: string; readonly format: number };
+    }
+  | { readonly kind: "timer"; readonly item: string; readonly timer: string }
+  | { readonly kind: "started"; readonly effect: string; readonly nonce: string }
+  | { readonly kind: "outcome"; readonly effect: string; readonly outcome: Outcome }
+  | { readonly kind: "refused"; readonly send: SendRecord; readonly problem: ProblemData }
+  /** Goes on record and reaches no handler. */
+  | { readonly kind: "note"; readonly event: StoredEvent }
+);
+
+type EventArrival = Extract<Input, { kind: "event" }>;
+
+/** Throws a `Problem` to refuse. A handler's own throw is no refusal: the event is stored, as a fault. */
+export function transition(ground: Ground, input: Input): Change | { readonly needs: Needs } {
+  const origin = ground.state?.origin ?? originOf(ground, input as EventArrival);
+  const effect = input.kind === "started" || input.kind === "outcome" ? input.effect : undefined;
+  const facts = { key: input.key, trace: input.trace, effect };
+  const work = new Workspace(ground, origin);
+  const draft = new Draft(work, input.kind === "event" ? input.caller : undefined);
+  let admitted = false;
+  try {
+    if (!ground.state) begin(work, draft);
+    const deliveries = prepare(work, ground.state, input);
+    admitted = true;
+    for (const delivery of deliveries) draft.deliver(delivery);
+    draft.drain();
+    return work.needs ? { needs: work.needs } : work.finish(facts);
+  } catch (thrown) {
+    if (work.needs) return { needs: work.needs };
+    if (thrown instanceof Problem && input.kind === "event") throw thrown;
+    if (!admitted || !ground.state) throw thrown;
+    const held = new Workspace(ground, origin);
+    const deliveries = prepare(held, ground.state, input);
+    // An effect whose start could not be applied has not started.
+    if (input.kind === "started") held.effects.clear();
+    const id = `f${held.seq}`;
+    const error = messageOf(thrown);
+    held.faults.set(id, {
+      id,
+      seq: held.seq,
+      at: held.now,
+      type: held.event.type,
+      error,
+      deliveries: input.kind === "started" ? [] : deliveries,
+    });
+    return { ...held.finish({ ...facts, error }), thrown };
+  }
+}
+
+function originOf({ definition, now }: Ground, { caller, birth, event }: EventArrival): Origin {
+  if (!birth || event?.item !== undefined) throw notFound();
+  if (!mayStart(definition, caller)) {
+    throw event
+      ? notFound()
+      : new Problem("forbidden", `None of your roles may start a session of "${definition.name}".`);
+  }
+  if (event && birth.input === undefined && definition.input?.safeParse(undefined).success === false) {
+    throw new Problem(
+      "not_found",
+      `There is no such session. "${definition.name}" needs input: start the session first.`,
+    );
+  }
+  const input = parseData(definition.input, birth.input, "The session's input");
+  const members = caller.system ? [] : [caller.sub];
+  const origin = seal({ format: birth.format, uid: birth.uid, at: now, by: caller, input, members });
+  const starter = { ...caller, roles: caller.roles.filter((role) => definition.roles.get(role)?.start) };
+  try {
+    senderIn(definition, origin, starter);
+  } catch {
+    throw new Problem("forbidden", "Your roles do not reach a session with this input.");
+  }
+  return origin;
+}
+
+function begin(work: Workspace, draft: Draft): void {
+  const { root, onStart } = work.definition;
+  draft.create(ROOT, root, seal(root.schema?.parse({}) ?? {}));
+  onStart?.(draft);
+  draft.drain();
+}
+
+/** Does the input's own bookkeeping, which runs no handler, and returns what handlers must be told. */
+function prepare(work: Workspace, state: SessionState | undefined, input: Input): readonly Delivery[] {
+  const { seq, now: at } = work;
+  switch (input.kind) {
+    case "event":
+      return admit(work, state, input);
+    case "timer": {
+      const item = work.item(input.item) as ItemRecord;
+      work.event = { type: "timer.fired", item: item.id, data: { timer: input.timer } };
+      work.put({ ...item, timers: without(item.timers, input.timer) });
+      return [{ item: item.id, event: { ...(item.timers?.[input.timer]?.event as { type: string }), seq, at } }];
+    }
+    case "started": {
+      const effect = work.effect(input.effect) as EffectRecord;
+      work.event = { type: "effect.started", item: effect.item };
+      work.effects.set(effect.id, { ...effect, started: input.nonce, changed: seq });
+      return [{ item: effect.item, event: about(work, effect, "effect.started") }];
+    }
+    case "outcome": {
+      const effect = work.effect(input.effect);
+      const { type, ...data } = seal(input.outcome);
+      work.event = effect
+        ? { type: `effect.${type}`, item: effect.item, data }
+        : { type: "effect.late", data: { type, ...data } };
+      return effect ? applyOutcome(work, effect, { type, ...data } as Outcome) : [];
+    }
+    case "refused": {
+      const { id, item, to, event } = input.send;
+      work.event = { type: "send.refused", item, data: seal({ send: id, to, event, problem: input.problem }) };
+      return [{ item: state?.open.has(item) ? item : ROOT, event: { ...work.event, seq, at } }];
+    }
+    case "note":
+      work.event = input.event;
+      return [];
+  }
+}
+
+function admit(
+  work: Workspace,
+  state: SessionState | undefined,
+  { caller, event, topic }: EventArrival,
+): readonly Delivery[] {
+  const { definition } = work;
+  const sender = senderIn(definition, work.origin, caller);
+  if (!event) {
+    work.event = { type: "session.started", sender };
+    return [];
+  }
+  const { type } = event;
+  const target = work.item(event.item ?? ROOT);
+  const data = eventData(authorise(definition, caller, sender, event, target), event);
+  if (!target) throw notFound("item");
+  work.event = { type, data, item: event.item, sender, topic };
+  if (Object.hasOwn(BUILT_IN_EVENTS, type)) return builtIn(work, state, type, data, target);
+
+  const delivered = { type, data, sender, topic, seq: work.seq, at: work.now };
+  const kind = work.kind(target.kind);
+  const reason = obstacle(definition, kind, target, delivered);
+  if (reason === undefined) return [{ item: event.item, event: delivered }];
+  if (typeof reason !== "string") throw new Problem("forbidden", reason.forbidden);
+  const sees = caller.system || target.id === ROOT || content(kind, target, sender) !== undefined;
+  throw sees
+    ? new Problem("not_possible", reason, { state: stateName(target.value) })
+    : new Problem("not_possible", `The item cannot take "${type}" now.`);
+}
+
+type BuiltInData<Type extends keyof typeof BUILT_IN_EVENTS> = DataOf<(typeof BUILT_IN_EVENTS)[Type]>;
+
+function builtIn(
+  work: Workspace,
+  state: SessionState | undefined,
+  type: string,
+  data: unknown,
+  target: ItemRecord,
+): readonly Delivery[] {
+  if (type === "addMember" || type === "removeMember") {
+    work.include("members", (data as BuiltInData<"addMember">).sub, type === "addMember");
+    return [];
+  }
+  if (type === "resolve") {
+    const { outcome, output, note, effect: named } = data as BuiltInData<"resolve">;
+    const unknown = [...(state?.effects.values() ?? [])].filter(
+      (effect) => effect.unknown && effect.item === target.id && (named ?? effect.id) === effect.id,
+    );
+    if (unknown.length > 1)
+      throw new Problem("invalid_event", "Several outcomes are unknown here. Name one as `effect`.");
+    if (!unknown[0]) throw new Problem("not_possible", `This ${target.kind} has no unknown outcome.`);
+    const error = { code: "failed", message: `An operator found that it did not happen.${note ? ` ${note}` : ""}` };
+    return applyOutcome(
+      work,
+      unknown[0],
+      outcome === "succeeded" ? { type: outcome, output } : { type: outcome, error },
+    );
+  }
+  const fault = state?.faults.get(`f${(data as BuiltInData<"retryEvent">).seq}`);
+  if (!fault) throw new Problem("not_possible", "No failed event is waiting at that position.");
+  work.faults.set(fault.id, null);
+  if (type === "dismissEvent") return [];
+  for (const { item, event } of fault.deliveries) {
+    if (item === undefined && work.definition.listeners.has(event.type)) work.raised.push(event);
+  }
+  return fault.deliveries;
+}

@@ -1,0 +1,243 @@
+import type { Address } from "./address.ts";
+import { attentionRows, diffRows, type IndexRows, listRows, originRows, topicRows } from "./index-keys.ts";
+import type { Behaviour } from "./item.ts";
+import { LIMITS } from "./limits.ts";
+import { Problem } from "./problem.ts";
+import {
+  type Cause,
+  type Delivered,
+  type EffectRecord,
+  type FaultRecord,
+  type ItemRecord,
+  itemNumber,
+  type JournalEntry,
+  type Origin,
+  ROOT,
+  type SendRecord,
+  type StoredEvent,
+  stateName,
+} from "./records.ts";
+import type { SessionDefinition } from "./session.ts";
+import type { Change, SessionState } from "./state.ts";
+
+/** Stored records that a step turned out to need. Its caller loads them and runs it again. */
+export interface Needs {
+  readonly item?: string;
+  readonly factsSince?: number;
+}
+
+export interface Loaded {
+  readonly items: ReadonlyMap<string, ItemRecord>;
+  readonly facts?: { readonly since: number; readonly events: readonly Delivered[] };
+}
+
+/** What a step starts from. `state` is undefined for a session that does not exist yet. */
+export interface Ground {
+  readonly definition: SessionDefinition;
+  readonly address: Address;
+  readonly state: SessionState | undefined;
+  readonly loaded: Loaded;
+  readonly now: number;
+}
+
+/** The records of one step, laid over the session's without touching them. */
+export class Workspace {
+  readonly definition: SessionDefinition;
+  readonly address: Address;
+  readonly seq: number;
+  readonly now: number;
+  event: StoredEvent = { type: "" };
+  origin: Origin;
+  cause: Cause;
+  itemCount: number;
+  serial: number;
+  reply: unknown;
+  /** Set even if a handler swallows the throw that goes with it. */
+  needs: Needs | undefined;
+  readonly effects = new Map<string, EffectRecord | null>();
+  readonly faults = new Map<string, FaultRecord | null>();
+  readonly sends: SendRecord[] = [];
+  readonly raised: StoredEvent[] = [];
+  readonly log: unknown[] = [];
+  readonly #items = new Map<string, ItemRecord>();
+  readonly #state: SessionState | undefined;
+  readonly #loaded: Loaded;
+
+  constructor({ definition, address, state, loaded, now }: Ground, origin: Origin) {
+    this.definition = definition;
+    this.address = address;
+    this.seq = (state?.head.seq ?? 0) + 1;
+    this.now = now;
+    this.origin = origin;
+    this.cause = state?.head ?? {};
+    this.itemCount = state?.head.items ?? 0;
+    this.serial = state?.head.serial ?? 0;
+    this.#state = state;
+    this.#loaded = loaded;
+  }
+
+  get root(): ItemRecord {
+    return this.peek(ROOT) as ItemRecord;
+  }
+
+  kind(name: string): Behaviour {
+    const kind = this.definition.kinds.get(name);
+    if (!kind) throw new Error(`"${name}" is not among the \`items\` of "${this.definition.name}".`);
+    return kind;
+  }
+
+  /** An item that is at hand. */
+  peek(id: string): ItemRecord | undefined {
+    return this.#items.get(id) ?? this.#stored(id);
+  }
+
+  item(id: string): ItemRecord | undefined {
+    const record = this.peek(id);
+    if (!record && itemNumber(id) <= (this.#state?.head.items ?? 0)) this.#need({ item: id });
+    return record;
+  }
+
+  put(record: ItemRecord): void {
+    this.#items.set(record.id, record);
+    const topics = record.open && this.definition.kinds.get(record.kind)?.topics?.(subjectOf(record));
+    if (topics) this.#items.set(record.id, { ...record, topics });
+  }
+
+  openItems(kind: string): ItemRecord[] {
+    const items = Array.from(this.#state?.openIds(kind) ?? [], (id) => this.peek(id) as ItemRecord);
+    for (const item of this.#items.values()) if (item.seq === this.seq && item.kind === kind) items.push(item);
+    return items.filter((item) => item.open);
+  }
+
+  factsSince(since: number): readonly Delivered[] {
+    if ((this.#state?.head.lastFact ?? 0) <= since) return [];
+    const { facts } = this.#loaded;
+    if (!facts || facts.since > since) return this.#need({ factsSince: since });
+    return facts.events.filter((event) => event.seq > since);
+  }
+
+  effect(id: string): EffectRecord | undefined {
+    return this.effects.has(id) ? (this.effects.get(id) ?? undefined) : this.#state?.effects.get(id);
+  }
+
+  /** One that may have acted, or that has shown text, is kept until its worker has reported. */
+  cancelEffect(id: string): void {
+    const effect = this.effect(id);
+    if (!effect || effect.unknown) return;
+    const mayReport = effect.started !== undefined || (effect.streams && effect.seq < this.seq);
+    this.effects.set(id, mayReport ? { ...effect, cancelled: true, changed: this.seq } : null);
+  }
+
+  include(list: "members" | "topics", name: string, included: boolean): void {
+    const names = this.origin[list] ?? [];
+    if (names.includes(name) === included) return;
+    if (included && names.length >= LIMITS[list]) {
+      throw new Problem("too_large", `A session has at most ${LIMITS[list]} ${list}.`);
+    }
+    this.origin = { ...this.origin, [list]: included ? [...names, name] : names.filter((other) => other !== name) };
+  }
+
+  /** Gathers the journal entry and everything that commits with it. */
+  finish(about: Pick<JournalEntry, "key" | "effect" | "trace" | "error">): Change {
+    const { seq, address, event } = this;
+    const state = this.#state;
+    const index = new Map<string, string | null>();
+    if (!this.root.open && this.origin.topics) this.origin = { ...this.origin, topics: undefined };
+    const origin = this.origin === state?.origin ? undefined : this.origin;
+    if (origin) diffRows(index, state && originRows(address, state.origin), originRows(address, origin));
+
+    const items: ItemRecord[] = [];
+    for (const item of this.#items.values()) items.push(this.#finishItem(item, index));
+    let effects: Pick<EffectRecord, "id" | "item" | "name" | "mode">[] | undefined;
+    let ended: string[] | undefined;
+    for (const [id, effect] of this.effects) {
+      const before = state?.effects.get(id);
+      if (effect && !before)
+        effects = [...(effects ?? []), { id, item: effect.item, name: effect.name, mode: effect.mode }];
+      if (before?.streams && !effect) ended = [...(ended ?? []), id];
+      diffRows(index, unknownRows(address, before), unknownRows(address, effect));
+    }
+    for (const [id, fault] of this.faults)
+      diffRows(index, faultRows(address, state?.faults.get(id)), faultRows(address, fault));
+
+    const subject = event.item === undefined ? undefined : this.peek(event.item);
+    const causing = about.effect === undefined ? undefined : state?.effects.get(about.effect);
+    const { run, turn } = causing ?? (subject?.run === undefined ? this.cause : subject);
+    const isFact = this.raised.length > 0 || (event.item === undefined && this.definition.listeners.has(event.type));
+    const entry: JournalEntry = {
+      seq,
+      at: this.now,
+      event,
+      run,
+      turn,
+      key: about.key,
+      effect: about.effect,
+      trace: about.trace,
+      error: about.error,
+      origin,
+      items: some(items),
+      effects,
+      ended,
+      sends: some(this.sends)?.map(({ id, to, event }) => ({ id, to, event })),
+      raised: some(this.raised),
+      log: some(this.log),
+      reply: this.reply,
+    };
+    const head = {
+      seq,
+      version: this.definition.root.version,
+      items: this.itemCount,
+      serial: this.serial,
+      lastFact: isFact ? seq : state?.head.lastFact,
+      run: this.cause.run,
+      turn: this.cause.turn,
+      root: items.find((item) => item.id === ROOT) ?? this.root,
+    };
+    return { entry, head, effects: this.effects, faults: this.faults, sends: this.sends, index };
+  }
+
+  #finishItem(item: ItemRecord, index: Map<string, string | null>): ItemRecord {
+    const before = this.#stored(item.id);
+    const entries = this.definition.kinds.get(item.kind)?.index?.(subjectOf(item));
+    const topics = item.open ? item.topics : undefined;
+    if (!before && !entries?.length && !item.topics) return item;
+    let rows: IndexRows | undefined = entries?.length ? listRows(this.address, item.id, item.at, entries) : undefined;
+    if (topics?.length) rows = { ...rows, ...topicRows(this.address, item.id, topics) };
+    diffRows(index, before?.index, rows);
+    return { ...item, topics, index: rows, changed: before && this.seq, was: before && (before.changed ?? before.seq) };
+  }
+
+  #stored(id: string): ItemRecord | undefined {
+    return id === ROOT ? this.#state?.head.root : (this.#state?.open.get(id) ?? this.#loaded.items.get(id));
+  }
+
+  #need(needs: Needs): never {
+    this.needs = needs;
+    throw new Error("The step needs records that are not loaded, and will run again.");
+  }
+}
+
+export function subjectOf({ id, data, value }: ItemRecord): {
+  id: string;
+  data: unknown;
+  value: ItemRecord["value"];
+  state: string;
+} {
+  return { id, data, value, state: stateName(value) };
+}
+
+export function unknownRows(address: Address, effect: EffectRecord | null | undefined): IndexRows | undefined {
+  if (!effect?.unknown) return undefined;
+  const { id, item, kind, name, unknown } = effect;
+  return attentionRows(address, `${item}.${id}`, unknown.at, { need: "unknown", item, effect: id, kind, name });
+}
+
+export function faultRows(address: Address, fault: FaultRecord | null | undefined): IndexRows | undefined {
+  return fault
+    ? attentionRows(address, fault.id, fault.at, { need: "failedEvent", seq: fault.seq, type: fault.type })
+    : undefined;
+}
+
+function some<T>(list: T[]): T[] | undefined {
+  return list.length > 0 ? list : undefined;
+}

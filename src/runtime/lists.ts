@@ -1,0 +1,154 @@
+/** Queries of the index. They read the store, wake no session, and check access against what is stored now. */
+import { pageSize } from "../actors/pages.ts";
+import { rolesIn } from "../machines/access.ts";
+import { type Address, keyPart } from "../machines/address.ts";
+import type { ListEntry, ListOptions, SessionQuery, SessionSummary } from "../machines/gateway.ts";
+import { itemOfKey, prefixes, SYSTEM_AUDIENCE, sessionOfKey } from "../machines/index-keys.ts";
+import { Problem } from "../machines/problem.ts";
+import { type Caller, stateName } from "../machines/records.ts";
+import { BUILT_IN_ROLES, type SessionDefinition } from "../machines/session.ts";
+import { type Reader, storeUnavailable } from "../store/reader.ts";
+import type { Store } from "../store/store.ts";
+
+/** How many entries one page may pass over, for a caller who may see few of them. */
+const SCANNED_PER_PAGE = 2_000;
+
+export interface Source {
+  readonly store: Store;
+  reader(address: Address): Reader;
+  definition(address: Address): Promise<SessionDefinition | undefined>;
+}
+
+interface Row {
+  readonly suffix: string;
+  readonly value: string;
+  /** The prefixes under which it was found. */
+  readonly under: number[];
+}
+
+export async function listSessions(
+  source: Source,
+  definition: SessionDefinition,
+  caller: Caller,
+  query: SessionQuery,
+): Promise<{ sessions: SessionSummary[]; next?: string }> {
+  const { tenant } = caller;
+  const agent = definition.name;
+  const reach = caller.roles.map((role) =>
+    BUILT_IN_ROLES.includes(role) ? "all" : definition.roles.get(role)?.sessions,
+  );
+  if (!caller.system && reach.every((rule) => rule === undefined)) return { sessions: [] };
+  const ownOnly = !caller.system && reach.every((rule) => rule === undefined || rule === "own");
+  let prefix = ownOnly ? prefixes.byMember(tenant, agent, caller.sub) : prefixes.byAge(tenant, agent);
+  if (query.prefix && !ownOnly) prefix = prefixes.byId(tenant, agent) + keyPart(query.prefix);
+  const { found, next } = await page(source.store, [prefix], query, async ({ suffix }) => {
+    const id = sessionOfKey(prefix + suffix);
+    if (!id.startsWith(query.prefix ?? "")) return undefined;
+    const stored = await outlineOf(source, { tenant, agent, session: id });
+    if (!stored || (!caller.system && rolesIn(definition, stored.origin, caller).length === 0)) return undefined;
+    const state = stateName(stored.head.root.value);
+    return (query.state ?? state) === state
+      ? { id, state, seq: stored.head.seq, createdAt: stored.origin.at }
+      : undefined;
+  });
+  return { sessions: found, next };
+}
+
+export async function listEntries(
+  source: Source,
+  caller: Caller,
+  list: string,
+  options: ListOptions,
+): Promise<{ entries: ListEntry[]; next?: string }> {
+  const { tenant } = caller;
+  const roles = caller.system
+    ? [SYSTEM_AUDIENCE, ...caller.roles]
+    : [...new Set(caller.roles)].filter((role) => role !== SYSTEM_AUDIENCE);
+  const lists = roles.map((role) => prefixes.list(tenant, list, role));
+  const { found, next } = await page(source.store, lists, options, async ({ suffix, value, under }) => {
+    const { agent, session, item } = itemOfKey(suffix);
+    const audience = under.map((at) => roles[at] as string);
+    if (!caller.system && !audience.some((role) => BUILT_IN_ROLES.includes(role))) {
+      const address = { tenant, agent, session };
+      const [definition, stored] = await Promise.all([source.definition(address), outlineOf(source, address)]);
+      if (!definition || !stored || rolesIn(definition, stored.origin, { ...caller, roles: audience }).length === 0)
+        return undefined;
+    }
+    return { agent, session, item, summary: JSON.parse(value) as unknown };
+  });
+  return { entries: found, next };
+}
+
+/** Every session with a live subscription to a topic, a batch at a time. */
+export async function* subscribers(store: Store, tenant: string, topic: string): AsyncGenerator<Address[]> {
+  const prefix = prefixes.topic(tenant, topic);
+  let previous = "";
+  for (let after: string | undefined; ; ) {
+    const rows = await scan(store, prefix, after, 256);
+    yield rows.flatMap(([key]) => {
+      const { agent, session } = itemOfKey(key);
+      const repeated = previous === `${agent}/${session}`;
+      previous = `${agent}/${session}`;
+      return repeated ? [] : [{ tenant, agent, session }];
+    });
+    if (rows.length < 256) return;
+    after = rows.at(-1)?.[0];
+  }
+}
+
+/** One session whose records are damaged must not break the list that it is in. */
+function outlineOf(source: Source, address: Address): ReturnType<Reader["outline"]> {
+  return source
+    .reader(address)
+    .outline()
+    .catch((error: unknown) => {
+      if (error instanceof Problem) throw error;
+      return undefined;
+    });
+}
+
+function scan(store: Store, ...range: Parameters<Store["scan"]>): ReturnType<Store["scan"]> {
+  return store.scan(...range).catch(() => Promise.reject(storeUnavailable()));
+}
+
+/** Merges ranges of the index by what follows their prefixes, and keeps what `admit` returns. */
+async function page<T>(
+  store: Store,
+  lists: readonly string[],
+  { cursor, limit }: ListOptions,
+  admit: (row: Row) => Promise<T | undefined>,
+): Promise<{ found: T[]; next?: string }> {
+  const size = Math.max(1, pageSize(limit));
+  let after = cursor === undefined ? undefined : Buffer.from(cursor, "base64url").toString();
+  if (after !== undefined && !/^[!-~]*$/.test(after))
+    throw new Problem("invalid_request", "The cursor is not one that this list gave.");
+  const found: T[] = [];
+  for (let scanned = 0; found.length < size && scanned < SCANNED_PER_PAGE; ) {
+    const batch = Math.max(size, scanned) + 1;
+    const ranges = await Promise.all(
+      lists.map((prefix) => scan(store, prefix, after === undefined ? after : prefix + after, batch)),
+    );
+    const merged = new Map<string, Row>();
+    for (const [at, range] of ranges.entries()) {
+      for (const [key, value] of range) {
+        const suffix = key.slice((lists[at] as string).length);
+        merged.set(suffix, { suffix, value, under: [...(merged.get(suffix)?.under ?? []), at] });
+      }
+    }
+    const rows = [...merged.values()].sort((a, b) => (a.suffix < b.suffix ? -1 : 1)).slice(0, batch);
+    const admitted = await Promise.all(rows.map(admit));
+    for (const [at, row] of rows.entries()) {
+      if (found.length === size) return { found, next: cursorOf(after) };
+      const entry = admitted[at];
+      if (entry !== undefined) found.push(entry);
+      after = row.suffix;
+    }
+    if (rows.length < batch) return { found };
+    scanned += batch;
+  }
+  return { found, next: cursorOf(after) };
+}
+
+function cursorOf(suffix: string | undefined): string {
+  return Buffer.from(suffix ?? "").toString("base64url");
+}

@@ -1,0 +1,327 @@
+import { type Answer, type Command, type CommandOf, callerKey, type Route, runtimeKey } from "../actors/commands.ts";
+import { deadLetterSend } from "../actors/inbox.ts";
+import type { NodeContext } from "../actors/node.ts";
+import { pageSize, viewerIn } from "../actors/pages.ts";
+import { ARCHIVED, type SessionDump } from "../actors/transfer.ts";
+import { holdsAny, notFound } from "../machines/access.ts";
+import { type Address, checkName, type SessionRef, sessionKey } from "../machines/address.ts";
+import type {
+  Gateway,
+  ListEntry,
+  ListOptions,
+  Page,
+  Peeked,
+  Receipt,
+  SendOptions,
+  Service,
+  SessionQuery,
+  SessionSummary,
+  SessionView,
+  ViewOptions,
+} from "../machines/gateway.ts";
+import { Problem } from "../machines/problem.ts";
+import type {
+  Caller,
+  DeadLetter,
+  EventInput,
+  Head,
+  JournalEntry,
+  Origin,
+  Sender,
+  SendRecord,
+} from "../machines/records.ts";
+import { BUILT_IN_ROLES, type SessionDefinition } from "../machines/session.ts";
+import { upgrade } from "../machines/upgrade.ts";
+import { outline } from "../machines/view.ts";
+import { Reader } from "../store/reader.ts";
+import { slotOf } from "../store/slot.ts";
+import { checkEvent, checkSize, checkTopicEvent } from "./checks.ts";
+import { viewAt } from "./history.ts";
+import { listEntries, listSessions, type Source, subscribers } from "./lists.ts";
+import { Gallery, type Watcher } from "./watching.ts";
+
+const SETTLE_MS = 60_000;
+
+type EventCommand = CommandOf<"event">;
+
+/** What callers can ask of sessions. Each method checks its input and takes it to the owner or the store. */
+export abstract class Sessions implements Gateway {
+  protected abstract readonly context: NodeContext;
+  protected abstract readonly route: Route;
+  /** The definitions in the app's code, by name. */
+  abstract readonly definitions: ReadonlyMap<string, SessionDefinition>;
+  readonly #galleries = new Map<string, Gallery>();
+  readonly #services = new Map<string, unknown>();
+
+  async start(caller: Caller, to: SessionRef, input?: unknown): Promise<Receipt> {
+    checkSize(input, "The session's input");
+    return this.#command(caller, to, { op: "event", caller, start: { input } });
+  }
+
+  async send(caller: Caller, to: SessionRef, event: EventInput, options: SendOptions = {}): Promise<Receipt> {
+    return this.#command(caller, to, eventCommand(caller, event, options));
+  }
+
+  async ask(caller: Caller, to: SessionRef, event: EventInput, options: SendOptions & Page = {}): Promise<SessionView> {
+    const page = { limit: pageSize(options.limit) };
+    await this.send(caller, to, event, options);
+    return this.settled(caller, to, page);
+  }
+
+  /** The caller's view once no effect is in flight, or after a minute. */
+  async settled(caller: Caller, of: SessionRef, page: Page = {}): Promise<SessionView> {
+    return this.#audited(
+      caller,
+      of,
+      { what: "view" },
+      this.#command(caller, of, { op: "view", caller, page, settleMs: SETTLE_MS }),
+    );
+  }
+
+  async publish(
+    caller: Caller,
+    topic: string,
+    event: EventInput,
+    options: SendOptions = {},
+  ): Promise<{ delivered: number }> {
+    checkTopicEvent(this.definitions.values(), caller, event);
+    return this.#fanOut({ ...eventCommand(caller, event, options), topic: checkName("topic", topic) });
+  }
+
+  /**
+   * Stores an integration's message in the inbox of a session, or of every subscriber of a topic, and runs none of
+   * the app's code before it resolves. A message that is then refused becomes a dead letter.
+   */
+  async enqueue(
+    caller: Caller,
+    to: SessionRef | { readonly topic: string },
+    event: EventInput,
+    options: SendOptions & { readonly key: string },
+  ): Promise<void> {
+    const message = {
+      caller,
+      event: checkEvent(event),
+      key: checkName("idempotency key", options.key),
+      source: options.source,
+      start: options.start,
+    };
+    if (!("topic" in to)) return void (await this.#command(caller, to, { op: "enqueue", message }));
+    checkTopicEvent(this.definitions.values(), caller, event);
+    const command = { op: "enqueue", message: { ...message, topic: to.topic } } as const;
+    for await (const batch of subscribers(this.context.ports.store, caller.tenant, checkName("topic", to.topic))) {
+      await Promise.all(batch.map((address) => this.route(sessionKey(address), command)));
+    }
+  }
+
+  /** Puts a message that can never apply on the operators' list. */
+  async deadLetter(letter: DeadLetter): Promise<void> {
+    await this.deliver({ ...deadLetterSend(letter), seq: 0 });
+  }
+
+  async view(caller: Caller, of: SessionRef, options: ViewOptions = {}): Promise<SessionView> {
+    const { as, at, before, limit } = options;
+    const page = { before, limit };
+    const view =
+      at === undefined
+        ? this.#command(caller, of, { op: "view", caller, page, as })
+        : this.#viewAt(caller, of, at, options);
+    return this.#audited(caller, of, { what: "view", as, at }, view);
+  }
+
+  async journal(
+    caller: Caller,
+    of: SessionRef,
+    options: { after?: number; limit?: number } = {},
+  ): Promise<JournalEntry[]> {
+    const { head, reader } = await this.#history(caller, of, undefined);
+    const after = Math.min(Math.max(0, Math.floor(options.after ?? 0)), head.seq);
+    const entries = reader.range(after, Math.min(head.seq, after + pageSize(options.limit)));
+    if (!caller.system && !caller.roles.includes("auditor")) return (await entries).map(outline);
+    return this.#audited(caller, of, { what: "journal", after }, entries);
+  }
+
+  /** Follows the caller's view: from a snapshot, or from a position seen before. Resolves with its stop function. */
+  async watch(
+    caller: Caller,
+    of: SessionRef,
+    watcher: Watcher,
+    options: { readonly after?: number } = {},
+  ): Promise<() => void> {
+    const address = addressFor(caller, of);
+    const definition = await this.definitionOf(address);
+    const reader = this.reader(address);
+    const { key } = reader.slot;
+    const gallery =
+      this.#galleries.get(key) ??
+      new Gallery(this.context, this.route, address, definition, reader, () => this.#galleries.delete(key));
+    this.#galleries.set(key, gallery);
+    return gallery.join(caller, watcher, options.after, () => this.view(caller, of));
+  }
+
+  async sessions(
+    caller: Caller,
+    agent: string,
+    query: SessionQuery = {},
+  ): Promise<{ sessions: SessionSummary[]; next?: string }> {
+    if (query.prefix) checkName("prefix", query.prefix);
+    return listSessions(
+      this.#source,
+      await this.definitionOf({ tenant: caller.tenant, agent, session: "" }),
+      caller,
+      query,
+    );
+  }
+
+  async list(
+    caller: Caller,
+    list: string,
+    options: ListOptions = {},
+  ): Promise<{ entries: ListEntry[]; next?: string }> {
+    return listEntries(this.#source, caller, checkName("list", list), options);
+  }
+
+  async peek(address: Address): Promise<Peeked | undefined> {
+    const stored = await this.reader(address).outline();
+    if (!stored) return undefined;
+    const { value, data } = upgrade(await this.definitionOf(address), stored.head.root);
+    return { seq: stored.head.seq, value, state: data, input: stored.origin.input };
+  }
+
+  /** Puts something on a session's record that no handler sees, such as who exported it. No access check. */
+  async note(address: Address, type: `audit.${string}`, sender: Sender, data?: unknown): Promise<void> {
+    await this.route(sessionKey(address), {
+      op: "note",
+      event: { type, sender: { sub: sender.sub, roles: sender.roles }, data },
+    });
+  }
+
+  /** The whole session as JSON. Like the three below, it has no access check. */
+  dump(address: Address): Promise<SessionDump> {
+    return this.route(sessionKey(address), { op: "dump" });
+  }
+
+  /** Creates a session from a dump. Its pending effects carry on. */
+  async restore(address: Address, dump: SessionDump): Promise<void> {
+    await this.route(sessionKey(address), { op: "restore", dump });
+  }
+
+  /** Removes every record and index entry of a session, and its copy in the archive. */
+  async erase(address: Address): Promise<void> {
+    await this.route(sessionKey(address), { op: "erase" });
+  }
+
+  /** Moves a session's records to the archive, unless it has moved past `seq` or has work in flight. */
+  archive(address: Address, seq: number): Promise<boolean> {
+    return this.route(sessionKey(address), { op: "archive", seq });
+  }
+
+  provide<T>(service: Service<T>, value: T): void {
+    this.#services.set(service.name, value);
+  }
+
+  use<T>(service: Service<T>): T | undefined {
+    return this.#services.get(service.name) as T | undefined;
+  }
+
+  /** Reads a session's committed records with no access check. */
+  reader(address: Address): Reader {
+    const { store, ownership } = this.context.ports;
+    return new Reader(store, slotOf(sessionKey(address), ownership.shards));
+  }
+
+  async definitionOf(address: Address): Promise<SessionDefinition> {
+    const definition = await this.context.definition(address);
+    if (!definition) throw notFound("agent");
+    return definition;
+  }
+
+  protected get watcherCount(): number {
+    return [...this.#galleries.values()].reduce((count, gallery) => count + gallery.size, 0);
+  }
+
+  protected endWatches(problem: Problem): void {
+    for (const gallery of [...this.#galleries.values()]) gallery.close(problem);
+  }
+
+  protected async deliver({ as: caller, to, event, key, start }: SendRecord): Promise<unknown> {
+    const command = { op: "event", caller, event, key: runtimeKey(key), start } as const;
+    return "topic" in to ? this.#fanOut({ ...command, topic: to.topic }) : this.#command(caller, to, command);
+  }
+
+  get #source(): Source {
+    return {
+      store: this.context.ports.store,
+      reader: (address) => this.reader(address),
+      definition: async (address) => this.context.definition(address),
+    };
+  }
+
+  #command<C extends Command>(caller: Caller, to: SessionRef, command: C): Promise<Answer<C>> {
+    const address = addressFor(caller, to);
+    if (this.definitions.has(to.agent)) return this.route(sessionKey(address), command);
+    return this.definitionOf(address).then(() => this.route(sessionKey(address), command));
+  }
+
+  /** A subscriber that is not the caller's, or has no use for the event, is passed over in silence. */
+  async #fanOut(command: EventCommand & { readonly topic: string }): Promise<{ delivered: number }> {
+    let delivered = 0;
+    let trouble: unknown;
+    for await (const batch of subscribers(this.context.ports.store, command.caller.tenant, command.topic)) {
+      const results = await Promise.allSettled(batch.map((address) => this.route(sessionKey(address), command)));
+      for (const result of results) {
+        const problem = result.status === "rejected" ? (result.reason as Problem) : undefined;
+        if (!problem || problem.code === "handler_failed") delivered++;
+        else if (problem.status >= 429 || problem.code === "key_conflict") trouble ??= problem;
+      }
+    }
+    if (trouble) throw trouble;
+    return { delivered };
+  }
+
+  async #history(
+    caller: Caller,
+    of: SessionRef,
+    as: string | undefined,
+  ): Promise<{ definition: SessionDefinition; reader: Reader; head: Head; origin: Origin; viewer: Sender }> {
+    const address = addressFor(caller, of);
+    const definition = await this.definitionOf(address);
+    const reader = this.reader(address);
+    const stored = await reader.outline();
+    if (!stored) throw notFound();
+    const viewer = viewerIn(definition, stored.origin, caller, as);
+    if (!caller.system && !holdsAny(caller, BUILT_IN_ROLES))
+      throw new Problem("forbidden", "Only operators and auditors can read history.");
+    if ((await reader.hot([ARCHIVED])).records.size > 0) await this.route(reader.slot.key, { op: "tick" });
+    return { definition, reader, ...stored, viewer };
+  }
+
+  async #viewAt(caller: Caller, of: SessionRef, at: number, options: ViewOptions): Promise<SessionView> {
+    const { definition, reader, head, viewer } = await this.#history(caller, of, options.as);
+    if (!Number.isInteger(at) || at < 1 || at > head.seq)
+      throw new Problem("invalid_request", `\`at\` must be from 1 to ${head.seq}.`);
+    return viewAt(definition, reader, viewer, at, options);
+  }
+
+  /** What an auditor reads leaves only once the read is on record. */
+  #audited<T>(caller: Caller, of: SessionRef, what: object, reading: Promise<T>): Promise<T> {
+    if (caller.system || !caller.roles.includes("auditor")) return reading;
+    return reading.then(async (result) => {
+      await this.note(addressFor(caller, of), "audit.read", caller, what);
+      return result;
+    });
+  }
+}
+
+function addressFor({ tenant }: Caller, { agent, session }: SessionRef): Address {
+  return {
+    tenant: checkName("tenant", tenant),
+    agent: checkName("agent", agent),
+    session: checkName("session id", session),
+  };
+}
+
+function eventCommand(caller: Caller, event: EventInput, { key, source, start, trace }: SendOptions): EventCommand {
+  if (start) checkSize(start.input, "The session's input");
+  const scoped = key === undefined ? undefined : callerKey(caller, checkName("idempotency key", key), source);
+  return { op: "event", caller, event: checkEvent(event), key: scoped, start, trace };
+}

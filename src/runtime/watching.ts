@@ -1,0 +1,309 @@
+import type { Notice, Route } from "../actors/commands.ts";
+import { moved } from "../actors/commit-line.ts";
+import { restoreState } from "../actors/loading.ts";
+import { internal } from "../actors/mailbox.ts";
+import type { NodeContext } from "../actors/node.ts";
+import { holdsAny, notFound, rolesIn } from "../machines/access.ts";
+import type { Address } from "../machines/address.ts";
+import type { SessionView } from "../machines/gateway.ts";
+import { Problem } from "../machines/problem.ts";
+import { type Caller, type ItemRecord, itemNumber, type JournalEntry, ROOT, type Sender } from "../machines/records.ts";
+import type { SessionDefinition } from "../machines/session.ts";
+import type { SessionState } from "../machines/state.ts";
+import { upgrade } from "../machines/upgrade.ts";
+import { content, viewItem, viewRoot } from "../machines/view.ts";
+import { frozen, type Reader } from "../store/reader.ts";
+import type { Frame } from "./frames.ts";
+
+/** A notice may be lost, so a watched session's head is looked at this often. */
+const RECHECK_MS = 3_000;
+/** A watcher further behind than this gets a snapshot. */
+const MAX_CATCH_UP = 1_000;
+const REMEMBERED_ENDS = 64;
+
+export interface Watcher {
+  /** Must not throw or wait: a watcher that cannot keep up should stop watching, and resume later. */
+  frame(frame: Frame): void;
+  /** The watch has ended. If the problem is `retryable`, resume from the last `seq`. */
+  end(problem: Problem): void;
+}
+
+interface Seat {
+  readonly caller: Caller;
+  readonly watcher: Watcher;
+  viewer: Sender;
+  /** How much of each provisional text it has been sent. */
+  readonly streams: Map<string, { attempt: number; length: number }>;
+}
+
+type Tokens = Extract<Notice, { text: string }>;
+
+/** One session's watchers on this node. They share one subscription and one read of each journal entry. */
+export class Gallery {
+  readonly #node: NodeContext;
+  readonly #route: Route;
+  readonly #address: Address;
+  readonly #definition: SessionDefinition;
+  readonly #reader: Reader;
+  readonly #emptied: () => void;
+  readonly #seats = new Set<Seat>();
+  readonly #ended = new Set<string>();
+  #state: SessionState | undefined;
+  #target = 0;
+  #joining = 0;
+  #following = false;
+  #turn: Promise<unknown>;
+  #unsubscribe: (() => void) | undefined;
+  #cancelRecheck: (() => void) | undefined;
+  #closed = false;
+
+  constructor(
+    node: NodeContext,
+    route: Route,
+    address: Address,
+    definition: SessionDefinition,
+    reader: Reader,
+    emptied: () => void,
+  ) {
+    this.#node = node;
+    this.#route = route;
+    this.#address = address;
+    this.#definition = definition;
+    this.#reader = reader;
+    this.#emptied = emptied;
+    this.#turn = node.ports.bus
+      .subscribe(reader.slot.key, (notice) => this.#hear(notice as Notice))
+      .then((unsubscribe) => {
+        this.#unsubscribe = unsubscribe;
+        if (this.#closed) unsubscribe();
+      })
+      .catch(() => this.close(moved()));
+    this.#recheckLater();
+  }
+
+  get size(): number {
+    return this.#seats.size;
+  }
+
+  /** `look` returns the caller's view. Resolves with the function that stops watching. */
+  async join(
+    caller: Caller,
+    watcher: Watcher,
+    after: number | undefined,
+    look: () => Promise<SessionView>,
+  ): Promise<() => void> {
+    const seat: Seat = { caller, watcher, viewer: { sub: caller.sub, roles: [] }, streams: new Map() };
+    this.#joining++;
+    try {
+      const view = await look();
+      await this.#inTurn(() => this.#seat(seat, view, after));
+    } finally {
+      this.#joining--;
+      this.#leave(undefined);
+    }
+    // Only an owner knows who is streaming; a watcher misses nothing that is committed if this is lost.
+    if (this.#state?.head.root.invokes || this.#state?.open.size)
+      this.#route(this.#reader.slot.key, { op: "replay" }).catch(() => {});
+    return () => this.#leave(seat);
+  }
+
+  close(problem: Problem): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.#unsubscribe?.();
+    this.#cancelRecheck?.();
+    this.#emptied();
+    for (const seat of this.#seats) seat.watcher.end(problem);
+    this.#seats.clear();
+  }
+
+  async #seat(seat: Seat, view: SessionView, after: number | undefined): Promise<void> {
+    this.#target = Math.max(this.#target, view.seq);
+    await this.#advance();
+    const state = this.#state as SessionState;
+    const resumes = after !== undefined && after <= state.head.seq && state.head.seq - after <= MAX_CATCH_UP;
+    const entries = await this.#reader.range(resumes ? after : view.seq, state.head.seq, "items");
+    if (this.#closed) throw moved();
+    seat.viewer = { sub: seat.caller.sub, roles: rolesIn(this.#definition, state.origin, seat.caller) };
+    if (seat.viewer.roles.length === 0) throw notFound();
+    if (seat.viewer.roles.length !== view.roles.length) throw moved();
+    const changed = this.#latest(entries);
+    const hidden = new Set(changed.filter((item) => !this.#sees(seat, item)).map(({ id }) => id));
+    if (after !== undefined) seat.watcher.frame({ type: "reset" });
+    if (resumes) {
+      const keep = view.items.map(({ id }) => id).filter((id) => !hidden.has(id));
+      seat.watcher.frame({ ...this.#change(seat, changed, []), keep, next: view.next });
+    } else {
+      seat.watcher.frame({ type: "snapshot", ...view });
+      const removed = view.items.map(({ id }) => id).filter((id) => hidden.has(id));
+      if (entries.length > 0) seat.watcher.frame(this.#change(seat, changed, removed));
+    }
+    this.#seats.add(seat);
+  }
+
+  #leave(seat: Seat | undefined): void {
+    if (seat) this.#seats.delete(seat);
+    if (this.#seats.size === 0 && this.#joining === 0) this.close(moved());
+  }
+
+  #hear(notice: Notice): void {
+    if ("erased" in notice) this.close(notFound());
+    else if ("seq" in notice) this.#follow(notice.seq);
+    else if (!this.#ended.has(notice.effect)) for (const seat of this.#seats) this.#tokens(seat, notice);
+  }
+
+  #tokens(seat: Seat, { effect: stream, item, attempt, offset, text, to }: Tokens): void {
+    if (!holdsAny(seat.viewer, to)) return;
+    let sent = seat.streams.get(stream);
+    if (sent && attempt > sent.attempt) seat.watcher.frame({ type: "reset", stream });
+    if (!sent || attempt > sent.attempt) sent = { attempt, length: 0 };
+    seat.streams.set(stream, sent);
+    // After a gap nothing is shown until a replay fills it, or the committed item arrives.
+    if (attempt < sent.attempt || offset > sent.length || offset + text.length <= sent.length) return;
+    seat.watcher.frame({ type: "token", stream, item, text: text.slice(sent.length - offset), provisional: true });
+    sent.length = offset + text.length;
+  }
+
+  #follow(seq: number): void {
+    this.#target = Math.max(this.#target, seq);
+    if (this.#following || !this.#state) return;
+    this.#following = true;
+    this.#inTurn(() => {
+      this.#following = false;
+      return this.#advance();
+    }).catch((error: unknown) => this.close(error instanceof Problem ? error : internal(error)));
+  }
+
+  async #advance(): Promise<void> {
+    this.#state ??= await this.#load();
+    while (this.#state.head.seq < this.#target && !this.#closed) {
+      const state: SessionState = this.#state;
+      const entries = await this.#reader.range(state.head.seq, Math.min(this.#target, state.head.seq + MAX_CATCH_UP));
+      const changed = this.#latest(entries);
+      const before = await this.#previous(state, entries);
+      // Only the head knows of unknown outcomes and failed events, and they are rare.
+      const troubled = entries.some(
+        ({ event, error }) => error !== undefined || /^effect\.(error|lost)$/.test(event.type),
+      );
+      const pending =
+        troubled || state.faults.size > 0 || [...state.effects.values()].some(({ unknown }) => unknown)
+          ? await this.#load()
+          : undefined;
+      this.#absorb(state, entries, changed, pending);
+      const ended = entries.flatMap((entry) => entry.ended ?? []);
+      for (const id of ended) this.#ended.add(id);
+      for (const id of this.#ended) if (this.#ended.size > REMEMBERED_ENDS) this.#ended.delete(id);
+      for (const seat of this.#seats)
+        this.#tell(
+          seat,
+          changed,
+          before,
+          ended,
+          entries.some((entry) => entry.origin),
+        );
+    }
+  }
+
+  #absorb(
+    state: SessionState,
+    entries: JournalEntry[],
+    changed: ItemRecord[],
+    pending: SessionState | undefined,
+  ): void {
+    const root = entries.flatMap(({ items = [] }) => items).findLast(({ id }) => id === ROOT);
+    for (const item of changed) state.put(item);
+    state.head = {
+      ...state.head,
+      seq: (entries.at(-1) as JournalEntry).seq,
+      root: root ? upgrade(this.#definition, frozen(root)) : state.head.root,
+    };
+    state.origin = entries.findLast((entry) => entry.origin)?.origin ?? state.origin;
+    if (!pending) return;
+    state.effects.clear();
+    state.faults.clear();
+    for (const [id, effect] of pending.effects) state.effects.set(id, effect);
+    for (const [id, fault] of pending.faults) state.faults.set(id, fault);
+  }
+
+  #tell(seat: Seat, changed: ItemRecord[], before: ItemRecord[], ended: string[], rightsMayDiffer: boolean): void {
+    const roles = rightsMayDiffer
+      ? rolesIn(this.#definition, (this.#state as SessionState).origin, seat.caller)
+      : seat.viewer.roles;
+    if (roles.length !== seat.viewer.roles.length) {
+      seat.watcher.end(roles.length === 0 ? notFound() : moved());
+      this.#leave(seat);
+      return;
+    }
+    const frame = this.#change(seat, changed, []);
+    const shown = new Set(frame.items.map(({ id }) => id));
+    const removed = before.filter((item) => !shown.has(item.id) && this.#sees(seat, item)).map(({ id }) => id);
+    const over = ended.filter((id) => seat.streams.delete(id));
+    seat.watcher.frame({
+      ...frame,
+      removed: removed.length ? removed : undefined,
+      ended: over.length ? over : undefined,
+    });
+  }
+
+  #change(seat: Seat, changed: ItemRecord[], removed: string[]): Extract<Frame, { type: "change" }> {
+    const state = this.#state as SessionState;
+    const items = changed.flatMap((item) => viewItem(this.#definition, item, seat.viewer, state) ?? []);
+    const root = viewRoot(this.#definition, state.head.root, seat.viewer, state);
+    return { type: "change", seq: state.head.seq, ...root, items, removed: removed.length ? removed : undefined };
+  }
+
+  #sees(seat: Seat, item: ItemRecord): boolean {
+    return content(this.#definition.kinds.get(item.kind), item, seat.viewer) !== undefined;
+  }
+
+  #latest(entries: JournalEntry[]): ItemRecord[] {
+    const latest = new Map(entries.flatMap(({ items = [] }) => items).map((item) => [item.id, item]));
+    latest.delete(ROOT);
+    return [...latest.values()]
+      .map((item) => upgrade(this.#definition, frozen(item)))
+      .sort((a, b) => itemNumber(a.id) - itemNumber(b.id));
+  }
+
+  /** The versions that the watchers last saw of the items that these entries change. */
+  async #previous(state: SessionState, entries: JournalEntry[]): Promise<ItemRecord[]> {
+    const earlier = entries
+      .flatMap(({ items = [] }) => items)
+      .filter(({ id, was }) => id !== ROOT && was !== undefined && was <= state.head.seq);
+    const closed = earlier.filter(({ id }) => !state.open.has(id)).map(({ id, was }) => [id, was as number] as const);
+    const loaded = closed.length > 0 ? await this.#reader.versions(closed) : [];
+    return [
+      ...earlier.flatMap(({ id }) => state.open.get(id) ?? []),
+      ...loaded.map((item) => upgrade(this.#definition, item)),
+    ];
+  }
+
+  async #load(): Promise<SessionState> {
+    const state = restoreState(
+      this.#definition,
+      this.#address,
+      await this.#reader.parse((await this.#reader.hot()).records),
+    );
+    if (!state) throw notFound();
+    return state;
+  }
+
+  #recheckLater(): void {
+    this.#cancelRecheck = this.#node.clock.after(RECHECK_MS, async () => {
+      const known = this.#state?.head.seq ?? 0;
+      const seq = await this.#reader.outline().then(
+        (stored) => stored?.head.seq ?? 0,
+        () => known,
+      );
+      if (this.#closed) return;
+      if (seq < known) return this.close(seq === 0 ? notFound() : moved());
+      if (seq > known) this.#follow(seq);
+      this.#recheckLater();
+    });
+  }
+
+  #inTurn<T>(task: () => Promise<T>): Promise<T> {
+    const result = this.#turn.then(task);
+    this.#turn = result.catch(() => {});
+    return result;
+  }
+}

@@ -1,0 +1,106 @@
+import type { LogRecord } from "../machines/effect.ts";
+import { Problem } from "../machines/problem.ts";
+import type { Head, ItemRecord, JournalEntry, Origin } from "../machines/records.ts";
+import { seal } from "../machines/seal.ts";
+import { unpack } from "./packing.ts";
+import type { HotRecords, Slot, Store } from "./store.ts";
+
+/**
+ * The names of a session's records. Hot: `head`, `origin`, and by first letter open items (i), effects (e), sends
+ * (s, d), faults (f) and the inbox (q). Cold: the journal (j), where each closed item last changed (i), the position
+ * that each idempotency key led to (k), and large values (b).
+ */
+export const HEAD = "head";
+export const ORIGIN = "origin";
+
+export const entryName = (seq: number): string => `j${seq}`;
+
+const ENTRIES_PER_READ = 512;
+
+export function storeUnavailable(): Problem {
+  return new Problem("unavailable", "The store cannot be reached or is full. Try again shortly.");
+}
+
+function failUnavailable(cause: unknown): never {
+  throw Object.assign(storeUnavailable(), { cause });
+}
+
+/** Stored values were checked for depth when they were written. */
+export function frozen<T>(value: T): T {
+  return seal(value, Number.NEGATIVE_INFINITY);
+}
+
+/** Reads one session's committed records, on any node. */
+export class Reader {
+  readonly #store: Store;
+  readonly slot: Slot;
+
+  constructor(store: Store, slot: Slot) {
+    this.#store = store;
+    this.slot = slot;
+  }
+
+  hot(only?: readonly string[]): Promise<HotRecords> {
+    return this.#store.load(this.slot, only).catch(failUnavailable);
+  }
+
+  cold = (names: readonly string[]): Promise<(string | undefined)[]> =>
+    this.#store.read(this.slot, names).catch(failUnavailable);
+
+  async parse(records: ReadonlyMap<string, string>): Promise<Map<string, unknown>> {
+    const values = await unpack([...records.values()], this.cold);
+    return new Map([...records.keys()].map((name, at) => [name, frozen(values[at])]));
+  }
+
+  /** Undefined for a session that does not exist. */
+  async outline(): Promise<{ head: Head; origin: Origin } | undefined> {
+    const records = await this.parse((await this.hot([HEAD, ORIGIN])).records);
+    const head = records.get(HEAD) as Head | undefined;
+    return head && { head, origin: records.get(ORIGIN) as Origin };
+  }
+
+  /** Entries by position; with `field`, only that field of each. */
+  async entries(seqs: readonly number[], field?: keyof JournalEntry): Promise<JournalEntry[]> {
+    const entries: JournalEntry[] = [];
+    for (let at = 0; at < seqs.length; at += ENTRIES_PER_READ) {
+      const names = seqs.slice(at, at + ENTRIES_PER_READ).map(entryName);
+      const texts = await this.cold(names);
+      const missing = texts.indexOf(undefined);
+      if (missing >= 0) throw new Error(`The journal has no entry ${names[missing]}.`);
+      entries.push(...(await unpack<JournalEntry>(texts as string[], this.cold, field)));
+    }
+    return entries;
+  }
+
+  /** Entries after one position, up to and including another. */
+  range(after: number, upTo: number, field?: keyof JournalEntry): Promise<JournalEntry[]> {
+    return this.entries(
+      Array.from({ length: upTo - after }, (_, at) => after + at + 1),
+      field,
+    );
+  }
+
+  async log(after: number, upTo: number): Promise<LogRecord[]> {
+    const entries = await this.range(after, upTo, "log");
+    return entries.flatMap(({ log = [] }, at) => log.map((value) => ({ seq: after + at + 1, value: frozen(value) })));
+  }
+
+  async closedItems(ids: readonly string[]): Promise<ItemRecord[]> {
+    const seqs = await this.cold(ids);
+    return this.versions(ids.map((id, at) => [id, Number(seqs[at])]));
+  }
+
+  /** Items as they were written at given positions. */
+  async versions(wanted: readonly (readonly [id: string, seq: number])[]): Promise<ItemRecord[]> {
+    const seqs = [...new Set(wanted.map(([, seq]) => seq))];
+    const entries = await this.entries(seqs, "items");
+    const found = new Map<string, ItemRecord>();
+    for (const [at, { items = [] }] of entries.entries())
+      for (const item of items) found.set(`${seqs[at]}${item.id}`, item);
+    return wanted.map(([id, seq]) => {
+      const item = found.get(`${seq}${id}`);
+      if (!item) throw new Error(`The journal has no item ${id} at ${seq}.`);
+      return frozen(item);
+    });
+  }
+}
