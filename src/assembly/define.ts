@@ -1,0 +1,106 @@
+import type { z } from "zod";
+import {
+  type AnyItemKind,
+  type App,
+  type BuiltInRole,
+  DefinitionError,
+  type Extension,
+  type NoEvents,
+  type SessionDefinition,
+} from "../engine.ts";
+import { type Agent, type AgentConfig, type AgentEvent, isAgent, type LooseAgentConfig } from "../sdk/agent-config.ts";
+import { buildAgent } from "../sdk/build-agent.ts";
+import {
+  type AccountabilityAgentOptions,
+  type AccountabilityAppOptions,
+  accountabilityExtensions,
+  accountabilityFeatures,
+} from "./accountability.ts";
+import { type KeepingAppOptions, keepingExtensions } from "./keeping.ts";
+import {
+  type LearningAgentOptions,
+  type LearningAppOptions,
+  learningExtensions,
+  learningFeatures,
+} from "./learning.ts";
+import { type WorkAgentOptions, type WorkAppOptions, workExtensions, workFeatures } from "./work.ts";
+
+export type AgentOptions<Role extends string = string> = WorkAgentOptions<Role> &
+  AccountabilityAgentOptions<Role> &
+  LearningAgentOptions<Role>;
+
+export interface AppConfig<A extends SessionDefinition = SessionDefinition>
+  extends WorkAppOptions,
+    AccountabilityAppOptions,
+    LearningAppOptions,
+    KeepingAppOptions {
+  readonly agents: readonly A[];
+  /** The roles that integrations may act in over NATS. With none, nothing is taken from NATS. */
+  readonly natsRoles?: readonly NoInfer<A>["types"]["roles"][];
+  readonly extensions?: readonly Extension[];
+}
+
+/** Declares an agent that runs on a model. */
+export function defineAgent<
+  const Name extends string,
+  Role extends string = "user",
+  I extends z.ZodType | undefined = undefined,
+  D extends z.ZodObject | undefined = undefined,
+  const E extends Readonly<Record<string, AgentEvent<NoInfer<Role> | BuiltInRole>>> = NoEvents,
+  Kind extends AnyItemKind<NoInfer<Role> | BuiltInRole> = never,
+  R extends z.ZodType | undefined = undefined,
+>(
+  config: { readonly name: Name } & AgentConfig<Role, I, D, E, Kind, R> & AgentOptions<NoInfer<Role>>,
+): Agent<Name, Role, I extends z.ZodType ? z.input<I> : undefined, E, Kind, R extends z.ZodType ? z.output<R> : never> {
+  return assembleAgent(config as LooseAgentConfig, { agents: [] }) as never;
+}
+
+/** Builds an agent with the features that its own options and its app's turn on. */
+export function assembleAgent(config: LooseAgentConfig & AgentOptions, app: AppConfig): Agent {
+  const features = [
+    ...accountabilityFeatures(config, app),
+    ...learningFeatures(config, app),
+    ...workFeatures(config, app),
+    ...(config.features ?? []),
+  ];
+  return buildAgent(config, features);
+}
+
+/** Declares what `troupe dev` and `troupe serve` run. Make it the default export of the app's module. */
+export function defineApp<A extends SessionDefinition>(config: AppConfig<A>): App<A> & { readonly config: AppConfig } {
+  if (!Array.isArray(config?.agents))
+    throw new DefinitionError("An app needs `agents`, a list of what defineAgent or defineSession return.");
+  const loose = config as AppConfig;
+  const given = new Map<string, SessionDefinition>();
+  const agents: SessionDefinition[] = [];
+  const extensions = [
+    ...keepingExtensions(loose),
+    ...accountabilityExtensions(loose),
+    ...learningExtensions(loose),
+    ...workExtensions(loose),
+    ...(config.extensions ?? []),
+  ];
+  const waiting: SessionDefinition[] = [...config.agents];
+  for (const definition of waiting) {
+    if (!definition?.kinds)
+      throw new DefinitionError("Each of an app's `agents` must come from defineAgent or defineSession.");
+    const known = given.get(definition.name);
+    if (known && !isSame(known, definition))
+      throw new DefinitionError(`The app has two agents named "${definition.name}".`);
+    if (known) continue;
+    given.set(definition.name, definition);
+    const agent = isAgent(definition) ? assembleAgent(definition.config, loose) : undefined;
+    agents.push(agent ?? definition);
+    waiting.push(...(agent?.needs.agents ?? []));
+    extensions.push(...(agent?.needs.extensions ?? []));
+  }
+  const natsRoles = config.natsRoles ?? [];
+  const stranger = natsRoles.find((role) => !agents.some(({ roles }) => roles.has(role)));
+  if (stranger !== undefined)
+    throw new DefinitionError(`\`natsRoles\` has "${stranger}", which is not a role of any agent.`);
+  return { agents: agents as A[], natsRoles, extensions, config: loose };
+}
+
+function isSame(a: SessionDefinition, b: SessionDefinition): boolean {
+  return a === b || (isAgent(a) && isAgent(b) && a.config === b.config);
+}

@@ -1,0 +1,30 @@
+export * from "./assembly/accountability-api.ts";
+export { type AgentOptions, type AppConfig, defineAgent, defineApp } from "./assembly/define.ts";
+export * from "./assembly/keeping-api.ts";
+export * from "./assembly/learning-api.ts";
+export * from "./assembly/work-api.ts";
+export {
+  type App,
+  type Caller,
+  DefinitionError,
+  type Duration,
+  defineEffect,
+  defineItem,
+  defineSession,
+  type ItemView,
+  Problem,
+  type Runtime,
+  type SessionView,
+  type Step,
+  startRuntime,
+  systemCaller,
+} from "./engine.ts";
+export * from "./models/model.ts";
+export { type OpenaiModelOptions, openaiModel } from "./models/openai.ts";
+export type { Agent, AgentConfig, AgentEvent, AgentRole, AgentView } from "./sdk/agent-config.ts";
+export { INBOX } from "./sdk/approval.ts";
+export type { CallRequest, Feature, GateDecision, ToolInvocation, Turn } from "./sdk/feature.ts";
+export { type AgentState, runCancelled } from "./sdk/loop-chart.ts";
+export { currentRun, type Run, type RunEnd, type Trigger } from "./sdk/run.ts";
+export { type ApprovalRule, type Tool, type ToolContext, ToolError, tool } from "./sdk/tool.ts";
+export { type PromptOptions, prompt } from "./sdk/transcript.ts";

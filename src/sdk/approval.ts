@@ -1,0 +1,211 @@
+import { assign } from "xstate";
+import { z } from "zod";
+import {
+  type AnyItemKind,
+  type Delivered,
+  defineItem,
+  type EventDefinitions,
+  type ItemKind,
+  type ItemTypes,
+  type Refusal,
+  type Sender,
+  type Step,
+} from "../engine.ts";
+
+/** The list of what waits for a person: approvals, questions, and any item that adds itself. */
+export const INBOX = "inbox";
+
+const approvalData = z.object({
+  /** The tool call that waits for it. */
+  call: z.string(),
+  tool: z.string(),
+  input: z.unknown(),
+  from: z.array(z.string()),
+  quorum: z.number(),
+  votes: z.array(z.object({ by: z.string(), at: z.number() })),
+  requestedBy: z.array(z.string()),
+  notRequester: z.boolean().optional(),
+  expiresAt: z.number().optional(),
+  waitMs: z.number().optional(),
+  invalidatedBy: z.array(z.string()),
+  /** The feature that asked for it; left out for the tool's own. */
+  askedBy: z.string().optional(),
+  /** The approval whose input was edited into this one. */
+  replaces: z.string().optional(),
+  reason: z.string().optional(),
+  decidedBy: z.string().optional(),
+  /** The event that invalidated it, or one that came after the action had started. */
+  fact: z.object({ type: z.string(), seq: z.number(), by: z.string() }).optional(),
+  lateFact: z.object({ type: z.string(), seq: z.number(), by: z.string() }).optional(),
+});
+
+export type ApprovalData = z.output<typeof approvalData>;
+export type ApprovalState = "pending" | "approved" | "rejected" | "invalidated" | "expired";
+
+export function approvalEvents<Role extends string>(from: readonly Role[]) {
+  return {
+    approve: { from, description: "Approve the action." },
+    reject: { from, data: z.object({ reason: z.string().optional() }), description: "Reject the action." },
+    edit: {
+      from,
+      data: z.object({ input: z.record(z.string(), z.unknown()) }),
+      description: "Change the input, which asks for approval anew.",
+    },
+  } as const;
+}
+
+const internalEvents = {
+  withdraw: { from: [], data: z.object({ reason: z.string(), by: z.string().optional() }) },
+  actionStarted: { from: [] },
+  actionEnded: { from: [] },
+} as const;
+
+export type ApprovalKind<Role extends string = string> = ItemKind<
+  ItemTypes & {
+    kind: "approval";
+    data: ApprovalData;
+    input: ApprovalData;
+    state: ApprovalState;
+    events: ReturnType<typeof approvalEvents<Role>> & typeof internalEvents;
+    roles: Role;
+    view: Omit<ApprovalData, "waitMs" | "invalidatedBy">;
+  }
+>;
+
+export interface ApprovalHost {
+  readonly approvers: readonly string[];
+  /** The session's events that may invalidate an approval. */
+  readonly facts: EventDefinitions;
+  invalidates(approval: ApprovalData, event: Delivered): boolean;
+  /** The approval is granted, or has ended without being used. */
+  decided(step: Step, id: string, approval: ApprovalData): void;
+  edited(step: Step, id: string, approval: ApprovalData, input: unknown, editor: Sender): void;
+}
+
+const VOTES = new Set(["approve", "reject", "edit"]);
+
+export function defineApproval(host: ApprovalHost): ApprovalKind {
+  const isFact = ({ context, event }: { context: ApprovalData; event: unknown }): boolean => {
+    const fact = event as Delivered;
+    return context.invalidatedBy.includes(fact.type) && host.invalidates(context, fact);
+  };
+  const factOf = (event: unknown): ApprovalData["fact"] => {
+    const { type, seq, sender } = event as Delivered;
+    return { type, seq, by: sender?.sub ?? "" };
+  };
+  const show = ({ data, viewer }: { data: ApprovalData; viewer: Sender }): object | undefined => {
+    const { waitMs, invalidatedBy, ...shown } = data;
+    return viewer.roles.some((role) => data.from.includes(role)) ? shown : undefined;
+  };
+  const kind: AnyItemKind = defineItem({
+    kind: "approval",
+    data: approvalData,
+    events: { ...approvalEvents(host.approvers), ...internalEvents },
+    listens: host.facts as Record<never, never>,
+    actions: {
+      decided: ({ step, id, data }) => host.decided(step, id, data),
+      edited({ step, id, data, event }) {
+        if (event.type === "edit") host.edited(step, id, data, event.data.input, event.sender);
+      },
+    },
+    machine: (chart) =>
+      chart(
+        {
+          initial: "pending",
+          states: {
+            pending: {
+              after: { deadline: "expired" },
+              always: { guard: ({ context }) => context.votes.length >= context.quorum, target: "approved" },
+              on: {
+                approve: {
+                  actions: assign({
+                    votes: ({ context, event }) => [...context.votes, { by: event.sender.sub, at: event.at }],
+                  }),
+                },
+                reject: {
+                  target: "rejected",
+                  actions: assign(({ event }) => ({ reason: event.data.reason, decidedBy: event.sender.sub })),
+                },
+                edit: { actions: "edited" },
+                withdraw: {
+                  target: "invalidated",
+                  actions: assign(({ event }) => ({ reason: event.data.reason, decidedBy: event.data.by })),
+                },
+                "*": { guard: isFact, target: "invalidated", actions: assign({ fact: ({ event }) => factOf(event) }) },
+              },
+            },
+            approved: {
+              entry: "decided",
+              initial: "unused",
+              states: {
+                unused: {
+                  on: {
+                    actionStarted: "acting",
+                    actionEnded: "used",
+                    withdraw: {
+                      target: "#approval.invalidated",
+                      actions: assign({ reason: ({ event }) => event.data.reason }),
+                    },
+                    "*": {
+                      guard: isFact,
+                      target: "#approval.invalidated",
+                      actions: assign({ fact: ({ event }) => factOf(event) }),
+                    },
+                  },
+                },
+                acting: {
+                  on: {
+                    actionEnded: "used",
+                    "*": { guard: isFact, actions: assign({ lateFact: ({ event }) => factOf(event) }) },
+                  },
+                },
+                used: { type: "final" },
+              },
+            },
+            rejected: { type: "final", entry: "decided" },
+            invalidated: { type: "final", entry: "decided" },
+            expired: { type: "final", entry: "decided" },
+          },
+        },
+        { delays: { deadline: ({ context }) => context.waitMs ?? Number.POSITIVE_INFINITY } },
+      ),
+    refuse: ({ state, data, type, sender }) => (VOTES.has(type) ? whyNoVote(state, data, type, sender) : undefined),
+    views: {
+      ...Object.fromEntries(host.approvers.map((role) => [role, show])),
+      operator: (args) =>
+        show(args) ?? {
+          tool: args.data.tool,
+          call: args.data.call,
+          votes: args.data.votes,
+          decidedBy: args.data.decidedBy,
+        },
+    },
+    index: ({ state, data: { tool, from, expiresAt } }) =>
+      state === "pending"
+        ? [{ list: INBOX, audience: from, summary: { kind: "approval", title: tool, expiresAt } }]
+        : [],
+  });
+  return kind as ApprovalKind;
+}
+
+function whyNoVote(state: ApprovalState, data: ApprovalData, type: string, sender: Sender): Refusal | undefined {
+  if (!sender.roles.some((role) => data.from.includes(role)))
+    return { forbidden: `None of your roles may send "${type}" to this item.` };
+  if (state !== "pending") return `This approval ${describeEnd(state, data)}`;
+  if (type !== "approve") return undefined;
+  if (data.notRequester && data.requestedBy.includes(sender.sub))
+    return { forbidden: "Whoever asked for this action cannot approve it." };
+  if (data.votes.some(({ by }) => by === sender.sub))
+    return "You have already approved this. It needs another person's vote.";
+  return undefined;
+}
+
+/** Completes the sentence "The approval ...". */
+export function describeEnd(state: ApprovalState, { votes, decidedBy, reason, fact }: ApprovalData): string {
+  if (state === "approved") return `was already approved by ${votes.map(({ by }) => by).join(" and ")}.`;
+  if (state === "rejected") return `was rejected by ${decidedBy}${reason ? `: ${reason}` : "."}`;
+  if (state === "expired") return "expired before it was decided.";
+  return fact
+    ? `was invalidated by the event "${fact.type}", which it had not taken into account.`
+    : `was invalidated: ${reason}`;
+}
