@@ -18,6 +18,7 @@ x-node: &node
     NATS_URL: nats://troupe:${SERVER_PASSWORD}@nats:4222
     OPENAI_API_KEY:
     OPENAI_BASE_URL:
+    OPENAI_MODEL:
   depends_on:
     redis: { condition: service_healthy }
     nats: { condition: service_healthy }

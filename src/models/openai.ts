@@ -1,4 +1,4 @@
-import ms, { type StringValue } from "ms";
+import { type Duration, toMs } from "../machines/duration.ts";
 import { type Model, ModelError } from "./model.ts";
 import { chatApi } from "./openai-chat.ts";
 import { connect, type Server } from "./openai-connection.ts";
@@ -14,7 +14,7 @@ export interface OpenaiModelOptions extends Pick<Model, "contextWindow" | "price
   /** By default `OPENAI_API_KEY`, which is never sent to a `baseUrl` on another server than the environment's. */
   readonly apiKey?: string | (() => string | Promise<string>);
   /** The longest silence, before the reply or within it: milliseconds, or text such as "30s". By default 2 minutes. */
-  readonly idleTimeout?: number | StringValue;
+  readonly idleTimeout?: Duration;
   /** The cap on a reply, where the request has none of its own. */
   readonly maxOutputTokens?: number;
   /** Further fields of each request, such as `temperature`. `undefined` removes a field that a server refuses. */
@@ -32,9 +32,9 @@ export function openaiModel(name: string, options: OpenaiModelOptions = {}): Mod
   const { api: apiName = "chat", idleTimeout = "2m", contextWindow, price, limit, queue } = options;
   if (typeof name !== "string" || name === "") throw new TypeError("openaiModel needs the name of a model.");
   if (!Object.hasOwn(apis, apiName)) throw new TypeError(`api must be "chat" or "responses", not "${apiName}".`);
-  const idleTimeoutMs = typeof idleTimeout === "number" ? idleTimeout : ms(idleTimeout);
+  const idleTimeoutMs = toMs(idleTimeout, "idleTimeout");
   if (!(idleTimeoutMs > 0 && idleTimeoutMs <= MAX_TIMER_MS)) {
-    throw new TypeError(`idleTimeout must be a duration such as "30s", of at most 24 days, not "${idleTimeout}".`);
+    throw new TypeError(`idleTimeout must be above zero and at most 24 days, not "${idleTimeout}".`);
   }
   const reserved = RESERVED_FIELDS.find((field) => Object.hasOwn(options.body ?? {}, field));
   if (reserved) throw new TypeError(`body.${reserved} cannot be set: the runtime decides it.`);

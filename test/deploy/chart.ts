@@ -4,7 +4,7 @@ import { promisify } from "node:util";
 import { parseAllDocuments } from "yaml";
 
 export const CHART = "deploy/helm/troupe";
-export const required = { image: { repository: "example.test/troupe" }, secretName: "troupe" };
+export const required = { image: { repository: "example.test/troupe" }, app: "src/app.ts", secretName: "troupe" };
 
 /** Runs a program with none of the caller's settings, so that it cannot reach a cluster of theirs. */
 export function run(program, args, input = "", env = {}) {

@@ -136,7 +136,7 @@ test.each([
 ])("%s have their roles, their settings and time to drain", async (component, roles) => {
   const pod = (await render(everything)).pod(component);
   const { env, args } = launch(pod, { "troupe/REDIS_PASSWORD": "r", "troupe/NATS_PASSWORD": "n" });
-  expect(args).toEqual(["serve", "examples/discharge/app.ts", "--roles", roles]);
+  expect(args).toEqual(["serve", "src/app.ts", "--roles", roles]);
   expect(env).toMatchObject({
     TROUPE_DRAIN_TIMEOUT: "600s",
     LARGE: "10000000",

@@ -5,8 +5,8 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# The app module's path in the image.
-app: examples/discharge/app.ts
+# Required. The app module's path in the image.
+app: ""
 
 # Required. An existing Secret, whose keys become the nodes' environment. The chart creates no Secret.
 #   TROUPE_JWT_SECRET    unless jwks.url is set
