@@ -26,8 +26,8 @@ export const sessionOf = (prefix: string, index: number): Session => ({
 
 const NOISE = randomBytes(6 * 1024 * 1024).toString("base64url");
 
-/** Random text, so that no store gains by compressing or sharing payloads. */
+/** A question of random text, so that no store gains by compressing or sharing payloads. */
 export function textOf(bytes: number): string {
   const start = Math.floor(Math.random() * (NOISE.length - bytes));
-  return NOISE.slice(start, start + bytes);
+  return `${NOISE.slice(start, start + bytes - 1)}?`;
 }
