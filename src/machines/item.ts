@@ -82,7 +82,7 @@ export interface ItemConfig<K, D extends z.ZodObject, E, L, F, A extends string,
   /** Events of the session that every open item of this kind hears. */
   readonly listens?: L;
   /** Business keys that an open item subscribes to. It then hears topic events from these alone. */
-  readonly topics?: (args: Subject<z.output<D>, NoInfer<State>>) => readonly string[];
+  readonly topics?: (args: Subject<z.output<D>>) => readonly string[];
   /** While this is true of an open item, the model waits for it, unless a person skips the wait. */
   readonly holdsModel?: (args: Subject<z.output<D>, NoInfer<State>>) => boolean;
   /**
@@ -156,7 +156,7 @@ export function defineItem<
   const L extends EventDefinitions = NoEvents,
   F extends Effects = NoEvents,
   A extends string = never,
-  State extends string = "done",
+  State extends string = string,
   V = NoEvents,
 >(
   config: ItemConfig<K, D, E, L, F, A, State, V>,

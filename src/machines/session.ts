@@ -123,7 +123,7 @@ export function defineSession<
   Kind extends AnyItemKind<NoInfer<Role> | BuiltInRole> = never,
   F extends Effects = NoEvents,
   A extends string = never,
-  State extends string = "active",
+  State extends string = string,
 >(
   config: { readonly name: Name } & SessionConfig<I, D, Role, E, Kind, F, A, State>,
 ): SessionDefinition<{

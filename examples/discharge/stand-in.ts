@@ -1,0 +1,63 @@
+/** Fixed rules in place of the two models, so that the example runs with no API key. They are no medical advice. */
+import type { Model, ModelMessage, ModelReply } from "troupe-runtime";
+
+const REASSURING = /^(normal|negative)$/i;
+
+function standIn(decide: (messages: readonly ModelMessage[]) => ModelReply | string): Model {
+  return {
+    name: "rule-based-stand-in",
+    async generate({ messages }, { onToken }) {
+      const decision = decide(messages);
+      if (typeof decision !== "string") return decision;
+      const text = `(Rule-based stand-in) ${decision}`;
+      for (const word of text.split(/(?<= )/)) onToken(word);
+      return { text };
+    },
+  };
+}
+
+export const standInModel = standIn((messages) => {
+  const call = (...calls: [name: string, input: object][]): ModelReply => ({
+    text: "",
+    toolCalls: calls.map(([name, input], at) => ({
+      id: `call_${messages.length}_${at}`,
+      name,
+      arguments: JSON.stringify(input),
+    })),
+  });
+  const news = messages
+    .slice(messages.findLastIndex(({ role }) => role === "assistant") + 1)
+    .map(({ text }) => text)
+    .join("\n");
+  const patientId = [...news.matchAll(/patient (\w*\d\w*)/gi)].at(-1)?.[1];
+  const error = /^Error: (.*)/m.exec(news)?.[1];
+  if (error) return error;
+  if (!patientId) return 'Ask me about a patient, as in "Can patient 42 go home?"';
+  if (/is discharged: too late/.test(news))
+    return `Patient ${patientId} was discharged just before a new result came in. Please review it now.`;
+  if (/is discharged/.test(news)) return `Patient ${patientId} is discharged.`;
+  if (/is rejected/.test(news)) return `Understood: patient ${patientId} stays.`;
+  if (/New lab result|is invalidated/.test(news)) return call(["readLabs", { patientId }]);
+  if (/is pending/.test(news)) return `I have proposed to discharge patient ${patientId}. A nurse must approve it.`;
+  const [, count, results] = /has (\d+) lab results\. (.*)\./.exec(news) ?? [];
+  if (!results) return call(["readPatient", { patientId }], ["readLabs", { patientId }]);
+  const latest = new Map(results.split("; ").map((result) => result.split(": ") as [string, string]));
+  const worrying = [...latest].filter(([, result]) => !REASSURING.test(result)).map((pair) => pair.join(": "));
+  if (worrying.length > 0)
+    return `I advise against discharging patient ${patientId}, because of ${worrying.join("; ")}.`;
+  return call([
+    "proposeDischarge",
+    { patientId, rationale: "Every lab result is normal or negative.", labsSeen: Number(count) },
+  ]);
+});
+
+export const standInReviewer = standIn(([views]) => {
+  const { results = [] } =
+    (JSON.parse(views?.text ?? "[]") as { labs?: { results: { test: string; result: string }[] } }[]).findLast(
+      ({ labs }) => labs,
+    )?.labs ?? {};
+  const latest = new Map(results.map(({ test, result }) => [test, result]));
+  return [...latest.values()].every((result) => REASSURING.test(result))
+    ? "The labs support a discharge."
+    : "The labs do not support a discharge.";
+});
