@@ -12,6 +12,7 @@ import { type ClusterSettings, clusterSettings, DEFAULT_NAMESPACE } from "./sett
 import { Streams, streamName } from "./streams.ts";
 
 const NEARLY_FULL = 0.8;
+const MONITOR_TIMEOUT_MS = 5000;
 
 export interface Finding {
   readonly check: string;
@@ -33,7 +34,7 @@ export async function diagnoseCluster(env: Readonly<Record<string, string | unde
     const settings = clusterSettings(env);
     report("ok", `The namespace is ${settings.namespace ?? DEFAULT_NAMESPACE}.`);
     await examine("redis", (report) => examineRedis(settings, report));
-    await examine("nats", (report) => examineNats(settings, report));
+    await examine("nats", (report) => examineNats(settings, env.NATS_MONITOR_URL, report));
   });
   return findings;
 }
@@ -77,7 +78,7 @@ async function examineMaster(master: Redis, settings: ClusterSettings, report: R
     report(used < 1 ? "warn" : "fail", `${name} uses ${Math.round(used * 100)}% of its maxmemory.`);
 }
 
-async function examineNats(settings: ClusterSettings, report: Report): Promise<void> {
+async function examineNats(settings: ClusterSettings, monitorUrl: string | undefined, report: Report): Promise<void> {
   const nats = await connectNats(settings.natsUrl, "troupe-doctor", settings.natsCredentials);
   try {
     if (!nats.info?.jetstream) return report("fail", "NATS runs without JetStream. Start it with --jetstream.");
@@ -96,16 +97,23 @@ async function examineNats(settings: ClusterSettings, report: Report): Promise<v
         config.num_replicas < 3 ? "warn" : "ok",
         `The stream ${name} is on the disks of ${config.num_replicas} of the advised 3 servers.`,
       );
-    report("warn", fsyncRisk(nats));
+    await examineFsync(nats, monitorUrl, report);
   } finally {
     await nats.close();
   }
 }
 
-/** Only the system account may read the server's settings, and Troupe's credentials should not belong to it. */
-function fsyncRisk(nats: NatsConnection): string {
+/** Of what a client can reach, only the server's monitoring port tells when JetStream fsyncs. */
+async function examineFsync(nats: NatsConnection, monitorUrl: string | undefined, report: Report): Promise<void> {
   const risk = "a power cut can lose messages that JetStream acknowledged and Troupe has not yet stored";
-  const [major = 0, minor = 0] = (nats.info?.version ?? "").split(".").map(Number);
-  if (major === 2 && minor < 10) return `NATS before 2.10 has no sync_interval, so ${risk}.`;
-  return `A client cannot read JetStream's sync_interval. Unless it is "always", ${risk}.`;
+  if (monitorUrl) {
+    const response = await fetch(new URL("/jsz", monitorUrl), { signal: AbortSignal.timeout(MONITOR_TIMEOUT_MS) });
+    const { config } = (await response.json()) as { config?: { sync_always?: boolean } };
+    if (config?.sync_always) report("ok", "JetStream fsyncs every message.");
+    else report("warn", `JetStream's sync_interval (NATS 2.10 and later) is not "always", so ${risk}.`);
+  } else if (/^2\.\d\./.test(nats.info?.version ?? "")) {
+    report("warn", `NATS before 2.10 has no sync_interval, so ${risk}.`);
+  } else {
+    report("warn", `Set NATS_MONITOR_URL to check JetStream's sync_interval. Unless it is "always", ${risk}.`);
+  }
 }

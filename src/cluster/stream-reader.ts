@@ -40,15 +40,18 @@ export class StreamReader {
   }
 
   async #run(): Promise<void> {
-    const { fence, logger } = this.#options;
+    const { fence, logger, streams } = this.#options;
+    // Deliveries and requests may have been lost with a connection, so a new one starts the reading afresh too.
+    const standing = (): string => `${fence()} ${streams.nats.info?.server_id} ${streams.nats.info?.client_id}`;
     const { signal: stopping } = this.#stopping;
     let lastFailure = "";
     for (let term = 0; !stopping.aborted; term++) {
       const held = fence();
       if (held !== undefined) {
+        const began = standing();
         const reading = new AbortController();
         const ended = new Promise((resolve) => reading.signal.addEventListener("abort", resolve));
-        const watch = setInterval(() => (stopping.aborted || fence() !== held) && reading.abort(), CHECK_EVERY_MS);
+        const watch = setInterval(() => (stopping.aborted || standing() !== began) && reading.abort(), CHECK_EVERY_MS);
         try {
           await Promise.race([ended, this.#read(`reader-${held.replaceAll(".", "-")}-${term}`, reading.signal)]);
           lastFailure = "";

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { diagnoseCluster } from "../../src/cluster/doctor.ts";
 import { idleHost, withServers } from "../support/cluster-ports.ts";
-import { redisCommand, startRedis, until } from "../support/servers.ts";
+import { freePort, redisCommand, startNats, startRedis, until } from "../support/servers.ts";
 
 async function setUp(config = []) {
   const servers = await withServers(startRedis(config));
@@ -38,4 +38,13 @@ test("the doctor reports each server's faults without stopping at the first", as
   expect(text).toMatch(/^fail nats: Cannot reach/m);
   expect(await report({ TROUPE_REDIS_DURABILITY: "unchecked" })).toMatch(/^warn redis: .*appendfsync/m);
   expect(await report({ NATS_URL: "" })).toMatch(/^fail settings: NATS_URL must be set/);
+});
+
+test("the doctor reads JetStream's fsync policy from the monitoring port", async () => {
+  const port = await freePort();
+  const nats = await startNats([`http: "127.0.0.1:${port}"`]);
+  onTestFinished(() => nats.stop());
+  const { report } = await setUp();
+  const text = await report({ NATS_URL: nats.url, NATS_MONITOR_URL: `http://127.0.0.1:${port}` });
+  expect(text).toMatch(/^warn nats: JetStream's sync_interval .* is not "always"/m);
 });

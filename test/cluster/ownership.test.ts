@@ -173,3 +173,15 @@ test("an outage of Redis that outlasts every lease moves no shard", async () => 
   await servers.redis.start();
   await expect.poll(() => nodes.map(held)).toEqual(before);
 });
+
+test("a doubted shard is lost at once, and regained only under a fence that refuses the doubtful write", async () => {
+  const calls = [];
+  const note = (what) => async (shard) => void (shard === 0 && calls.push(what));
+  const node = await join({}, { gained: note("gained"), lost: note("lost") });
+  await sharing([node], [12]);
+  const doubtful = writeOf(node.ownership, {});
+  node.ownership.doubt(0, doubtful.fence);
+  expect([node.ownership.fence(0), calls]).toEqual([undefined, ["gained", "lost"]]);
+  await expect.poll(() => calls).toEqual(["gained", "lost", "gained"]);
+  expect(await node.store.commit([doubtful, writeOf(node.ownership, {})])).toEqual(["fenced", "stored"]);
+});

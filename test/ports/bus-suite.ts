@@ -1,6 +1,8 @@
+import { setMaxListeners } from "node:events";
 import { describe, expect, test } from "vitest";
 
 const never = new AbortController().signal;
+setMaxListeners(0, never);
 
 /** `openPair` gives the ports of two nodes, or of the same node twice where there is only one. */
 export function busSuite(openPair) {

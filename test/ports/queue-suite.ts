@@ -55,7 +55,7 @@ export function queueSuite(openPair) {
       let running = 0;
       const levels = await Promise.all(
         Array.from({ length: 30 }, async (_, n) => {
-          const release = await nodes[n % 2].queue.permit("model", { concurrency: 3 }, never);
+          const release = await nodes[n % 2].queue.permit("model", { concurrency: 3 }, new AbortController().signal);
           const level = ++running;
           await new Promise((resolve) => setTimeout(resolve, 5));
           running--;

@@ -138,15 +138,5 @@ export function storeSuite(open) {
       );
       await fc.assert(property, { seed: 7, numRuns: 15 });
     });
-
-    test("refuses a write under a fence that was doubted", async () => {
-      const { store, ownership, commit } = await setUp();
-      const doubtful = writeOf(ownership, {});
-      ownership.doubt(0, doubtful.fence);
-      expect(ownership.fence(0)).not.toBe(doubtful.fence);
-      await expect.poll(() => ownership.fence(0)).toBeDefined();
-      expect(await store.commit([doubtful])).toEqual(["fenced"]);
-      expect(await commit({})).toEqual(["stored"]);
-    });
   });
 }
