@@ -76,7 +76,10 @@ export class Inbox {
       } catch (error) {
         const problem = error instanceof Problem ? error : new Problem("internal", "The session could not be started.");
         if (problem.retryable) throw problem;
-        if (problem.code !== "handler_failed") this.#bury(message, problem, bury);
+        // A topic's event is for whichever subscribers it concerns, so one that it does not is no dead letter.
+        const passedOver =
+          message.topic !== undefined && ["not_found", "forbidden", "unknown_event"].includes(problem.code);
+        if (problem.code !== "handler_failed" && !passedOver) this.#bury(message, problem, bury);
       }
       this.#messages.delete(number);
       this.#line.writer.set(`q${number}`, null);

@@ -89,28 +89,17 @@ export abstract class Sessions implements Gateway {
   }
 
   /**
-   * Stores an integration's message in the inbox of a session, or of every subscriber of a topic, and runs none of
-   * the app's code before it resolves. A message that is then refused becomes a dead letter.
+   * Stores an integration's message in a session's inbox, and runs none of the app's code before it is stored.
+   * A message that the session then refuses becomes a dead letter.
    */
   async enqueue(
     caller: Caller,
-    to: SessionRef | { readonly topic: string },
+    to: SessionRef,
     event: EventInput,
-    options: SendOptions & { readonly key: string },
+    { key, source, start, topic }: SendOptions & { readonly key: string; readonly topic?: string },
   ): Promise<void> {
-    const message = {
-      caller,
-      event: checkEvent(event),
-      key: checkName("idempotency key", options.key),
-      source: options.source,
-      start: options.start,
-    };
-    if (!("topic" in to)) return void (await this.#command(caller, to, { op: "enqueue", message }));
-    checkTopicEvent(this.definitions.values(), caller, event);
-    const command = { op: "enqueue", message: { ...message, topic: to.topic } } as const;
-    for await (const batch of subscribers(this.context.ports.store, caller.tenant, checkName("topic", to.topic))) {
-      await Promise.all(batch.map((address) => this.route(sessionKey(address), command)));
-    }
+    const message = { caller, event: checkEvent(event), key: checkName("idempotency key", key), source, start, topic };
+    await this.#command(caller, to, { op: "enqueue", message });
   }
 
   /** Puts a message that can never apply on the operators' list. */

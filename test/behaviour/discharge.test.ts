@@ -1,0 +1,101 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { dischargeAgent } from "../../examples/discharge/agent.ts";
+import { hospital } from "../../examples/discharge/hospital.ts";
+import { standInModel, standInReviewer } from "../../examples/discharge/stand-in.ts";
+import { latch } from "../support/latch.ts";
+import { stage } from "../support/stage.ts";
+
+const positive = { patientId: "42", test: "blood culture", result: "positive" };
+
+async function ward({ model = standInModel, aroundEffect = undefined } = {}) {
+  const folder = mkdtempSync(join(tmpdir(), "hospital-"));
+  vi.stubEnv("HOSPITAL_DATA", folder);
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const s = await stage(dischargeAgent(model, standInReviewer), { extensions: [{ name: "race", aroundEffect }] });
+  const lab = (data = positive) =>
+    s.runtime.publish(s.as("lab").caller, `patient:${data.patientId}`, { type: "labResult", data });
+  return { s, lab, nurse: s.as("nurse") };
+}
+
+async function expectAdviceAgainst(nurse) {
+  const view = await nurse.settled();
+  expect(view.items.filter(({ kind }) => kind === "proposal").map(({ state }) => state)).toEqual(["invalidated"]);
+  expect(view.items.findLast(({ kind }) => kind === "message").view.text).toMatch(
+    /advise against.*blood culture: positive/,
+  );
+  await expect(nurse.send({ type: "approve", item: (await nurse.item("proposal")).id })).rejects.toMatchObject({
+    status: 409,
+    message: expect.stringMatching(/invalidated: .*lab result/),
+  });
+  expect(hospital.discharges("42")).toEqual([]);
+}
+
+test("the nurse, the administrator, the model and the reviewer each see something different", async () => {
+  const { s, nurse } = await ward();
+  await nurse.say("Can patient 42 go home?");
+  const seen = async (role) =>
+    (await s.as("auditor").view({ as: role })).items.find(({ kind }) => kind === "proposal").view;
+  expect(await seen("nurse")).toMatchObject({
+    name: "Pat Example",
+    rationale: expect.any(String),
+    secondOpinion: expect.stringContaining("support a discharge"),
+  });
+  expect(await seen("administrator")).toEqual({ patientId: "42", name: "Pat Example", ward: "4B" });
+  expect(await seen("reviewer")).toEqual({ action: "discharge", labsSeen: 2 });
+  expect(await seen("model")).toBe("The proposal for patient 42 is pending.");
+  expect((await s.as("administrator").view()).items).toMatchObject([{ kind: "proposal", can: [] }]);
+});
+
+test("a result invalidates every pending proposal for that patient, and no other", async () => {
+  const { s, nurse, lab } = await ward();
+  const colleague = s.as("nurse", { session: "other" });
+  await nurse.say("Can patient 42 go home?");
+  await colleague.say("Can patient 42 go home?");
+  await colleague.say("And patient 43?");
+  await lab();
+  await expectAdviceAgainst(nurse);
+  await colleague.settled();
+  expect((await colleague.items("proposal")).map(({ state }) => state)).toEqual(["invalidated", "pending"]);
+});
+
+test("a result that arrives while the model is still answering invalidates the proposal at birth", async () => {
+  const answering = latch();
+  const generate = async (request, call) => {
+    const reply = await standInModel.generate(request, call);
+    if (reply.toolCalls?.[0].name === "proposeDischarge") await answering.pass();
+    return reply;
+  };
+  const { nurse, lab } = await ward({ model: { name: "slow", generate } });
+  await nurse.send({ type: "message", data: { text: "Can patient 42 go home?" } });
+  await answering.reached;
+  await lab();
+  answering.open();
+  await expectAdviceAgainst(nurse);
+});
+
+test("a result between the approval and the start of the effect stops the discharge", async () => {
+  const checked = latch();
+  const aroundEffect = async ({ phase }, next) => {
+    const result = await next();
+    if (phase === "precondition") await checked.pass();
+    return result;
+  };
+  const { nurse, lab } = await ward({ aroundEffect });
+  await nurse.say("Can patient 42 go home?");
+  await nurse.send({ type: "approve", item: (await nurse.item("proposal")).id });
+  await checked.reached;
+  await lab();
+  checked.open();
+  await expectAdviceAgainst(nurse);
+});
+
+test("a result that is on the record, but whose event has not arrived, stops the discharge", async () => {
+  const { nurse } = await ward();
+  await nurse.say("Can patient 42 go home?");
+  hospital.fileLab("42", positive);
+  await nurse.send({ type: "approve", item: (await nurse.item("proposal")).id });
+  await expectAdviceAgainst(nurse);
+});
