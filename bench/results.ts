@@ -28,7 +28,9 @@ export function medianOf(runs: readonly Measurement[]): Measurement {
   const middle = (pick: (run: Measurement) => number | undefined): number =>
     median(runs.map((run) => pick(run) ?? Number.NaN));
   const perSecond = middle((run) => run.perSecond);
-  const { callers, cpuUs, writtenBytes, facts } = runs.find((run) => run.perSecond === perSecond) as Measurement;
+  const { callers, cpuUs, writtenBytes, facts } = runs.toSorted((a, b) => a.perSecond - b.perSecond)[
+    (runs.length - 1) >> 1
+  ] as Measurement;
   return {
     callers,
     perSecond,

@@ -3,7 +3,9 @@ import { findProgram } from "../test/support/server-programs.ts";
 import { describeHardware } from "./machine/hardware.ts";
 import { endPrograms } from "./machine/programs.ts";
 import { type Options, WORKLOADS, type Workload } from "./options.ts";
-import { describe, type Measurement, openResults, toLine } from "./results.ts";
+import { Findings } from "./report/findings.ts";
+import { targetsTable } from "./report/targets.ts";
+import { describe, type Measurement, openResults, readEntries, toLine } from "./results.ts";
 import { startOnPostgres, startRestate } from "./systems/peers.ts";
 import { findPostgres } from "./systems/postgres.ts";
 import type { System, SystemName, TroupeMode, Work } from "./systems/system.ts";
@@ -88,12 +90,19 @@ async function* perform(job: Job, options: Options, started: (system: System) =>
   }
 }
 
+/** The command is published with the figures, and a machine's paths say nothing to a reader. */
+const withoutPaths = (args: readonly string[]): string =>
+  args
+    .join(" ")
+    .replace(/--(results|data)[ =]\S+ ?|(?<=--profile)[ =][^-]\S*/g, "")
+    .trim();
+
 /** Whether every job gave its results. One that fails is recorded, and the rest still run. */
 export async function runAll(options: Options): Promise<boolean> {
   const save = openResults(options.results, options.append);
   const startedAt = Date.now();
   let complete = true;
-  save({ format: 1, hardware: describeHardware(), command: process.argv.slice(2).join(" ") });
+  save({ format: 1, hardware: describeHardware(), command: withoutPaths(process.argv.slice(2)) });
   for (const job of plan(options)) {
     const { system, workload } = job;
     console.error(`[${Math.round((Date.now() - startedAt) / 1000)} s] ${workload} on ${system}`);
@@ -111,5 +120,6 @@ export async function runAll(options: Options): Promise<boolean> {
       endPrograms();
     }
   }
+  if (!options.json) console.log(`\n${targetsTable(new Findings(readEntries(options.results)))}`);
   return complete;
 }
