@@ -11,7 +11,7 @@ export default defineConfig({
     alias: [
       { find: /^troupe-runtime$/, replacement: source("index.ts") },
       { find: /^troupe-runtime\/engine$/, replacement: source("engine.ts") },
-      { find: /^troupe-runtime\/(client|testing)$/, replacement: source("$1/index.ts") },
+      { find: /^troupe-runtime\/(client|react|testing)$/, replacement: source("$1/index.ts") },
     ],
   },
   test: {

@@ -18,11 +18,12 @@ import { inboxOf, restoreState, sendsOf } from "./loading.ts";
 import { type Letter, Mailbox } from "./mailbox.ts";
 import type { NodeContext } from "./node.ts";
 import { buildView, viewerIn } from "./pages.ts";
-import { ARCHIVED } from "./transfer.ts";
+import { ARCHIVED, RETURNED } from "./transfer.ts";
 
 /** Deadlines further off than this are left to the store's wake-ups, so a waiting session holds no timer. */
 const TIMER_HORIZON_MS = 10_000;
 const ASIDE_RETRY_MS = 30_000;
+const ARCHIVE_RETRY_MS = 600_000;
 const NEVER = Number.POSITIVE_INFINITY;
 
 /** The one writer of a session. It takes commands in order, and answers each once its changes are stored. */
@@ -42,6 +43,9 @@ export class Actor implements LineOwner {
   #broken: Problem | undefined;
   #closed = false;
   #announcedSeq = 0;
+  #returnedAt = 0;
+  /** When to see whether it has been idle long enough for the archive. */
+  #restAt: number | undefined;
   /** Callers who wait for the session to settle. */
   #lookers = 0;
   #alarm: { readonly at: number; readonly cancel: () => void } | undefined;
@@ -110,7 +114,11 @@ export class Actor implements LineOwner {
       if (needsWorker(effect, this.#blocked))
         at = Math.min(at, (effect.notBefore ?? 0) > now ? (effect.notBefore as number) : soon);
     }
-    if (this.#closed && !this.#session) return now;
+    // Just imported, or back from the archive: its timers are not known until it has been loaded.
+    if (!this.#session) return now;
+    const idle = state && this.#node.archive()?.idle;
+    if (idle) this.#restAt ??= now + idle.afterMs;
+    at = Math.min(at, this.#restAt ?? NEVER);
     return at === NEVER ? null : Math.ceil(at);
   }
 
@@ -156,12 +164,13 @@ export class Actor implements LineOwner {
       if (!definition) throw hot.position > 0 ? new Error("Its agent is no longer defined.") : notFound("agent");
       const records = await reader.parse(hot.records);
       const state = restoreState(definition, address, records);
+      this.#returnedAt = (records.get(RETURNED) as { at: number } | undefined)?.at ?? 0;
+      this.#courier.muted = state?.origin.fork !== undefined;
       for (const send of sendsOf(records)) this.#courier.add(send);
       this.#leases = new Leases(node, this.slot.key, state?.head.seq ?? 0);
       this.#announcedSeq = state?.head.seq ?? 0;
-      this.#session = new LiveSession(this.#parts, definition, state, ({ entry, sends }) => {
+      this.#session = new LiveSession(this.#parts, definition, state, ({ sends }) => {
         for (const send of sends) this.#courier.add(send);
-        if (entry.trace !== undefined) (this.#leases as Leases).trace = entry.trace;
         if (this.#settlers?.size && this.#session?.state?.settled) for (const settle of this.#settlers) settle();
       });
       if (hot.records.has(ASIDE)) this.#markAside(undefined);
@@ -223,7 +232,8 @@ export class Actor implements LineOwner {
     if (command.op === "event") return session.receive(command);
     const { state, definition } = session;
     const leases = this.#leases as Leases;
-    if (!state) throw notFound();
+    const uid = command.op === "finish" ? command.report.uid : "uid" in command ? command.uid : state?.origin.uid;
+    if (!state || uid !== state.origin.uid) throw notFound();
     switch (command.op) {
       case "view":
         return buildView(
@@ -295,9 +305,23 @@ export class Actor implements LineOwner {
 
   async #tick(): Promise<null> {
     if (this.#session) await this.#fireDue();
+    await this.#offerIfIdle();
     const stored = this.#line.storedWakeAt;
     if (this.#line.position > 0 && this.wakeAt(stored) !== stored) this.#line.touch();
     return null;
+  }
+
+  /** The wake-up that every session has anyway finds the idle ones, so nothing is scanned. */
+  async #offerIfIdle(): Promise<void> {
+    const idle = this.#node.archive()?.idle;
+    const seq = this.#session?.committedSeq;
+    const now = this.#node.clock.now();
+    if (!idle || !seq || (this.#restAt ?? now) > now) return;
+    const [last] = await this.#parts.reader.entries([seq], "at");
+    this.#restAt = Math.max(last?.at ?? now, this.#returnedAt) + idle.afterMs;
+    if (this.#restAt > now) return;
+    this.#restAt = now + (this.effectCount > 0 ? idle.afterMs : Math.min(idle.afterMs, ARCHIVE_RETRY_MS));
+    idle.offer(this.#parts.address, seq);
   }
 
   async #fireDue(): Promise<void> {
@@ -349,7 +373,8 @@ export class Actor implements LineOwner {
   }
 
   async #keep(command: Parameters<typeof keep>[1]): Promise<boolean> {
-    if (!(await keep(this.#parts, command))) return false;
+    if ((this.#broken && command.op === "archive") || !(await keep(this.#parts, command))) return false;
+    this.#restAt = NEVER;
     // An archived session keeps its wake-up. An imported one is woken at once, to find its timers and effects.
     if (command.op !== "archive") this.#session = undefined;
     await this.#leaveAfterCommit();

@@ -11,6 +11,7 @@ export interface Grant {
   readonly session: string;
   readonly uid: string;
   readonly effect: EffectRecord;
+  readonly fork?: true;
   readonly trace?: string;
 }
 
@@ -21,6 +22,8 @@ export interface Offer {
 }
 
 export interface Report {
+  /** Tells the session from an erased one of the same name, whose effects had the same ids. */
+  readonly uid: string;
   readonly effect: string;
   readonly attempt: number;
   readonly nonce: string;
@@ -50,8 +53,11 @@ interface Exchanges {
   ];
   note: [{ readonly event: StoredEvent }, null];
   take: [{ readonly effect: string; readonly worker: string }, Grant | null];
-  start: [{ readonly effect: string; readonly attempt: number; readonly nonce: string }, boolean];
-  renew: [{ readonly effect: string; readonly attempt: number; readonly worker: string }, boolean];
+  start: [{ readonly uid: string; readonly effect: string; readonly attempt: number; readonly nonce: string }, boolean];
+  renew: [
+    { readonly uid: string; readonly effect: string; readonly attempt: number; readonly worker: string },
+    boolean,
+  ];
   finish: [{ readonly report: Report; readonly key?: string; readonly offer?: Offer }, readonly Grant[]];
   /** Has the workers that are streaming send their text so far again. */
   replay: [object, null];

@@ -57,7 +57,7 @@ export class CommitLine implements Committable {
   touch(): void {
     if (this.#gathering || this.#failure) return;
     this.#gathering = [];
-    this.#committer.add(this);
+    if (!this.#inFlight) this.#committer.add(this);
   }
 
   /** Tells the waiter once everything written so far is stored. */
@@ -97,6 +97,7 @@ export class CommitLine implements Committable {
     this.#inFlight = undefined;
     if (verdict === "stored") {
       this.position++;
+      if (this.#gathering) this.#committer.add(this);
       for (const waiter of waiters) waiter.stored();
       this.#owner.stored();
       return;

@@ -7,44 +7,52 @@ export interface Committable {
   decided(verdict: Verdict): void;
 }
 
-const SESSIONS_PER_COMMIT = 1_024;
+/** A group this large leaves at once, so that the store works on it while the node prepares the next. */
+const FULL_GROUP = 64;
 
 /** Group commit: whatever became ready during one tick, or during the last commit, shares the next one. */
 export class Committer {
   readonly #node: NodeContext;
-  readonly #ready = new Set<Committable>();
-  #busy = false;
+  readonly #ready: Committable[] = [];
+  #inFlight = 0;
+  #scheduled = false;
 
   constructor(node: NodeContext) {
     this.#node = node;
   }
 
+  /** Add a session once, and not again until it has had its verdict. */
   add(session: Committable): void {
-    this.#ready.add(session);
+    if (this.#ready.length >= FULL_GROUP) void this.#commit();
+    this.#ready.push(session);
     this.#schedule();
   }
 
   #schedule(): void {
-    if (this.#busy || this.#ready.size === 0) return;
-    this.#busy = true;
-    this.#node.clock.soon(() => void this.#commit());
+    if (this.#scheduled || this.#inFlight > 1 || this.#ready.length === 0) return;
+    this.#scheduled = true;
+    this.#node.clock.soon(() => {
+      this.#scheduled = false;
+      void this.#commit();
+    });
   }
 
   async #commit(): Promise<void> {
     const sessions: Committable[] = [];
     const writes: SessionWrite[] = [];
-    for (const session of this.#ready) {
-      this.#ready.delete(session);
+    for (const session of this.#ready.splice(0)) {
       const write = session.prepare();
       if (!write) continue;
       sessions.push(session);
-      if (writes.push(write) === SESSIONS_PER_COMMIT) break;
+      writes.push(write);
     }
+    if (writes.length === 0) return;
+    this.#inFlight++;
     const startedAt = performance.now();
-    const verdicts = writes.length > 0 ? await this.#node.ports.store.commit(writes) : [];
+    const verdicts = await this.#node.ports.store.commit(writes);
+    this.#inFlight--;
     for (const observer of this.#node.observers) observer.commit?.(writes.length, performance.now() - startedAt);
     for (const [at, session] of sessions.entries()) session.decided(verdicts[at] as Verdict);
-    this.#busy = false;
     this.#schedule();
   }
 }

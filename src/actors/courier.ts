@@ -19,6 +19,8 @@ export class Courier {
   readonly #wake: () => void;
   readonly #lanes = new Map<string, Lane>();
   readonly #sends = new Map<string, SendRecord>();
+  /** Set for a fork, whose sends are all refused. */
+  muted = false;
 
   /** `done` must record the result, call `remove`, and once that is committed, `resume`. */
   constructor(node: NodeContext, done: (send: SendRecord, problem?: ProblemData) => void, wake: () => void) {
@@ -72,6 +74,7 @@ export class Courier {
   async #deliver(lane: Lane, send: SendRecord): Promise<void> {
     lane.busy = true;
     try {
+      if (this.muted) throw new Problem("not_possible", "This session is a fork, so it sends nothing.");
       await this.#node.deliver(send);
       this.#done(send);
     } catch (error) {

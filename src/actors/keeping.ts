@@ -7,7 +7,7 @@ import { HEAD, ORIGIN, type Reader } from "../store/reader.ts";
 import type { CommandOf } from "./commands.ts";
 import type { CommitLine } from "./commit-line.ts";
 import type { NodeContext } from "./node.ts";
-import { ARCHIVED, type Archive, indexOf, readDump, type SessionDump, writeDump } from "./transfer.ts";
+import { ARCHIVED, type Archive, indexOf, RETURNED, readDump, type SessionDump, writeDump } from "./transfer.ts";
 
 /** The hot record that marks a session as set aside, and holds the reason. */
 export const ASIDE = "aside";
@@ -70,6 +70,7 @@ export async function unarchive({ node, address, line }: Parts): Promise<void> {
     });
   writeDump(line.writer, address, dump);
   line.writer.set(ARCHIVED, null);
+  line.writer.set(RETURNED, { at: node.clock.now() });
   line.touch();
   await line.flushed();
 }

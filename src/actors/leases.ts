@@ -30,8 +30,6 @@ export class Leases {
   /** Effects up to this position may have been handed out by an earlier owner. */
   readonly #inheritedUpTo: number;
   readonly #leases = new Map<string, Lease>();
-  /** The trace context of the latest request, which the effects that follow from it continue. */
-  trace: string | undefined;
 
   constructor(node: NodeContext, session: string, inheritedUpTo: number) {
     this.#node = node;
@@ -163,7 +161,8 @@ export class Leases {
   }
 
   #grant(state: SessionState, effect: EffectRecord): Grant {
-    return { session: this.#session, uid: state.origin.uid, effect, trace: this.trace };
+    const { uid, fork } = state.origin;
+    return { session: this.#session, uid, effect, fork: fork && true, trace: state.head.trace };
   }
 
   #jobs(effect: EffectRecord): readonly { readonly attempt: number; readonly nonce: string }[] {

@@ -154,7 +154,8 @@ export class LiveSession {
       stored: () => {
         this.committedSeq = entry.seq;
         this.#node.worker?.committed(uid, entry, bytes);
-        for (const observer of this.#node.observers) observer.entry?.(this.#address, entry);
+        for (const observer of this.#node.observers)
+          observer.entry?.(this.#address, entry, { uid, trace: change.head.trace });
       },
       failed: ignore,
     });

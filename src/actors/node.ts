@@ -52,7 +52,9 @@ export interface Observer {
   /** A group commit has its verdicts. */
   commit?(sessions: number, durationMs: number): void;
   /** A journal entry is on disk. */
-  entry?(address: Address, entry: JournalEntry): void;
+  entry?(address: Address, entry: JournalEntry, within: { readonly uid: string; readonly trace?: string }): void;
+  /** A send is about to leave. Returns the trace context that its receiver continues. */
+  send?(send: SendRecord): string | undefined;
 }
 
 /** What the actors of one node share. */

@@ -31,6 +31,8 @@ export interface SessionDump {
 
 /** Where sessions rest outside the store. `put` resolves once the dump is durable. */
 export interface Archive {
+  /** With this, a session that has had no event for `afterMs` is offered, and again later if it is still there. */
+  readonly idle?: { readonly afterMs: number; offer(address: Address, seq: number): void };
   put(dump: SessionDump): Promise<void>;
   get(address: Address): Promise<SessionDump>;
   /** Succeeds also when there is nothing to remove. */
@@ -39,6 +41,8 @@ export interface Archive {
 
 /** The hot record that marks a session whose journal is in the archive. Its head, origin and index entries stay. */
 export const ARCHIVED = "archived";
+/** The hot record that says when a session last came back from the archive. */
+export const RETURNED = "returned";
 
 /** Undefined for a session that does not exist. Nothing may be committing meanwhile. */
 export async function readDump(reader: Reader, address: Address): Promise<SessionDump | undefined> {

@@ -16,7 +16,7 @@ import {
   accountabilityExtensions,
   accountabilityFeatures,
 } from "./accountability.ts";
-import { type KeepingAppOptions, keepingExtensions } from "./keeping.ts";
+import { type KeepingAppOptions, keepingExtensions, keepingFeatures } from "./keeping.ts";
 import {
   type LearningAgentOptions,
   type LearningAppOptions,
@@ -58,6 +58,7 @@ export function defineAgent<
 /** Builds an agent with the features that its own options and its app's turn on. */
 export function assembleAgent(config: LooseAgentConfig & AgentOptions, app: AppConfig): Agent {
   const features = [
+    ...keepingFeatures(app),
     ...accountabilityFeatures(config, app),
     ...learningFeatures(config, app),
     ...workFeatures(config, app),

@@ -136,6 +136,10 @@ export class Job {
   async #perform(definition: EffectDefinition): Promise<Outcome | undefined> {
     const { effect, session } = this.grant;
     const { signal } = this.#controller;
+    if (this.grant.fork && effect.mode !== "read") {
+      const message = "It was not done: this session is a fork, and a fork never acts.";
+      return { type: "failed", error: { code: "fork", message } };
+    }
     const context = this.#context();
     if (effect.started === undefined) {
       if (definition.precondition) {
@@ -146,7 +150,13 @@ export class Job {
         if (verdict !== true) return { type: "failed", error: { code: "precondition", message } };
       }
       signal.throwIfAborted();
-      const start = { op: "start", effect: effect.id, attempt: this.attempt, nonce: this.nonce } as const;
+      const start = {
+        op: "start",
+        uid: this.grant.uid,
+        effect: effect.id,
+        attempt: this.attempt,
+        nonce: this.nonce,
+      } as const;
       if (effect.gated && !(await this.#insist(() => this.#place.route(session, start)))) return undefined;
     }
     this.#started = true;
@@ -208,6 +218,7 @@ export class Job {
     const { effect, session } = this.grant;
     const check = effect.unknown !== undefined;
     const report = {
+      uid: this.grant.uid,
       effect: effect.id,
       attempt: this.attempt,
       nonce: this.nonce,

@@ -47,7 +47,9 @@ export class LogCache {
       };
       this.#stretches.set(uid, known);
     }
-    const wanted = known.records.filter(({ seq }) => seq > after && seq <= upTo);
+    const { records } = known;
+    const start = records.findIndex(({ seq }) => seq > after);
+    const wanted = start < 0 ? [] : records.slice(start, records.findLastIndex(({ seq }) => seq <= upTo) + 1);
     if (after > known.after && known.upTo === upTo) {
       const bytes = Math.ceil((known.bytes * wanted.length) / (known.records.length || 1));
       this.#stretches.set(uid, { after, upTo, records: wanted.slice(), bytes });

@@ -75,7 +75,8 @@ export class Worker implements LocalWorker, Workplace, Consumer {
   run(grant: Grant): void {
     const key = `${grant.session}/${grant.effect.id}`;
     const others = this.#jobs.get(key) ?? NO_JOBS;
-    if (this.halted || others.some(({ attempt }) => attempt === grant.effect.attempt)) return;
+    if (this.halted || others.some((job) => job.attempt === grant.effect.attempt && job.grant.uid === grant.uid))
+      return;
     const job = new Job(this, grant, `${this.#noncePrefix}${(this.#nonces++).toString(36)}`);
     this.#jobs.set(key, [...others, job]);
     this.#load++;
@@ -157,9 +158,9 @@ export class Worker implements LocalWorker, Workplace, Consumer {
   }
 
   async #renew(job: Job): Promise<void> {
-    const { session, effect } = job.grant;
+    const { session, uid, effect } = job.grant;
     job.heardAt = Number.POSITIVE_INFINITY;
-    const renewal = { op: "renew", effect: effect.id, attempt: job.attempt, worker: this.#offer.worker } as const;
+    const renewal = { op: "renew", uid, effect: effect.id, attempt: job.attempt, worker: this.#offer.worker } as const;
     const wanted = await this.route(session, renewal).catch((error: { code?: string }) => error.code !== "not_found");
     if (wanted) job.heardAt = this.node.clock.now();
     else job.abort("It was cancelled, or its lease was lost.");

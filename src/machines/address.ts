@@ -31,6 +31,8 @@ export function sessionKey({ tenant, agent, session }: Address): string {
 }
 
 export function addressOf(key: string): Address {
-  const [tenant = "", agent = "", session = ""] = key.split("/").map(decodeURIComponent);
+  const [tenant = "", agent = "", session = ""] = key.includes("%")
+    ? key.split("/").map(decodeURIComponent)
+    : key.split("/");
   return { tenant, agent, session };
 }

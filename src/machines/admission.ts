@@ -13,7 +13,6 @@ import {
   stateName,
 } from "./records.ts";
 import type { SessionDefinition } from "./session.ts";
-import { subjectOf } from "./workspace.ts";
 
 /** Why the item or the session cannot take this event now; undefined if it can. */
 export function obstacle(
@@ -23,7 +22,14 @@ export function obstacle(
   event: Delivered & { sender: Sender },
 ): Refusal | undefined {
   const { type, sender } = event;
-  const said = kind.refuse?.({ ...subjectOf(item), type, sender });
+  const said = kind.refuse?.({
+    id: item.id,
+    data: item.data,
+    value: item.value,
+    state: stateName(item.value),
+    type,
+    sender,
+  });
   if (said !== undefined) return said;
   // A fact is stored whatever state the session is in, so that later proposals can be held against it.
   const isFact = item.id === ROOT && (event.topic !== undefined || definition.listeners.has(type));

@@ -14,11 +14,13 @@ import {
   type EventInput,
   type ItemRecord,
   itemId,
+  type Revision,
   ROOT,
+  revise,
   type Sender,
   stateName,
 } from "./records.ts";
-import { seal } from "./seal.ts";
+import { merged, seal } from "./seal.ts";
 import type { ItemChange } from "./session.ts";
 import type { Item, ItemOf, Step, StepSendOptions } from "./step.ts";
 import type { Workspace } from "./workspace.ts";
@@ -86,7 +88,7 @@ export class Draft implements Step {
   add({ newItem, data }: NewItem, options?: { readonly since?: number }): string {
     const kind = this.#work.kind(newItem);
     const id = itemId(++this.#work.itemCount);
-    this.create(id, kind, seal(data));
+    this.create(id, kind, data);
     if (options?.since === undefined || kind.listens.size === 0) return id;
     for (const event of [...this.#work.factsSince(options.since), ...this.#facts]) {
       if (kind.listens.has(event.type)) this.#enqueue(id, () => this.#offer(id, event));
@@ -174,9 +176,23 @@ export class Draft implements Step {
   create(id: string, kind: Behaviour, data: unknown): void {
     const { run, turn } = id === ROOT ? ({} as Cause) : this.cause;
     const version = kind.version > 1 ? kind.version : undefined;
-    const base = { id, kind: kind.kind, version, data, seq: this.seq, at: this.now, by: this.caller?.sub, run, turn };
-    if (kind.chart) this.#moved({ ...base, value: "" }, kind, kind.chart.start(data));
-    else this.#put(id === ROOT ? { ...base, value: "active", open: true } : { ...base, value: "done" });
+    const value = id === ROOT ? "active" : "done";
+    const open = id === ROOT || undefined;
+    const record = {
+      id,
+      kind: kind.kind,
+      version,
+      data,
+      value,
+      open,
+      seq: this.seq,
+      at: this.now,
+      by: this.caller?.sub,
+      run,
+      turn,
+    };
+    if (kind.chart) this.#moved(record, kind, kind.chart.start(data));
+    else this.#put(revise(record));
   }
 
   deliver({ item, event, resultOf }: Delivery): void {
@@ -269,44 +285,49 @@ export class Draft implements Step {
       this.#receive(record.open ? id : ROOT, event);
       return;
     }
-    this.#put({ ...record, invokes: without(record.invokes, invoke) });
+    const next = revise(record);
+    next.invokes = without(record.invokes, invoke);
+    this.#put(next);
     const { output, error } = event.data as { output?: unknown; error?: unknown };
-    const result = error ? { type: errorEvent(invoke), error } : { type: doneEvent(invoke), output };
-    this.#receive(id, { ...result, seq: event.seq, at: event.at } as Delivered);
+    const result = {
+      type: error ? errorEvent(invoke) : doneEvent(invoke),
+      output,
+      error,
+      seq: event.seq,
+      at: event.at,
+    };
+    this.#receive(id, result);
   }
 
   #moved(record: ItemRecord, kind: Behaviour, move: Move): void {
-    const { value, history, done } = move;
-    let next: ItemRecord = { ...record, value, history, data: seal(move.data), open: done ? undefined : true };
-    for (const command of move.commands) next = this.#execute(next, kind, command);
-    this.#put(done ? { ...next, timers: undefined } : next);
+    const next = revise(record);
+    next.value = move.value;
+    next.history = move.history;
+    next.data = move.data;
+    next.open = move.done ? undefined : true;
+    for (const command of move.commands) this.#execute(next, kind, command);
+    if (move.done) next.timers = undefined;
+    this.#put(next);
   }
 
-  #execute(record: ItemRecord, kind: Behaviour, command: ChartCommand): ItemRecord {
-    switch (command.type) {
-      case "timer": {
-        const timer = { at: this.now + Math.max(0, command.delayMs), event: seal(command.event) };
-        return { ...record, timers: { ...record.timers, [command.id ?? this.mint("t")]: timer } };
-      }
-      case "cancel":
-        return { ...record, timers: without(record.timers, command.id) };
-      case "invoke": {
-        const effect = this.#startEffect(record, command.effect, command.input);
-        return { ...record, invokes: { ...record.invokes, [command.id]: effect } };
-      }
-      case "stop": {
-        const effect = record.invokes?.[command.id];
-        if (effect === undefined) return record;
-        this.#work.cancelEffect(effect);
-        return { ...record, invokes: without(record.invokes, command.id) };
-      }
-      case "action": {
-        const action = kind.actions[command.name];
-        if (!action) throw new Error(`The action "${command.name}" of ${kind.kind} cannot be made durable.`);
-        const { data, event, params } = command;
-        this.#enqueue(record.id, () => action({ step: this, id: record.id, data, event, params }));
-        return record;
-      }
+  #execute(record: Revision, kind: Behaviour, command: ChartCommand): void {
+    if (command.type === "timer") {
+      const timer = { at: this.now + Math.max(0, command.delayMs), event: seal(command.event) };
+      record.timers = { ...record.timers, [command.id ?? this.mint("t")]: timer };
+    } else if (command.type === "cancel") {
+      record.timers = without(record.timers, command.id);
+    } else if (command.type === "invoke") {
+      record.invokes = { ...record.invokes, [command.id]: this.#startEffect(record, command.effect, command.input) };
+    } else if (command.type === "stop") {
+      const effect = record.invokes?.[command.id];
+      if (effect === undefined) return;
+      this.#work.cancelEffect(effect);
+      record.invokes = without(record.invokes, command.id);
+    } else {
+      const action = kind.actions[command.name];
+      if (!action) throw new Error(`The action "${command.name}" of ${kind.kind} cannot be made durable.`);
+      const { data, event, params } = command;
+      this.#enqueue(record.id, () => action({ step: this, id: record.id, data, event, params }));
     }
   }
 
@@ -340,10 +361,12 @@ export class Draft implements Step {
   }
 
   #merge(record: ItemRecord, fields: object): void {
-    this.#put({ ...record, data: seal({ ...(record.data as object), ...fields }) });
+    const next = revise(record);
+    next.data = merged(record.data as object, fields);
+    this.#put(next);
   }
 
-  #put(record: ItemRecord): void {
+  #put(record: Revision): void {
     const { id } = record;
     if (id !== ROOT && !this.#unreported.has(id)) this.#unreported.set(id, this.#work.peek(id));
     this.#work.put(record);
@@ -351,7 +374,9 @@ export class Draft implements Step {
 }
 
 function toItem(record: ItemRecord): Item<never, never> {
-  return { ...record, state: stateName(record.value) } as Item<never, never>;
+  const item = revise(record) as Revision & { state: string };
+  item.state = stateName(record.value);
+  return item as Item<never, never>;
 }
 
 export function without<T>(

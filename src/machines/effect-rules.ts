@@ -116,7 +116,9 @@ function settle(
   result: { output?: unknown; error?: EffectFailure },
 ): Delivery[] {
   work.effects.set(effect.id, null);
-  const event = about(work, effect, "effect.settled", { input: effect.input, ...result });
+  const { id, name, item, input } = effect;
+  const data = { effect: id, name, item, input, output: result.output, error: result.error };
+  const event = { type: "effect.settled", data, seq: work.seq, at: work.now };
   return [{ item: effect.item, event, resultOf: effect.id }];
 }
 

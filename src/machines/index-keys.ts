@@ -40,7 +40,7 @@ export function originRows(address: Address, origin: Origin): IndexRows {
   const { tenant, agent } = address;
   const id = keyPart(address.session);
   const aged = `${newestFirst(origin.at)}/${id}`;
-  const rows = topicRows(address, ROOT, origin.topics ?? []);
+  const rows = topicRows(address, ROOT, origin.fork ? [] : (origin.topics ?? []));
   rows[prefixes.byAge(tenant, agent) + aged] = "";
   rows[prefixes.byId(tenant, agent) + id] = "";
   for (const sub of origin.members) rows[prefixes.byMember(tenant, agent, sub) + aged] = "";

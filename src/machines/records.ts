@@ -84,6 +84,8 @@ export interface Origin {
   readonly by: Caller;
   readonly input?: unknown;
   readonly members: readonly string[];
+  /** Set on a fork. A fork only reads: it runs no other effect, sends nothing, and is in no list or topic. */
+  readonly fork?: { readonly session: string; readonly at: number };
   readonly topics?: readonly string[];
 }
 
@@ -97,6 +99,8 @@ export interface Head extends Cause {
   readonly serial: number;
   /** The last position that held an event which some item kind listens for. */
   readonly lastFact?: number;
+  /** The W3C trace context of the request that began the current work. */
+  readonly trace?: string;
   readonly root: ItemRecord;
 }
 
@@ -141,6 +145,9 @@ export interface SendRecord {
   readonly to: SessionRef | { readonly topic: string };
   readonly event: EventInput;
   readonly as: Caller;
+  /** The run that made it, and the trace context of that run. */
+  readonly run?: string;
+  readonly trace?: string;
   readonly start?: { readonly input?: unknown };
 }
 
@@ -193,6 +200,7 @@ export interface InboxRecord {
   readonly event: EventInput;
   readonly key: string;
   readonly source?: string;
+  readonly trace?: string;
   readonly topic?: string;
   readonly start?: { readonly input?: unknown };
 }
@@ -200,6 +208,52 @@ export interface InboxRecord {
 export interface DeadLetter extends InboxRecord {
   readonly to?: SessionRef;
   readonly reason: ProblemData;
+}
+
+export type Revision = { -readonly [Field in keyof ItemRecord]: ItemRecord[Field] };
+
+/** A copy to change. Naming every field gives all records one shape, which a spread does not, and is far faster. */
+export function revise(item: ItemRecord): Revision {
+  const {
+    id,
+    kind,
+    version,
+    data,
+    value,
+    history,
+    open,
+    seq,
+    at,
+    by,
+    run,
+    turn,
+    changed,
+    was,
+    timers,
+    invokes,
+    topics,
+    index,
+  } = item;
+  return {
+    id,
+    kind,
+    version,
+    data,
+    value,
+    history,
+    open,
+    seq,
+    at,
+    by,
+    run,
+    turn,
+    changed,
+    was,
+    timers,
+    invokes,
+    topics,
+    index,
+  };
 }
 
 export function itemId(number: number): string {

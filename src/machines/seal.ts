@@ -28,3 +28,10 @@ export function seal<T>(value: T, depth = 0): T {
   }
   return Object.freeze(copy) as T;
 }
+
+/** `{ ...base, ...fields }`. A spread is several times slower on frozen objects of many shapes, as these are. */
+export function merged<T extends object>(base: T, fields: Partial<T>): T {
+  return Object.hasOwn(base, "__proto__") || Object.hasOwn(fields, "__proto__")
+    ? { ...base, ...fields }
+    : Object.assign({}, base, fields);
+}

@@ -13,6 +13,7 @@ import {
   type ItemRecord,
   type Origin,
   ROOT,
+  revise,
   type SendRecord,
   type StoredEvent,
   stateName,
@@ -120,7 +121,7 @@ function prepare(work: Workspace, state: SessionState | undefined, input: Input)
     case "timer": {
       const item = work.item(input.item) as ItemRecord;
       work.event = { type: "timer.fired", item: item.id, data: { timer: input.timer } };
-      work.put({ ...item, timers: without(item.timers, input.timer) });
+      work.put(revise({ ...item, timers: without(item.timers, input.timer) }));
       return [{ item: item.id, event: { ...(item.timers?.[input.timer]?.event as { type: string }), seq, at } }];
     }
     case "started": {
@@ -131,11 +132,9 @@ function prepare(work: Workspace, state: SessionState | undefined, input: Input)
     }
     case "outcome": {
       const effect = work.effect(input.effect);
-      const { type, ...data } = seal(input.outcome);
-      work.event = effect
-        ? { type: `effect.${type}`, item: effect.item, data }
-        : { type: "effect.late", data: { type, ...data } };
-      return effect ? applyOutcome(work, effect, { type, ...data } as Outcome) : [];
+      const outcome = seal(input.outcome);
+      work.event = { type: `effect.${effect ? outcome.type : "late"}`, item: effect?.item, data: outcome };
+      return effect ? applyOutcome(work, effect, outcome) : [];
     }
     case "refused": {
       const { id, item, to, event } = input.send;

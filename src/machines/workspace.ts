@@ -12,11 +12,13 @@ import {
   itemNumber,
   type JournalEntry,
   type Origin,
+  type Revision,
   ROOT,
   type SendRecord,
   type StoredEvent,
   stateName,
 } from "./records.ts";
+import { seal } from "./seal.ts";
 import type { SessionDefinition } from "./session.ts";
 import type { Change, SessionState } from "./state.ts";
 
@@ -59,7 +61,7 @@ export class Workspace {
   readonly sends: SendRecord[] = [];
   readonly raised: StoredEvent[] = [];
   readonly log: unknown[] = [];
-  readonly #items = new Map<string, ItemRecord>();
+  readonly #items = new Map<string, Revision>();
   readonly #state: SessionState | undefined;
   readonly #loaded: Loaded;
 
@@ -97,10 +99,11 @@ export class Workspace {
     return record;
   }
 
-  put(record: ItemRecord): void {
+  /** Takes over a revision, whose data is sealed only when the step ends. */
+  put(record: Revision): void {
     this.#items.set(record.id, record);
     const topics = record.open && this.definition.kinds.get(record.kind)?.topics?.(subjectOf(record));
-    if (topics) this.#items.set(record.id, { ...record, topics });
+    record.topics = topics || undefined;
   }
 
   openItems(kind: string): ItemRecord[] {
@@ -183,7 +186,13 @@ export class Workspace {
       log: some(this.log),
       reply: this.reply,
     };
+    // A run stays in the trace that it began in, whichever requests reach it later.
+    const sameRun = state?.head.run !== undefined && (this.cause.run ?? state.head.run) === state.head.run;
+    const earlier = sameRun || about.effect !== undefined ? state?.head.trace : undefined;
+    const trace = sameRun ? earlier : (about.trace ?? earlier);
+    const sends = this.sends.map((send) => ({ ...send, run: this.cause.run ?? state?.head.run, trace }));
     const head = {
+      trace,
       seq,
       version: this.definition.root.version,
       items: this.itemCount,
@@ -193,18 +202,22 @@ export class Workspace {
       turn: this.cause.turn,
       root: items.find((item) => item.id === ROOT) ?? this.root,
     };
-    return { entry, head, effects: this.effects, faults: this.faults, sends: this.sends, index };
+    return { entry, head, effects: this.effects, faults: this.faults, sends, index };
   }
 
-  #finishItem(item: ItemRecord, index: Map<string, string | null>): ItemRecord {
+  #finishItem(item: Revision, index: Map<string, string | null>): ItemRecord {
+    item.data = seal(item.data);
     const before = this.#stored(item.id);
     const entries = this.definition.kinds.get(item.kind)?.index?.(subjectOf(item));
-    const topics = item.open ? item.topics : undefined;
-    if (!before && !entries?.length && !item.topics) return item;
+    const { topics } = item;
     let rows: IndexRows | undefined = entries?.length ? listRows(this.address, item.id, item.at, entries) : undefined;
     if (topics?.length) rows = { ...rows, ...topicRows(this.address, item.id, topics) };
+    if (this.origin.fork) rows = undefined;
     diffRows(index, before?.index, rows);
-    return { ...item, topics, index: rows, changed: before && this.seq, was: before && (before.changed ?? before.seq) };
+    item.index = rows;
+    item.changed = before && this.seq;
+    item.was = before && (before.changed ?? before.seq);
+    return item;
   }
 
   #stored(id: string): ItemRecord | undefined {

@@ -72,6 +72,8 @@ export interface Model {
   readonly limit?: { readonly concurrency?: number; readonly perSecond?: number };
   /** The named queue whose workers make the calls. */
   readonly queue?: string;
+  /** It answers from a script, so its answers say nothing about quality. */
+  readonly scripted?: true;
   generate(request: ModelRequest, call: ModelCall): Promise<ModelReply>;
 }
 

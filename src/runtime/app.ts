@@ -16,6 +16,8 @@ export interface Extension {
   setUp?(runtime: Runtime): Teardown | Promise<Teardown>;
   /** Runs on every node once sessions can be reached. May return what stops it. */
   start?(runtime: Runtime): Teardown | Promise<Teardown>;
+  /** Runs on the node that erased a session, for what it left outside the store. */
+  erased?(address: Address, runtime: Runtime): unknown;
   /** Defines an agent that the app's code does not. It must return the same object while the definition stands. */
   define?(address: Address, runtime: Runtime): Promise<SessionDefinition | undefined>;
 }

@@ -2,6 +2,7 @@ import type { Ports } from "../actors/ports.ts";
 import { SoleOwnership } from "../actors/sole-ownership.ts";
 import { LocalBus } from "../bus/local.ts";
 import { LocalQueue } from "../effects/local-queue.ts";
+import { SOLE_FENCE, SqliteStore } from "../store/sqlite.ts";
 import type { App } from "./app.ts";
 import { defaultLogger, Runtime, type RuntimeOptions } from "./runtime.ts";
 
@@ -16,9 +17,10 @@ export function dataFolder(given?: string): string {
 
 /** The ports of one process: SQLite, and a bus and a queue in memory. */
 export async function openEmbedded(options: Pick<EmbeddedOptions, "data" | "clock" | "logger"> = {}): Promise<Ports> {
-  const { SOLE_FENCE, SqliteStore } = await import("../store/sqlite.ts");
   const node = "embedded";
-  const store = new SqliteStore(dataFolder(options.data), (err) => options.logger?.error({ err }, "A commit failed"));
+  const store = await SqliteStore.open(dataFolder(options.data), (reason) =>
+    options.logger?.error({ reason }, "A commit failed"),
+  );
   return {
     node,
     store,

@@ -130,6 +130,11 @@ export class Runtime extends Sessions {
     return this.#closing !== undefined;
   }
 
+  override async erase(address: Address): Promise<void> {
+    await super.erase(address);
+    for (const extension of this.#extensions) await extension.erased?.(address, this);
+  }
+
   observe(observer: Observer): void {
     this.#observers.push(observer);
   }

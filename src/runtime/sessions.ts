@@ -96,10 +96,10 @@ export abstract class Sessions implements Gateway {
     caller: Caller,
     to: SessionRef,
     event: EventInput,
-    { key, source, start, topic }: SendOptions & { readonly key: string; readonly topic?: string },
+    { key, source, start, topic, trace }: SendOptions & { readonly key: string; readonly topic?: string },
   ): Promise<void> {
     const message = { caller, event: checkEvent(event), key: checkName("idempotency key", key), source, start, topic };
-    await this.#command(caller, to, { op: "enqueue", message });
+    await this.#command(caller, to, { op: "enqueue", message: { ...message, trace } });
   }
 
   /** Puts a message that can never apply on the operators' list. */
@@ -232,8 +232,10 @@ export abstract class Sessions implements Gateway {
     for (const gallery of [...this.#galleries.values()]) gallery.close(problem);
   }
 
-  protected async deliver({ as: caller, to, event, key, start }: SendRecord): Promise<unknown> {
-    const command = { op: "event", caller, event, key: runtimeKey(key), start } as const;
+  protected async deliver(send: SendRecord): Promise<unknown> {
+    const { as: caller, to, event, key, start } = send;
+    const trace = this.context.observers.reduce((known, observer) => observer.send?.(send) ?? known, send.trace);
+    const command = { op: "event", caller, event, key: runtimeKey(key), start, trace } as const;
     return "topic" in to ? this.#fanOut({ ...command, topic: to.topic }) : this.#command(caller, to, command);
   }
 

@@ -147,7 +147,9 @@ export function buildAgent(config: LooseAgentConfig, features: readonly Feature[
     agents: features.flatMap((feature) => feature.agents ?? []),
     extensions: features.flatMap((feature) => feature.extensions ?? []),
   };
-  return { ...definition, config, tools, features, needs } as unknown as Agent;
+  const agent = { ...definition, config, tools, features, needs } as unknown as Agent;
+  for (const feature of features) feature.built?.(agent);
+  return agent;
 }
 
 function builtInHandlers(runLoop: RunLoop, narrator: Narrator): Record<string, Handler> {

@@ -5,6 +5,7 @@ import {
   type Delivered,
   describeIssues,
   type EventDefinitions,
+  type ItemOf,
   isNewItem,
   messageOf,
   type NewItem,
@@ -116,11 +117,34 @@ export class Calls {
   /** Lets a call go on whose approvals are all granted. */
   proceed(step: Step, id: string): void {
     const { toolCall } = this;
-    const call = step.item(toolCall, id)?.data as ToolCallData;
+    const { data: call, seq } = step.item(toolCall, id) as ItemOf<ToolCallKind>;
     const tool = this.find(call.tool);
-    if (this.#host.paused(step)) step.tell(toolCall, id, { type: "hold" });
+    const paused = this.#host.paused(step);
+    const reason = !paused && tool && seq !== step.seq ? this.#recheck(step, id, call, tool) : undefined;
+    if (paused) step.tell(toolCall, id, { type: "hold" });
+    else if (reason !== undefined)
+      step.tell(toolCall, id, { type: "fail", data: { reason: `It did not run. ${reason}` } });
     else if (tool?.apply) this.#apply(step, id, call, tool);
     else step.tell(toolCall, id, { type: "proceed" });
+  }
+
+  #recheck(step: Step, id: string, call: ToolCallData, tool: Tool): string | undefined {
+    const checked = checkInput(tool, call.input);
+    if (typeof checked === "string") return checked;
+    const { as, trigger, carried = {} } = call.order as CallOrder;
+    for (const feature of this.#host.features) {
+      const reason = feature.recheck?.(step, {
+        id,
+        name: call.tool,
+        tool,
+        input: checked.parsed,
+        as,
+        trigger,
+        carried,
+      });
+      if (reason !== undefined) return reason;
+    }
+    return undefined;
   }
 
   #apply(step: Step, id: string, call: ToolCallData, tool: Tool): void {
@@ -157,14 +181,16 @@ export class Calls {
     const rules: Cleared["rules"][number][] =
       tool.approval && tool.approval.when?.(parsed) !== false ? [{ rule: tool.approval }] : [];
     let carried: Record<string, unknown> | undefined;
+    let effect: CallOrder["effect"];
     for (const feature of this.#host.features) {
       const decision = feature.gate?.(step, { id, name, tool, input: parsed, as, trigger });
       if (decision?.deny !== undefined) return decision.deny;
+      effect = decision?.effect ?? effect;
       if (decision?.approval) rules.push({ rule: decision.approval, askedBy: feature.name });
       if (decision?.carry !== undefined) carried = { ...carried, [feature.name]: decision.carry };
     }
     for (const topic of tool.topics?.(parsed) ?? []) step.subscribe(topic);
-    return { input, rules, order: { as, trigger, carried } };
+    return { input, rules, order: { as, trigger, carried, effect } };
   }
 
   /** Equal calls within one turn are meant; one that repeats an earlier turn's open call is a guess. */

@@ -3,6 +3,7 @@ import type {
   Caller,
   Delivered,
   EffectContext,
+  EffectMode,
   Effects,
   EventDefinitions,
   Extension,
@@ -11,6 +12,7 @@ import type {
   Step,
 } from "../engine.ts";
 import type { Model, ModelReply, ModelTool } from "../models/model.ts";
+import type { Agent } from "./agent-config.ts";
 import type { Run, RunEnd, Trigger } from "./run.ts";
 import type { ApprovalRule, Tool, ToolContext, Tools } from "./tool.ts";
 import type { Block } from "./transcript.ts";
@@ -58,6 +60,8 @@ export interface GateDecision {
   /** Needed on top of the tool's own approval. Its invalidations are event names. */
   readonly approval?: ApprovalRule;
   readonly carry?: unknown;
+  /** Overrides the tool's own `effect` for this call. */
+  readonly effect?: EffectMode;
 }
 
 /**
@@ -81,6 +85,8 @@ export interface Feature {
   /** The named queues of the tools that `findTool` returns. */
   readonly queues?: readonly string[];
 
+  /** Is told the finished agent, once. */
+  built?(agent: Agent): void;
   onStart?(step: Step): void;
   onItems?(step: Step, changes: readonly ItemChange[]): void;
   onRunStart?(step: Step, run: Run): void;
@@ -93,6 +99,8 @@ export interface Feature {
   findTool?(name: string): Tool | undefined;
   /** Decides about a call when the model proposes it, and again when a person edits its input. */
   gate?(step: Step, call: CallRequest): GateDecision | undefined;
+  /** Runs when a call that had to wait, for approval or in a pause, is about to go on. Text stops it with that reason. */
+  recheck?(step: Step, call: CallRequest & Pick<ToolInvocation, "carried">): string | undefined;
   /** Runs just before a call acts, ahead of the tool's own precondition. Text stops the call with that reason. */
   precondition?(call: ToolInvocation): undefined | string | Promise<undefined | string>;
   /** Whether `precondition` applies to this tool. The default is that it does. */

@@ -1,6 +1,6 @@
 /** A model call on its worker: the log becomes provider messages here and nowhere else. */
 import { type Caller, type EffectDefinition, EffectError, messageOf } from "../engine.ts";
-import { type Model, ModelError, type ModelReply, type ModelTool } from "../models/model.ts";
+import { type Model, ModelError, type ModelMessage, type ModelReply, type ModelTool } from "../models/model.ts";
 import type { Feature, Turn } from "./feature.ts";
 import type { Trigger } from "./run.ts";
 import { blocksOf } from "./transcript.ts";
@@ -74,7 +74,7 @@ export function modelEffect(setup: ModelSetup): EffectDefinition<TurnOrder, Turn
           usage,
           reasoning,
           opaque,
-          model: model.name,
+          model: (reply as Partial<TurnResult>).model ?? model.name,
           notes: Object.keys(notes).length > 0 ? notes : undefined,
         };
       } catch (error) {
@@ -85,7 +85,8 @@ export function modelEffect(setup: ModelSetup): EffectDefinition<TurnOrder, Turn
 }
 
 function generate({ model, instructions, blocks, tools, maxOutputTokens, context }: Turn): Promise<ModelReply> {
-  const messages = blocks.flatMap((block) => block.messages);
+  const messages: ModelMessage[] = [];
+  for (const block of blocks) for (const message of block.messages) messages.push(message);
   return model.generate(
     { instructions, messages, tools, maxOutputTokens },
     { signal: context.signal, onToken: context.stream },

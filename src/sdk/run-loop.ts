@@ -271,15 +271,30 @@ export class RunLoop {
 
   #recordRun(step: Step, run: Run, end: RunEnd): void {
     const { features, name: agent, model, version } = this.#setup;
-    const { id, trigger, as, ...figures } = run;
+    const { id, trigger, as, startedAt, turns, inputTokens, outputTokens, cost } = run;
     let used: Record<string, unknown> | undefined;
     for (const feature of features) {
       const value = feature.onRunEnd?.(step, run, end);
       if (value !== undefined) used = { ...used, [feature.name]: value };
     }
-    const about = { agent, trigger: trigger.type, triggerName: trigger.name, as: as.sub, model: model.name, version };
     step.add(
-      runItem.create({ ...about, ...figures, outcome: end.outcome, durationMs: step.now - run.startedAt, used }),
+      runItem.create({
+        agent,
+        run: id,
+        trigger: trigger.type,
+        triggerName: trigger.name,
+        as: as.sub,
+        outcome: end.outcome,
+        model: model.name,
+        version,
+        startedAt,
+        durationMs: step.now - startedAt,
+        turns,
+        inputTokens,
+        outputTokens,
+        cost,
+        used,
+      }),
     );
   }
 }

@@ -90,7 +90,7 @@ const loopMemory = memory<LoopState>("loop", {});
 export const loop = {
   read: loopMemory.read,
   get: loopMemory.get,
-  patch: (step: Step, fields: LoopState): void => loopMemory.set(step, { ...loopMemory.get(step), ...fields }),
+  patch: (step: Step, fields: LoopState): void => loopMemory.set(step, Object.assign({}, loopMemory.get(step), fields)),
 };
 
 export function currentRun(step: Step): Run | undefined {
@@ -118,6 +118,7 @@ export const runItem = defineItem({
   kind: "run",
   data: z.object({
     agent: z.string(),
+    run: z.string(),
     trigger: z.string(),
     triggerName: z.string().optional(),
     as: z.string(),

@@ -6,6 +6,7 @@ import {
   defineItem,
   type EffectFailure,
   type EffectFamily,
+  type EffectMode,
   type ItemKind,
   type ItemTypes,
   type NewItem,
@@ -39,6 +40,7 @@ export interface CallOrder {
   readonly as: Caller;
   readonly trigger?: Trigger;
   readonly carried?: Readonly<Record<string, unknown>>;
+  readonly effect?: EffectMode;
 }
 
 export type ToolCallData = z.output<typeof toolCallData>;

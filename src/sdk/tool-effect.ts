@@ -8,7 +8,7 @@ import {
   type Reconciled,
 } from "../engine.ts";
 import type { Feature, ToolInvocation } from "./feature.ts";
-import { type Outside, type Tool, ToolError } from "./tool.ts";
+import { type Outside, type Tool, type ToolContext, ToolError } from "./tool.ts";
 import type { CallOrder, ToolJob, ToolResult } from "./tool-call.ts";
 
 type Phase = "precondition" | "run" | "reconcile";
@@ -41,8 +41,13 @@ export function toolEffect(
     return wrapped(invocation);
   }
 
-  function build(name: string, tool: Tool & Outside<unknown, unknown>, gated: boolean): ToolEffect {
-    const { effect, timeout, attempts, queue, dedupes } = tool;
+  function build(
+    name: string,
+    tool: Tool & Outside<unknown, unknown>,
+    gated: boolean,
+    effect: ToolEffect["effect"],
+  ): ToolEffect {
+    const { timeout, attempts, queue, dedupes } = tool;
     const guards = features.filter((feature) => feature.precondition && (feature.guards?.(name, tool) ?? true));
     const invocationOf = (job: ToolJob, context: EffectContext): ToolInvocation => {
       const parsed = tool.input.safeParse(job.input);
@@ -59,7 +64,8 @@ export function toolEffect(
         carried,
         approvals,
         notes: {},
-        context: { ...context, caller: as },
+        // Features add the other members.
+        context: Object.assign({ caller: as }, context) as ToolContext,
       };
     };
     const precondition = async (job: ToolJob, context: EffectContext): Promise<boolean | string> => {
@@ -94,12 +100,12 @@ export function toolEffect(
 
   return {
     queues,
-    pick({ tool: name, approvals }) {
+    pick({ tool: name, approvals, order }) {
       const tool = find(name);
       if (!tool?.run) return REMOVED;
       const variants = built.get(tool) ?? new Map<string, ToolEffect>();
-      const key = approvals ? `${name} gated` : name;
-      const effect = variants.get(key) ?? build(name, tool, approvals !== undefined);
+      const key = approvals || order?.effect ? `${name} ${approvals !== undefined} ${order?.effect}` : name;
+      const effect = variants.get(key) ?? build(name, tool, approvals !== undefined, order?.effect ?? tool.effect);
       built.set(tool, variants.set(key, effect));
       return effect;
     },

@@ -81,39 +81,69 @@ export function compact(step: Step, upTo: number, text: string): void {
   loop.patch(step, { from: Math.floor(upTo) + 1 });
 }
 
-const rendered = new WeakMap<object, ModelMessage>();
+/** Arranges a log, line by line, so that any provider accepts it: each reply where it was made, each call with its result. */
+class Arrangement {
+  read = 0;
+  readonly #blocks: Block[] = [];
+  readonly #waiting = new Map<string, { block: Block; at: number; callId: string }>();
+  #compacted: Extract<Line, { is: "compacted" }> | undefined;
 
-/** Arranges the log so that any provider accepts it: each reply where the model made it, each call with its result. */
-export function blocksOf(log: readonly LogRecord[]): Block[] {
-  const blocks: Block[] = [];
-  const waiting = new Map<string, { block: Block; at: number; callId: string }>();
-  let compacted: Extract<Line, { is: "compacted" }> | undefined;
-  for (const { seq, value } of log) {
-    const line = value as Line;
-    if (line.is === "reply") {
-      const { text, calls = [], opaque, saw } = line;
-      if (text === "" && calls.length === 0) continue;
-      const toolCalls = calls.map(({ id, name, arguments: input }) => ({ id, name, arguments: input }));
-      const block: Block = { place: saw + 0.5, messages: [{ role: "assistant", text, toolCalls, opaque }] };
-      for (const { item, id: callId } of calls) {
-        waiting.set(item, { block, at: block.messages.push({ role: "tool", callId, text: NO_RESULT }) - 1, callId });
-      }
-      blocks.splice(blocks.findLastIndex(({ place }) => place < block.place) + 1, 0, block);
-    } else if (line.is === "result") {
-      const call = waiting.get(line.call);
-      if (!call) continue;
-      waiting.delete(line.call);
-      call.block.messages[call.at] = { role: "tool", callId: call.callId, text: line.text };
-      if (line.files) call.block.files = [...(call.block.files ?? []), ...line.files];
-    } else if (line.is === "compacted") {
-      compacted = line;
-    } else if (line.is !== "setup") {
-      const message = rendered.get(line) ?? { role: "user", text: tagged(line.is, line.about, line.text) };
-      rendered.set(line, message);
-      blocks.push({ place: seq, messages: [message], files: line.files });
+  get blocks(): Block[] {
+    return this.#compacted
+      ? withSummary(this.#blocks, this.#compacted.upTo, this.#compacted.text)
+      : this.#blocks.slice();
+  }
+
+  add(seq: number, line: Line): void {
+    this.read++;
+    if (line.is === "reply") this.#addReply(line);
+    else if (line.is === "result") this.#addResult(line);
+    else if (line.is === "compacted") this.#compacted = line;
+    else if (line.is !== "setup") {
+      const text = tagged(line.is, line.about, line.text);
+      this.#blocks.push({ place: seq, messages: [{ role: "user", text }], files: line.files });
     }
   }
-  return compacted ? withSummary(blocks, compacted.upTo, compacted.text) : blocks;
+
+  #addReply({ text, calls = [], opaque, saw }: Extract<Line, { is: "reply" }>): void {
+    if (text === "" && calls.length === 0) return;
+    const toolCalls = calls.map(({ id, name, arguments: input }) => ({ id, name, arguments: input }));
+    const block: Block = {
+      place: saw + 0.5,
+      messages: [{ role: "assistant", text, toolCalls, opaque }],
+      files: undefined,
+    };
+    for (const { item, id: callId } of calls) {
+      this.#waiting.set(item, {
+        block,
+        at: block.messages.push({ role: "tool", callId, text: NO_RESULT }) - 1,
+        callId,
+      });
+    }
+    this.#blocks.splice(this.#blocks.findLastIndex(({ place }) => place < block.place) + 1, 0, block);
+  }
+
+  #addResult({ call: item, text, files }: Extract<Line, { is: "result" }>): void {
+    const call = this.#waiting.get(item);
+    if (!call) return;
+    this.#waiting.delete(item);
+    call.block.messages[call.at] = { role: "tool", callId: call.callId, text };
+    if (files) call.block.files = [...(call.block.files ?? []), ...files];
+  }
+}
+
+/** Kept under the log's first record, and so for as long as the worker caches that log. */
+const arrangements = new WeakMap<LogRecord, Arrangement>();
+
+/** The blocks are shared between calls: copy one before changing it. */
+export function blocksOf(log: readonly LogRecord[]): Block[] {
+  const [first] = log;
+  if (!first) return [];
+  const known = arrangements.get(first);
+  const arrangement = known && known.read <= log.length ? known : new Arrangement();
+  if (!known) arrangements.set(first, arrangement);
+  for (const { seq, value } of log.slice(arrangement.read)) arrangement.add(seq, value as Line);
+  return arrangement.blocks;
 }
 
 export function withSummary(blocks: readonly Block[], upTo: number, text: string): Block[] {

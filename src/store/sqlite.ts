@@ -1,185 +1,122 @@
-import { mkdirSync } from "node:fs";
-import { join, resolve } from "node:path";
-import Database from "libsql";
-import {
-  type HotRecords,
-  type IndexRow,
-  type SessionWrite,
-  type Slot,
-  STORAGE_FORMAT,
-  type Store,
-  type Verdict,
-} from "./store.ts";
+import { createRequire } from "node:module";
+import { Worker } from "node:worker_threads";
+import type { FlatWrite } from "./sqlite-file.ts";
+import type { Query, Request, Response } from "./sqlite-thread.ts";
+import type { HotRecords, IndexRow, SessionWrite, Slot, Store, Verdict } from "./store.ts";
 
 /** The embedded store has one writer, held in place by a file lock, and so one fence. */
 export const SOLE_FENCE = "sole";
 
-const SCHEMA = `
-  create table sessions (id integer primary key, key text not null unique, position integer not null, wake_at integer);
-  create index sessions_due on sessions (wake_at) where wake_at is not null;
-  create table hot (session integer, name text, value text not null, primary key (session, name)) without rowid;
-  create table cold (session integer not null, name text not null, value text not null);
-  create unique index cold_names on cold (session, name);
-  create table entries (key text primary key, value text not null) without rowid;
-  pragma user_version = ${STORAGE_FORMAT};`;
+const CLOSED: Response = { results: [], error: "The store is closed." };
 
-// Queries return one row of JSON, because the driver's row iterators cost more than parsing it.
-const STATEMENTS = {
-  begin: "begin",
-  commit: "commit",
-  session: "select id, position from sessions where key = ?",
-  create: "insert into sessions (key, position) values (?, 0)",
-  advance: "update sessions set position = position + 1 where id = ?",
-  wake: "update sessions set position = position + 1, wake_at = ? where id = ?",
-  remove: "delete from sessions where id = ?",
-  putHot: "insert into hot values (?, ?, ?) on conflict do update set value = excluded.value",
-  dropHot: "delete from hot where session = ? and name = ?",
-  putCold: "insert into cold values (?, ?, ?) on conflict do update set value = excluded.value",
-  eraseHot: "delete from hot where session = ?",
-  eraseCold: "delete from cold where session = ?",
-  putEntry: "insert into entries values (?, ?) on conflict do update set value = excluded.value",
-  dropEntry: "delete from entries where key = ?",
-  hot: "select json_group_array(json_array(name, value)) from hot where session = ?",
-  oneHot: "select value from hot where session = ? and name = ?",
-  oneCold: "select value from cold where session = ? and name = ?",
-  due: "select json_group_array(key) from (select key from sessions where wake_at <= ? order by wake_at limit ?)",
-  scan: `select json_group_array(json_array(key, value))
-         from (select key, value from entries where key >= ? and key < ? order by key limit ?)`,
-} as const;
+interface Asked {
+  readonly query: Query;
+  resolve(result: unknown): void;
+  reject(error: Error): void;
+}
 
-type Statements = Record<keyof typeof STATEMENTS, Database.Statement>;
-
+/** The embedded store: one SQLite file, reached through its thread. */
 export class SqliteStore implements Store {
-  readonly #db: Database.Database;
-  readonly #sql: Statements;
-  readonly #onError: (error: unknown) => void;
-  #closed = false;
+  readonly #thread: Worker;
+  readonly #onError: (message: string) => void;
+  readonly #waiting: ((response: Response) => void)[] = [];
+  #asked: Asked[] = [];
+  #closing: Promise<void> | undefined;
+  #ended = false;
 
-  /** Opens the store in `folder`. A second process on the same folder is refused. */
-  constructor(folder: string, onError: (error: unknown) => void = () => {}) {
-    mkdirSync(folder, { recursive: true, mode: 0o700 });
-    this.#db = new Database(join(folder, "troupe.db"), { timeout: 0 });
+  /** Opens the store in `folder`. A second runtime on the same folder is refused. */
+  static async open(folder: string, onError: (message: string) => void = () => {}): Promise<SqliteStore> {
+    const store = new SqliteStore(folder, onError);
+    const { error } = await new Promise<Response>((resolve) => store.#waiting.push(resolve));
+    if (error !== undefined) throw new Error(error);
+    return store;
+  }
+
+  private constructor(folder: string, onError: (message: string) => void) {
     this.#onError = onError;
-    try {
-      // The exclusive lock is the operating system's, so it goes with the process however that ends.
-      this.#db.exec("pragma locking_mode = exclusive; pragma journal_mode = wal; begin exclusive; commit");
-    } catch (error) {
-      this.#db.close();
-      if ((error as { code?: string }).code !== "SQLITE_BUSY") throw error;
-      throw new Error(
-        `Another Troupe runtime is using the data folder ${resolve(folder)}. Stop it, or use another folder.`,
-      );
-    }
-    this.#db.exec(`pragma synchronous = full; pragma fullfsync = on; pragma secure_delete = on;
-      pragma cache_size = -65536; pragma wal_autocheckpoint = 8192`);
-    const [format] = this.#db.prepare("pragma user_version").raw().get() as [number];
-    if (format > STORAGE_FORMAT) {
-      this.#release();
-      throw new Error(
-        `The data in ${resolve(folder)} has format ${format}; this Troupe reads up to ${STORAGE_FORMAT}.`,
-      );
-    }
-    if (format === 0) this.#db.exec(`begin; ${SCHEMA} commit`);
-    const prepared = Object.entries(STATEMENTS).map(([name, text]) => {
-      const statement = this.#db.prepare(text);
-      return [name, text.startsWith("select") ? statement.raw() : statement];
+    this.#thread = new Worker(createRequire(import.meta.url).resolve("#sqlite-thread"), {
+      workerData: folder,
+      execArgv: [],
     });
-    this.#sql = Object.fromEntries(prepared) as Statements;
+    this.#thread.on("message", (response: Response) => this.#waiting.shift()?.(response));
+    this.#thread.on("error", (error) => this.#end({ results: [], error: error.message }));
+    this.#thread.on("exit", () => this.#end(CLOSED));
   }
 
   async load({ key }: Slot, only?: readonly string[]): Promise<HotRecords> {
-    const [id, position] = this.#session(key) ?? [undefined, 0];
-    if (id === undefined) return { position, records: new Map() };
-    if (!only) return { position, records: new Map(this.#json<[string, string][]>("hot", [id])) };
-    const found = only.map((name) => [name, this.#value("oneHot", [id, name])] as const);
-    return { position, records: new Map(found.filter((pair): pair is [string, string] => pair[1] !== undefined)) };
+    const [position, records] = await this.#ask<[number, [string, string][]]>(["load", key, only]);
+    return { position, records: new Map(records) };
   }
 
-  async read({ key }: Slot, names: readonly string[]): Promise<(string | undefined)[]> {
-    const id = this.#session(key)?.[0];
-    return names.map((name) => (id === undefined ? undefined : this.#value("oneCold", [id, name])));
+  read({ key }: Slot, names: readonly string[]): Promise<(string | undefined)[]> {
+    return this.#ask(["read", key, names]);
+  }
+
+  due(_shards: readonly number[], until: number, limit: number): Promise<string[]> {
+    return this.#ask(["due", until, limit]);
+  }
+
+  scan(prefix: string, after: string | undefined, limit: number): Promise<IndexRow[]> {
+    return this.#ask([
+      "scan",
+      after !== undefined && after >= prefix ? `${after}\u0001` : prefix,
+      `${prefix}\u007f`,
+      limit,
+    ]);
   }
 
   async commit(writes: readonly SessionWrite[]): Promise<Verdict[]> {
-    if (this.#closed) return writes.map(() => "unavailable");
-    let committing = false;
-    try {
-      this.#sql.begin.run([]);
-      const verdicts = writes.map((write) => this.#write(write));
-      committing = true;
-      this.#sql.commit.run([]);
-      // Until a checkpoint, the write-ahead log still holds what was erased.
-      if (writes.some((write) => write.erase)) this.#db.exec("pragma wal_checkpoint(truncate)");
-      return verdicts;
-    } catch (error) {
-      this.#onError(error);
-      if (this.#db.inTransaction) this.#db.exec("rollback");
-      return writes.map(() => (committing ? "unknown" : "unavailable"));
+    if (this.#closing || this.#ended) return writes.map(() => "unavailable");
+    const { results, error } = await this.#request({
+      writes: writes.filter(({ fence }) => fence === SOLE_FENCE).map(flatten),
+    });
+    if (error !== undefined) this.#onError(error);
+    let at = 0;
+    return writes.map(({ fence }) =>
+      fence === SOLE_FENCE ? ((results[at++] as Verdict | undefined) ?? "unknown") : "fenced",
+    );
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#request({ close: true }).then(() => {});
+    return this.#closing;
+  }
+
+  #ask<T>(query: Query): Promise<T> {
+    return new Promise((resolve, reject) => {
+      if (this.#asked.push({ query, resolve: resolve as Asked["resolve"], reject }) === 1)
+        setImmediate(() => void this.#sendQueries());
+    });
+  }
+
+  async #sendQueries(): Promise<void> {
+    const asked = this.#asked;
+    this.#asked = [];
+    const { results, error } = await this.#request({ queries: asked.map(({ query }) => query) });
+    for (const [at, { resolve, reject }] of asked.entries()) {
+      if (error === undefined) resolve(results[at]);
+      else reject(new Error(error));
     }
   }
 
-  async due(_shards: readonly number[], until: number, limit: number): Promise<string[]> {
-    return this.#json("due", [until, limit]);
+  #request(request: Request): Promise<Response> {
+    if (this.#closing || this.#ended) return Promise.resolve(CLOSED);
+    this.#thread.postMessage(request);
+    return new Promise((resolve) => this.#waiting.push(resolve));
   }
 
-  async scan(prefix: string, after: string | undefined, limit: number): Promise<IndexRow[]> {
-    const from = after !== undefined && after >= prefix ? `${after}\u0001` : prefix;
-    return this.#json("scan", [from, `${prefix}\u007f`, limit]);
+  #end(response: Response): void {
+    this.#ended = true;
+    for (const resolve of this.#waiting.splice(0)) resolve(response);
   }
+}
 
-  async close(): Promise<void> {
-    if (!this.#closed) this.#release();
-  }
+function flatten({ key, position, wakeAt, erase, hot, cold, index }: SessionWrite): FlatWrite {
+  return [key, position, wakeAt, erase === true, pairs(hot), pairs(cold) as string[], pairs(index)];
+}
 
-  #release(): void {
-    this.#closed = true;
-    // The driver keeps the file open until its statements are collected, so give the lock back by hand.
-    this.#db.exec("pragma journal_mode = delete; pragma locking_mode = normal; select count(*) from sqlite_master");
-    this.#db.close();
-  }
-
-  #write({ key, fence, position, hot, cold, index, wakeAt, erase }: SessionWrite): Verdict {
-    const sql = this.#sql;
-    if (fence !== SOLE_FENCE) return "fenced";
-    const stored = this.#session(key);
-    if ((stored?.[1] ?? 0) !== position) return "conflict";
-    const id = stored?.[0] ?? Number(sql.create.run([key]).lastInsertRowid);
-    if (erase) {
-      sql.eraseHot.run([id]);
-      sql.eraseCold.run([id]);
-    }
-    for (const [name, value] of index) {
-      if (value === null) sql.dropEntry.run([name]);
-      else sql.putEntry.run([name, value]);
-    }
-    if (erase && ![...hot.values()].some((value) => value !== null)) {
-      sql.remove.run([id]);
-      return "stored";
-    }
-    if (wakeAt === undefined && !erase) sql.advance.run([id]);
-    else sql.wake.run([wakeAt ?? null, id]);
-    for (const [name, value] of hot) {
-      if (value === null) sql.dropHot.run([id, name]);
-      else sql.putHot.run([id, name, value]);
-    }
-    for (const [name, value] of cold) sql.putCold.run([id, name, value]);
-    return "stored";
-  }
-
-  #session(key: string): [id: number, position: number] | undefined {
-    return this.#row("session", [key]) as [number, number] | undefined;
-  }
-
-  #value(statement: keyof Statements, parameters: unknown[]): string | undefined {
-    return this.#row(statement, parameters)?.[0] as string | undefined;
-  }
-
-  #json<T>(statement: keyof Statements, parameters: unknown[]): T {
-    return JSON.parse(this.#value(statement, parameters) as string) as T;
-  }
-
-  #row(statement: keyof Statements, parameters: unknown[]): unknown[] | undefined {
-    if (this.#closed) throw new Error("The store is closed.");
-    return this.#sql[statement].get(parameters) as unknown[] | undefined;
-  }
+function pairs(records: ReadonlyMap<string, string | null>): (string | null)[] {
+  const flat: (string | null)[] = [];
+  for (const [name, value] of records) flat.push(name, value);
+  return flat;
 }

@@ -22,6 +22,7 @@ export function scriptedModel(script: Script, options: ScriptedModelOptions = {}
     ...traits,
     name,
     requests,
+    scripted: true,
     async generate(request, { signal, onToken }) {
       signal.throwIfAborted();
       if (record) requests.push({ ...request, messages: [...request.messages] });
