@@ -1,0 +1,62 @@
+import { existsSync, realpathSync } from "node:fs";
+import { createRequire, register } from "node:module";
+import { resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+import { DefinitionError, messageOf } from "../machines/problem.ts";
+import { type App, isApp } from "../runtime/app.ts";
+import { packagePath } from "../server/package.ts";
+import type { Welcome } from "./welcome.ts";
+
+export interface AppModule {
+  readonly app: App;
+  readonly welcome: Welcome | undefined;
+}
+
+/**
+ * Imports a user's module, in TypeScript or JavaScript. It gets the running copy of this package, since a second copy
+ * would not know this one's errors and items.
+ */
+export async function importModule(path: string): Promise<Readonly<Record<string, unknown>>> {
+  if (!existsSync(path)) throw new Error(`There is no file ${resolve(path)}.`);
+  const file = realpathSync(path);
+  if (!findsThisCopy(file)) register("./same-copy.js", import.meta.url);
+  try {
+    return /\.[cm]?tsx?$/i.test(file) ? await importTypeScript(file) : await import(pathToFileURL(file).href);
+  } catch (error) {
+    const trace = error instanceof Error && !(error instanceof DefinitionError) ? error.stack : undefined;
+    const ownLines = trace
+      ?.split("\n")
+      .filter((line) => !/^\s+at .*(node:internal|[\\/]jiti[\\/]|dist[\\/]cli)/.test(line));
+    throw new Error(`${path} did not load. ${ownLines?.join("\n") ?? messageOf(error)}`);
+  }
+}
+
+export async function loadApp(path: string): Promise<AppModule> {
+  const { default: app, welcome } = await importModule(path);
+  if (!isApp(app)) throw new Error(`${path} must have \`export default defineApp({ agents: [...] })\`.`);
+  return { app, welcome: typeof welcome === "function" ? (welcome as Welcome) : undefined };
+}
+
+function findsThisCopy(file: string): boolean {
+  try {
+    const { resolve: find } = createRequire(file);
+    find("zod");
+    return find("troupe-runtime/package.json") === packagePath("package.json");
+  } catch {
+    return false;
+  }
+}
+
+async function importTypeScript(file: string): Promise<Readonly<Record<string, unknown>>> {
+  const { createJiti } = await import("jiti");
+  const virtualModules = {
+    "troupe-runtime": await import("../index.ts"),
+    "troupe-runtime/engine": await import("../engine.ts"),
+    "troupe-runtime/client": await import("../client/index.ts"),
+    "troupe-runtime/testing": await import("../testing/index.ts"),
+    zod: await import("zod"),
+    xstate: await import("xstate"),
+  };
+  // Its cache is a shared temporary folder of code that then runs, and an app is too small to need one.
+  return createJiti(import.meta.url, { virtualModules, fsCache: false }).import(file);
+}

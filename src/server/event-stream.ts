@@ -1,0 +1,151 @@
+import type { FastifyReply } from "fastify";
+import { Problem } from "../machines/problem.ts";
+import { problemBody } from "./problems.ts";
+
+/** How far a watcher may fall behind, beyond its largest unsent frame, before it is cut off. */
+export const STREAM_BUFFER_BYTES = 1024 * 1024;
+export const HEARTBEAT_MS = 15_000;
+/** How long a watcher has to read what is left of a stream that has ended. */
+const LINGER_MS = 30_000;
+
+/** The sending end of a stream. Nothing on it waits or throws, and after the end it does nothing. */
+export interface EventSink {
+  /** `event` must be a name from code: unlike `data`, it is not escaped. */
+  send(data: unknown, fields?: { readonly event?: string; readonly id?: number }): void;
+  /** A problem is sent as a last event named `end`, or as the HTTP status if nothing was sent yet. */
+  end(problem?: Problem): void;
+}
+
+// biome-ignore lint/suspicious/noConfusingVoidType: a source with nothing to stop need not return anything
+type Stop = void | (() => void);
+
+/** A handler's answer in server-sent events. `open` may throw a `Problem`, and returns what stops its source. */
+export class EventStream {
+  readonly open: (sink: EventSink) => Stop | Promise<Stop>;
+
+  constructor(open: EventStream["open"]) {
+    this.open = open;
+  }
+}
+
+/** A server's open streams. They share one timer, for heartbeats. */
+export class Outlets {
+  readonly #open = new Set<Outlet>();
+  readonly #heart = setInterval(() => {
+    for (const outlet of this.#open) outlet.beat();
+  }, HEARTBEAT_MS).unref();
+  #closed = false;
+  /** Streams that were cut off for falling behind. */
+  cut = 0;
+
+  get size(): number {
+    return this.#open.size;
+  }
+
+  async serve(stream: EventStream, reply: FastifyReply, expiry?: { atMs: number; problem(): Problem }): Promise<void> {
+    if (this.#closed) throw stopping();
+    if (reply.raw.destroyed) return;
+    const outlet = new Outlet(reply, () => this.cut++);
+    this.#open.add(outlet);
+    outlet.onEnd(() => this.#open.delete(outlet));
+    if (expiry) outlet.endAt(expiry.atMs, expiry.problem);
+    try {
+      const stop = await stream.open(outlet);
+      if (stop) outlet.onEnd(stop);
+      outlet.begin();
+    } catch (error) {
+      if (!reply.sent) outlet.finish();
+      else outlet.end(error instanceof Problem ? error : new Problem("internal", "The stream failed."));
+      throw error;
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    clearInterval(this.#heart);
+    for (const outlet of this.#open) outlet.end(stopping());
+  }
+}
+
+function stopping(): Problem {
+  return new Problem("unavailable", "This node is stopping. Try again.");
+}
+
+class Outlet implements EventSink {
+  readonly #reply: FastifyReply;
+  readonly #onCut: () => void;
+  readonly #stops: (() => void)[] = [];
+  #largestUnsent = 0;
+  #begun = false;
+  #ended = false;
+  #refusal: Problem | undefined;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(reply: FastifyReply, onCut: () => void) {
+    this.#reply = reply;
+    this.#onCut = onCut;
+    reply.raw.once("close", () => this.finish());
+  }
+
+  send(data: unknown, { event, id }: { readonly event?: string; readonly id?: number } = {}): void {
+    const fields = `${id === undefined ? "" : `id: ${id}\n`}${event === undefined ? "" : `event: ${event}\n`}`;
+    this.#write(`${fields}data: ${JSON.stringify(data)}\n\n`);
+  }
+
+  end(problem?: Problem): void {
+    if (this.#ended) return;
+    if (problem && !this.#begun) {
+      this.#refusal = problem;
+    } else {
+      this.begin();
+      if (problem) this.send(problemBody(problem), { event: "end" });
+      const { raw } = this.#reply;
+      const linger = setTimeout(() => raw.destroy(), LINGER_MS).unref();
+      raw.once("close", () => clearTimeout(linger)).end();
+    }
+    this.finish();
+  }
+
+  endAt(atMs: number, problem: () => Problem): void {
+    // A timer cannot be set for weeks ahead, and may fire a moment early.
+    const look = (): void => (Date.now() < atMs ? this.endAt(atMs, problem) : this.end(problem()));
+    this.#timer = setTimeout(look, Math.min(atMs - Date.now(), 2 ** 30)).unref();
+  }
+
+  beat(): void {
+    if (this.#begun) this.#write(": heartbeat\n\n");
+  }
+
+  /** The head waits for the first frame, so that an early refusal is a plain HTTP error. */
+  begin(): void {
+    if (this.#refusal) throw this.#refusal;
+    if (this.#begun || this.#ended) return;
+    this.#begun = true;
+    const { raw } = this.#reply.hijack();
+    for (const [name, value] of Object.entries(this.#reply.getHeaders())) if (value) raw.setHeader(name, value);
+    raw.writeHead(200, { "content-type": "text/event-stream", "x-accel-buffering": "no" }).flushHeaders();
+  }
+
+  onEnd(stop: () => void): void {
+    if (this.#ended) stop();
+    else this.#stops.push(stop);
+  }
+
+  finish(): void {
+    this.#ended = true;
+    clearTimeout(this.#timer);
+    for (const stop of this.#stops.splice(0)) stop();
+  }
+
+  #write(text: string): void {
+    if (this.#ended) return;
+    this.begin();
+    const { raw } = this.#reply;
+    const bytes = Buffer.from(text);
+    this.#largestUnsent = raw.writableLength === 0 ? bytes.length : Math.max(this.#largestUnsent, bytes.length);
+    if (raw.writableLength + bytes.length - this.#largestUnsent <= STREAM_BUFFER_BYTES) return void raw.write(bytes);
+    this.#onCut();
+    raw.destroy();
+    this.finish();
+  }
+}

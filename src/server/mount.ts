@@ -1,0 +1,83 @@
+import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import { holdsAny } from "../machines/access.ts";
+import { Problem } from "../machines/problem.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { EventStream, type Outlets } from "./event-stream.ts";
+import type { Metrics } from "./metrics.ts";
+import { problemOf, sendProblem } from "./problems.ts";
+import { CheckedCall } from "./request.ts";
+import { BODY_BYTES, PARAMETER, type Route } from "./route.ts";
+import { type Pass, type Tokens, tokenExpired } from "./tokens.ts";
+
+declare module "fastify" {
+  interface FastifyRequest {
+    troupePass: Pass | undefined;
+  }
+}
+
+export interface Station {
+  readonly runtime: Runtime;
+  /** A node without the `api` role has no key, and only public routes. */
+  readonly tokens: Tokens | undefined;
+  readonly outlets: Outlets;
+  readonly metrics: Metrics;
+}
+
+/** Serves one route: the token and the role before the body is read, then the schemas, then the handler. */
+export function mount(server: FastifyInstance, route: Route, { runtime, tokens, outlets, metrics }: Station): void {
+  const { method, path, access, status = 200, maxBodyBytes = BODY_BYTES } = route;
+  const meter = metrics.route(method, path);
+
+  const refuse = (error: unknown, reply: FastifyReply): void => {
+    const known = problemOf(error, maxBodyBytes);
+    if (!known || known.status === 500) runtime.logger.error({ err: error, method, path }, "A request failed");
+    if (reply.sent) return;
+    const problem = known ?? new Problem("internal", "Something went wrong. The node's log has the cause.");
+    meter(problem.status);
+    sendProblem(reply, problem);
+  };
+
+  const admit = (request: FastifyRequest, pass: Pass): Problem | undefined => {
+    request.troupePass = pass;
+    if (typeof access === "string" || holdsAny(pass.caller, access)) return undefined;
+    return new Problem("forbidden", `This needs the role ${access.join(" or ")}.`);
+  };
+
+  const answer = async (request: FastifyRequest, reply: FastifyReply): Promise<void> => {
+    const startedMs = performance.now();
+    const pass = request.troupePass;
+    try {
+      const result = await route.handle(new CheckedCall(runtime, pass?.caller, route, request, reply));
+      if (result instanceof EventStream) {
+        await outlets.serve(result, reply, pass && { atMs: pass.expiresAtMs, problem: tokenExpired });
+      } else if (result === undefined) {
+        reply.code(204).send();
+      } else if (result instanceof Response) {
+        for (const name of result.headers.keys()) reply.removeHeader(name);
+        reply.code(result.status).send(result);
+      } else {
+        reply.code(status).type("application/json; charset=utf-8").send(JSON.stringify(result));
+      }
+      meter(reply.statusCode, performance.now() - startedMs);
+    } catch (error) {
+      refuse(error, reply);
+    }
+  };
+
+  server.route({
+    method,
+    url: path.replace(PARAMETER, ":$1"),
+    bodyLimit: maxBodyBytes,
+    onRequest(request, reply, done) {
+      if (method === "GET") reply.header("cache-control", "no-store").header("x-content-type-options", "nosniff");
+      if (access === "public") return done();
+      if (!tokens) return done(new Problem("unauthenticated", "This node checks no tokens."));
+      const { authorization } = request.raw.headers;
+      const known = tokens.known(authorization);
+      if (known) done(admit(request, known));
+      else tokens.verify(authorization).then((pass) => done(admit(request, pass)), done);
+    },
+    handler: (request, reply) => void answer(request, reply),
+    errorHandler: (error, _, reply) => refuse(error, reply),
+  });
+}

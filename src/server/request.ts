@@ -1,0 +1,85 @@
+import type { IncomingHttpHeaders } from "node:http";
+import type { FastifyReply, FastifyRequest } from "fastify";
+import type { z } from "zod";
+import { describeIssues } from "../machines/events.ts";
+import { LIMITS } from "../machines/limits.ts";
+import { messageOf, Problem } from "../machines/problem.ts";
+import type { Caller } from "../machines/records.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import type { Call, Route } from "./route.ts";
+
+const TRACEPARENT = /^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/;
+const NO_BYTES = Buffer.alloc(0);
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+/** Reads JSON, with or without a byte order mark. No bytes at all stand for an empty object. */
+export function parseJson(bytes: Uint8Array): unknown {
+  let value: unknown;
+  try {
+    value = bytes.length === 0 ? {} : JSON.parse(utf8.decode(bytes));
+  } catch (error) {
+    throw new Problem("invalid_request", `The body is not JSON in UTF-8: ${messageOf(error)}`);
+  }
+  if (!isDeeper(value, LIMITS.jsonDepth)) return value;
+  throw new Problem("too_large", `JSON may be nested at most ${LIMITS.jsonDepth} levels deep.`);
+}
+
+function isDeeper(value: unknown, levels: number): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  return (
+    levels === 0 || (Array.isArray(value) ? value : Object.values(value)).some((part) => isDeeper(part, levels - 1))
+  );
+}
+
+function checked(schema: z.ZodType, value: unknown, what: string): unknown {
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  throw new Problem("invalid_request", `The ${what} is not valid: ${describeIssues(parsed.error).slice(0, 1000)}`);
+}
+
+/** One request, checked against its route. */
+export class CheckedCall implements Call<Readonly<Record<string, string>>, unknown, unknown, Caller | undefined> {
+  readonly runtime: Runtime;
+  readonly caller: Caller | undefined;
+  readonly params: Readonly<Record<string, string>>;
+  readonly query: unknown;
+  readonly body: unknown;
+  readonly headers: IncomingHttpHeaders;
+  readonly sending: Call["sending"];
+  readonly request: () => Request;
+
+  constructor(
+    runtime: Runtime,
+    caller: Caller | undefined,
+    route: Route,
+    request: FastifyRequest,
+    reply: FastifyReply,
+  ) {
+    const { headers } = request.raw;
+    const { "idempotency-key": key, traceparent = "" } = headers as Record<string, string | undefined>;
+    const bytes = (request.body as Buffer<ArrayBuffer> | undefined) ?? NO_BYTES;
+    this.runtime = runtime;
+    this.caller = caller;
+    this.params = request.params as Record<string, string>;
+    this.query = route.query && checked(route.query, request.query, "query");
+    this.body = route.body === "raw" ? bytes : route.body && checked(route.body, parseJson(bytes), "body");
+    this.headers = headers;
+    this.sending = { key, trace: TRACEPARENT.test(traceparent) ? traceparent : undefined };
+    this.request = () => standardRequest(request, reply, bytes);
+  }
+}
+
+function standardRequest(request: FastifyRequest, reply: FastifyReply, bytes: Buffer<ArrayBuffer>): Request {
+  const url = `http://${request.host}${request.url}`;
+  if (!URL.canParse(url)) throw new Problem("invalid_request", "The Host header is not valid.");
+  const left = new AbortController();
+  const made = new Request(url, {
+    method: request.method,
+    headers: Object.entries(request.headers).map(([name, value]): [string, string] => [name, String(value)]),
+    body: bytes.length > 0 ? bytes : undefined,
+    signal: left.signal,
+  });
+  // The listener holds the request, whose signal follows the controller only while the request lives.
+  reply.raw.once("close", () => reply.raw.writableFinished || made.signal.aborted || left.abort());
+  return made;
+}

@@ -1,0 +1,89 @@
+import type { IncomingHttpHeaders } from "node:http";
+import { z } from "zod";
+import type { SessionRef } from "../machines/address.ts";
+import { LIMITS } from "../machines/limits.ts";
+import type { Caller } from "../machines/records.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+
+export const SESSION_PATH = "/v1/agents/{agent}/sessions/{id}";
+
+/** Leaves room for an event of the largest size whose sender escapes its text. */
+export const BODY_BYTES = 2 * LIMITS.eventBytes;
+
+/** `token` is anyone with a valid token. A list admits those who hold one of its roles. */
+export type Access = "public" | "token" | readonly string[];
+
+type ParamNames<Path> = Path extends `${string}{${infer Name}}${infer Rest}` ? Name | ParamNames<Rest> : never;
+type Parsed<Schema> = Schema extends z.ZodType ? z.output<Schema> : Schema extends "raw" ? Buffer : undefined;
+
+/** What a handler is given. Everything in it has been checked against the route. */
+export interface Call<Params = Readonly<Record<string, string>>, Query = unknown, Body = unknown, Who = Caller> {
+  readonly runtime: Runtime;
+  readonly caller: Who;
+  readonly params: Params;
+  readonly query: Query;
+  readonly body: Body;
+  readonly headers: IncomingHttpHeaders;
+  /** The `Idempotency-Key` and `traceparent` headers, ready to be the options of `runtime.send`. */
+  readonly sending: { readonly key?: string; readonly trace?: string };
+  /** The same request for a library that takes a standard one. Its signal aborts when the caller leaves. */
+  request(): Request;
+}
+
+export interface RouteConfig<Path extends string, A, Query, Body> {
+  readonly method: "GET" | "POST" | "PUT" | "DELETE";
+  /** As OpenAPI writes it: `/v1/agents/{agent}`. */
+  readonly path: Path;
+  readonly summary: string;
+  readonly access: A;
+  /** Values arrive as text, so numbers need `z.coerce`. */
+  readonly query?: Query;
+  /** A schema of JSON, or `raw` for the bytes as they were sent. */
+  readonly body?: Body;
+  readonly maxBodyBytes?: number;
+  /** For the API's description: the request headers that it reads, each with its meaning. */
+  readonly headers?: Readonly<Record<string, string>>;
+  /** For the API's description: the schema of a JSON answer, or the media type of another. */
+  readonly response?: z.ZodType | string;
+  /** The status of a JSON answer. The default is 200. */
+  readonly status?: number;
+  /** Returns JSON data, nothing (204), a standard `Response` or an `EventStream`. Refuses by throwing a `Problem`. */
+  handle(
+    call: Call<
+      Readonly<Record<ParamNames<Path>, string>>,
+      Parsed<Query>,
+      Parsed<Body>,
+      A extends "public" ? undefined : Caller
+    >,
+  ): unknown;
+}
+
+export interface Route
+  extends Omit<RouteConfig<string, Access, z.ZodObject | undefined, z.ZodType | "raw" | undefined>, "handle"> {
+  handle(call: Call<Readonly<Record<string, string>>, unknown, unknown, Caller | undefined>): unknown;
+}
+
+/** Declares one row of the table from which routing, validation, access checks and the API's description follow. */
+export function route<
+  const Path extends string,
+  const A extends Access,
+  Query extends z.ZodObject | undefined = undefined,
+  Body extends z.ZodType | "raw" | undefined = undefined,
+>(config: RouteConfig<Path, A, Query, Body>): Route {
+  return config as Route;
+}
+
+export function sessionOf({ agent, id }: { readonly agent: string; readonly id: string }): SessionRef {
+  return { agent, session: id };
+}
+
+export const PARAMETER = /\{(\w+)\}/g;
+
+/** A whole number in a query. */
+export const count = z.coerce.number().int().min(0);
+export const pageLimit = count.max(LIMITS.pageMax).optional().describe(`The default is ${LIMITS.pageDefault}.`);
+/** The query of a paged list. */
+export const listQuery = z.object({
+  cursor: z.string().optional().describe("The `next` of the page before."),
+  limit: pageLimit,
+});

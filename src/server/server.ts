@@ -1,0 +1,131 @@
+import type { AddressInfo } from "node:net";
+import { type FastifyInstance, fastify } from "fastify";
+import { Problem } from "../machines/problem.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { sendConsole } from "./console.ts";
+import { Outlets } from "./event-stream.ts";
+import { tokenSettings } from "./keys.ts";
+import { measure } from "./metrics.ts";
+import { mount } from "./mount.ts";
+import { describeApi } from "./openapi.ts";
+import { packagePath } from "./package.ts";
+import { problemOf, refuseConnection, sendProblem } from "./problems.ts";
+import { BODY_BYTES, type Route, route } from "./route.ts";
+import { probeRoutes } from "./routes/probes.ts";
+import type { ServeOptions, Server } from "./serve.ts";
+import { API_ROUTES } from "./table.ts";
+import { Tokens } from "./tokens.ts";
+
+const DEFAULT_PORT = 7700;
+/** How long a request may take to arrive. */
+const ARRIVAL_MS = 60_000;
+/** How long requests in flight may take once the server closes. */
+const GRACE_MS = 5_000;
+const SWEEP_MS = 50;
+
+export async function listen(runtime: Runtime, options: ServeOptions): Promise<Server> {
+  const { env } = process;
+  const { host = env.TROUPE_HOST?.trim() || "127.0.0.1", port = portOf(env.TROUPE_PORT) } = options;
+  const servesApi = runtime.roles.includes("api");
+  const tokens = servesApi ? new Tokens(options.tokens ?? tokenSettings(), runtime.logger) : undefined;
+  const server = createServer(runtime, servesApi ? (options.files ?? packagePath("dist/console")) : undefined);
+  const origins = options.origins ?? env.TROUPE_CORS_ORIGINS?.match(/[^\s,]+/g) ?? [];
+  if (origins.length > 0) {
+    const methods = ["GET", "POST", "PUT", "DELETE"];
+    await server.register(import("@fastify/cors"), {
+      origin: [...origins],
+      methods,
+      exposedHeaders: "retry-after",
+      maxAge: 600,
+    });
+  }
+
+  const outlets = new Outlets();
+  const metrics = measure(runtime, outlets);
+  const probes = probeRoutes(metrics, options.problems ?? (() => []));
+  for (const row of servesApi ? withDescription([...API_ROUTES, ...probes]) : probes) {
+    mount(server, row, { runtime, tokens, outlets, metrics });
+  }
+
+  let closing: Promise<void> | undefined;
+  const close = (): Promise<void> => {
+    outlets.close();
+    closing ??= shutDown(server);
+    return closing;
+  };
+  try {
+    await server.listen({ host, port, backlog: 4096 });
+  } catch (error) {
+    await close();
+    if ((error as NodeJS.ErrnoException).code !== "EADDRINUSE") throw error;
+    throw new Error(`Port ${port} on ${host} is in use. Stop what is using it, or set TROUPE_PORT to another.`);
+  }
+  return { url: urlOf(server.server.address() as AddressInfo), close };
+}
+
+function createServer(runtime: Runtime, files: string | undefined): FastifyInstance {
+  const server = fastify({
+    bodyLimit: BODY_BYTES,
+    requestTimeout: ARRIVAL_MS,
+    return503OnClosing: false,
+    // Names are checked where they are used, with a clearer refusal than the router's.
+    routerOptions: { maxParamLength: Number.MAX_SAFE_INTEGER },
+    clientErrorHandler: refuseConnection,
+    frameworkErrors: (error, _, reply) => sendProblem(reply as never, problemOf(error) ?? noRoute()),
+  });
+  server.decorateRequest("troupePass", undefined);
+  // A route says how its body is read. The declared type adds nothing, and `curl -d` declares a wrong one.
+  server.removeAllContentTypeParsers();
+  for (const type of ["application/json", "*"]) {
+    server.addContentTypeParser(type, { parseAs: "buffer" }, (_, bytes, done) => done(null, bytes));
+  }
+  server.setErrorHandler((error, _, reply) => {
+    const problem = problemOf(error, BODY_BYTES);
+    if (!problem) runtime.logger.error({ err: error }, "A request failed");
+    sendProblem(reply, problem ?? new Problem("internal", "Something went wrong."));
+  });
+  server.setNotFoundHandler(async (request, reply) => {
+    if (!files || request.url.startsWith("/v1/") || !(await sendConsole(files, request, reply))) throw noRoute();
+    return reply;
+  });
+  return server;
+}
+
+function noRoute(): Problem {
+  return new Problem("not_found", "This node has no such route. One with the api role lists its own at /openapi.json.");
+}
+
+function withDescription(routes: readonly Route[]): Route[] {
+  let description: object | undefined;
+  const describing = route({
+    method: "GET",
+    path: "/openapi.json",
+    summary: "Describe this API.",
+    access: "public",
+    handle() {
+      description ??= describeApi([...routes, describing]);
+      return description;
+    },
+  });
+  return [...routes, describing];
+}
+
+/** A connection that is busy when the server closes would otherwise stay open for its whole keep-alive time. */
+async function shutDown(server: FastifyInstance): Promise<void> {
+  const sweep = setInterval(() => server.server.closeIdleConnections(), SWEEP_MS);
+  const cut = setTimeout(() => server.server.closeAllConnections(), GRACE_MS);
+  await server.close();
+  clearInterval(sweep);
+  clearTimeout(cut);
+}
+
+function portOf(setting = ""): number {
+  const port = Number(setting.trim() || DEFAULT_PORT);
+  if (Number.isInteger(port) && port >= 0 && port <= 65_535) return port;
+  throw new Error(`TROUPE_PORT is "${setting}". It must be a whole number from 0 to 65535.`);
+}
+
+function urlOf({ address, family, port }: AddressInfo): string {
+  if (address === "0.0.0.0" || address === "::") return `http://127.0.0.1:${port}`;
+  return `http://${family === "IPv6" ? `[${address}]` : address}:${port}`;
+}
