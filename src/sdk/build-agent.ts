@@ -38,13 +38,13 @@ export function buildAgent(config: LooseAgentConfig, features: readonly Feature[
   const merge = <T>(what: string, ...parts: (Readonly<Record<string, T>> | undefined)[]): Record<string, T> =>
     mergeNamed(name, what, parts);
   const tools = merge<Tool>(
-    "tool",
+    "a tool",
     config.tools,
     config.result && { [FINISH]: finishTool(config.result) },
     ...features.map((feature) => feature.tools),
   );
   const events = merge(
-    "event",
+    "an event",
     loopEvents,
     agentEvents(roles.chat, [...roles.starters, "operator"]),
     ...features.map((feature) => feature.events),
@@ -114,7 +114,7 @@ export function buildAgent(config: LooseAgentConfig, features: readonly Feature[
     ),
     events,
     items: [message, calls.toolCall, calls.approval, runItem, ...kinds],
-    effects: merge("effect", { model: modelCall }, ...features.map((feature) => feature.effects)),
+    effects: merge("an effect", { model: modelCall }, ...features.map((feature) => feature.effects)),
     machine: loopChart,
     actions: {
       replied: ({ step, event }: ActionArgs) => runLoop.replied(step, (event as { output: TurnResult }).output),
@@ -253,7 +253,7 @@ function mergeNamed<T>(
   const merged = new Map<string, T>();
   for (const [name, value] of parts.flatMap((part) => Object.entries(part ?? {}))) {
     if ((merged.get(name) ?? value) !== value)
-      throw new DefinitionError(`Agent "${agent}" already has a ${what} named "${name}". Choose another name.`);
+      throw new DefinitionError(`Agent "${agent}" already has ${what} named "${name}". Choose another name.`);
     merged.set(name, value);
   }
   return Object.fromEntries(merged);

@@ -1,0 +1,76 @@
+/** Checked by the compiler: each `@ts-expect-error` fails the build if its line stops being an error. */
+import { defineAgent, defineApp, openaiModel, prompt, tool } from "troupe-runtime";
+import { expectTypeOf } from "vitest";
+import { z } from "zod";
+
+const base = { model: openaiModel("some-model"), instructions: "Help." };
+const roles = {
+  customer: { sessions: "own", chat: true },
+  manager: { sessions: "all" },
+  shop: { sessions: "all" },
+} as const;
+const events = { orderChanged: { from: ["shop"], data: z.object({ orderId: z.string() }) } } as const;
+const input = z.object({ orderId: z.string() });
+const run = (): string => "done";
+
+const refunds = defineAgent({
+  ...base,
+  name: "refunds",
+  roles: { customer: { sessions: "own", chat: true }, manager: { sessions: "all" }, shop: { sessions: "all" } },
+  state: z.object({ changes: z.number().default(0) }),
+  instructions: ({ state }) => `There were ${state.changes.toFixed()} changes.`,
+  events: { orderChanged: { from: ["shop"], data: z.object({ orderId: z.string() }) } },
+  on: {
+    orderChanged(step, { data }) {
+      expectTypeOf(data).toEqualTypeOf<{ orderId: string }>();
+      step.setState({ changes: step.state.changes + 1 });
+      prompt(step, "An order changed.");
+    },
+  },
+  tools: {
+    refund: tool({
+      description: "Refund an order.",
+      input,
+      approval: {
+        from: ["manager"],
+        expiresAfter: "3d",
+        invalidatedBy: [{ event: "orderChanged", when: (data, { orderId }) => data.orderId === orderId }],
+      },
+      precondition: ({ orderId }) => orderId !== "",
+      async run(given, { idempotencyKey }) {
+        expectTypeOf(given).toEqualTypeOf<{ orderId: string }>();
+        return idempotencyKey;
+      },
+    }),
+  },
+});
+
+defineApp({ agents: [refunds], natsRoles: ["shop"] });
+// @ts-expect-error no such role
+defineApp({ agents: [refunds], natsRoles: ["bank"] });
+
+const byDirector = tool({ description: "", input, run, approval: { from: ["director"] } });
+// @ts-expect-error no such role
+defineAgent({ ...base, name: "wrongApprover", roles, tools: { byDirector } });
+
+const byRumour = tool({ description: "", input, run, approval: { from: ["manager"], invalidatedBy: ["rumour"] } });
+// @ts-expect-error no such event
+defineAgent({ ...base, name: "wrongFact", roles, events, tools: { byRumour } });
+
+// @ts-expect-error no such role
+defineAgent({ ...base, name: "wrongSender", roles, events: { orderChanged: { from: ["bank"] } } });
+
+// @ts-expect-error no such event
+defineAgent({ ...base, name: "wrongHandler", roles, events, on: { orderShipped() {} } });
+
+// @ts-expect-error the state has no such field
+defineAgent({ ...base, name: "wrongState", instructions: ({ state }) => state.missing });
+
+// @ts-expect-error the input has no such field
+tool({ description: "", input, run: ({ amount }) => amount });
+
+// @ts-expect-error no such mode
+tool({ description: "", input, run, effect: "twice" });
+
+// @ts-expect-error not a duration
+tool({ description: "", input, run, timeout: "soon" });
