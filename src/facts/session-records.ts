@@ -1,0 +1,78 @@
+import {
+  type Address,
+  type Caller,
+  type Extension,
+  type Gateway,
+  type ItemRecord,
+  type JournalEntry,
+  type Runtime,
+  type Service,
+  systemCaller,
+} from "../engine.ts";
+import { notFound } from "../machines/access.ts";
+import { checkName } from "../machines/address.ts";
+import { type Head, itemNumber, type Origin } from "../machines/records.ts";
+import type { Reader } from "../store/reader.ts";
+
+const nodeService: Service<Runtime> = { name: "node" };
+
+/** Lets effects reach the node that they run on, for its store and its log. */
+export const nodeExtension: Extension = { name: "node", setUp: (runtime) => runtime.provide(nodeService, runtime) };
+
+export function nodeOf(gateway: Gateway): Runtime {
+  const runtime = gateway.use(nodeService);
+  if (!runtime) throw new Error("This needs an app that was made with `defineApp`.");
+  return runtime;
+}
+
+export function addressFor({ tenant }: Caller, of: { agent: string; session: string }): Address {
+  return { tenant, agent: checkName("agent", of.agent), session: checkName("session id", of.session) };
+}
+
+/** A session's committed items and journal, by id and position. It checks no access and reads nothing twice. */
+export class SessionRecords {
+  readonly address: Address;
+  readonly head: Head;
+  readonly origin: Origin;
+  readonly #reader: Reader;
+  readonly #entries = new Map<string, Promise<JournalEntry>>();
+  readonly #items = new Map<string, Promise<ItemRecord | undefined>>();
+
+  static async open(runtime: Runtime, address: Address): Promise<SessionRecords> {
+    await runtime.definitionOf(address);
+    // Reading the journal's empty end brings an archived session back.
+    await runtime.journal(systemCaller(address.tenant), address, { after: Number.MAX_SAFE_INTEGER });
+    const reader = runtime.reader(address);
+    const stored = await reader.outline();
+    if (!stored) throw notFound();
+    return new SessionRecords(address, reader, stored);
+  }
+
+  private constructor(address: Address, reader: Reader, { head, origin }: { head: Head; origin: Origin }) {
+    this.address = address;
+    this.#reader = reader;
+    this.head = head;
+    this.origin = origin;
+  }
+
+  /** The latest version of an item. */
+  item(id: string): Promise<ItemRecord | undefined> {
+    return once(this.#items, id, async () => {
+      if (!(itemNumber(id) <= this.head.items)) return undefined;
+      const open = await this.#reader.parse((await this.#reader.hot([id])).records);
+      return (open.get(id) as ItemRecord | undefined) ?? (await this.#reader.closedItems([id]))[0];
+    });
+  }
+
+  /** One field of an entry. Large values in its other fields, such as an artifact's bytes, stay unread. */
+  async field<Field extends keyof JournalEntry>(seq: number, field: Field): Promise<JournalEntry[Field]> {
+    const read = async (): Promise<JournalEntry> => (await this.#reader.entries([seq], field))[0] as JournalEntry;
+    return (await once(this.#entries, `${seq}${field}`, read))[field];
+  }
+}
+
+function once<T>(cache: Map<string, T>, key: string, make: () => T): T {
+  const value = cache.get(key) ?? make();
+  cache.set(key, value);
+  return value;
+}
