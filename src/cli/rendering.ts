@@ -18,13 +18,13 @@ export function renderItem(item: ItemView): string {
   return indented(`${id} [${kind} ${state}]${content(view)}${controls(can)}`);
 }
 
-export function renderView({ seq, state, view, can, items, next }: SessionView): string {
-  const older = next ? [`Older items: --before ${next}`] : [];
-  return [
-    ...older,
-    ...items.map(renderItem),
-    indented(`[session ${state}, at ${seq}]${content(view)}${controls(can)}`),
-  ].join("\n");
+export function renderSession({ seq, state, view, can }: SessionView): string {
+  return indented(`[session ${state}, at ${seq}]${content(view)}${controls(can)}`);
+}
+
+export function renderView(session: SessionView): string {
+  const older = session.next ? [`Older items: --before ${session.next}`] : [];
+  return [...older, ...session.items.map(renderItem), renderSession(session)].join("\n");
 }
 
 function content(view: unknown): string {

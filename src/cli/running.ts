@@ -10,6 +10,7 @@ import { packagePath } from "../server/package.ts";
 import { type ServeOptions, type Server, serve } from "../server/serve.ts";
 import { loadApp } from "./app-module.ts";
 import { announce, localFolder, localKeys } from "./local.ts";
+import { quoted } from "./terminal.ts";
 import { advice, startersOf } from "./welcome.ts";
 
 export async function runDev(path: string): Promise<{ url: string; data: string; advice: string }> {
@@ -89,7 +90,6 @@ function drainTimeoutMs(): number {
 
 /** `npx troupe` is offered only where it is sure to find this package, and not fetch another of that name. */
 function commandHere(): string {
-  const quoted = (text: string): string => (/^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
   const main = packagePath("dist/cli/main.js");
   const nearby = relative(".", main);
   const program = existsSync("node_modules/.bin/troupe")

@@ -27,3 +27,8 @@ export function table(rows: readonly (readonly unknown[])[]): string {
     )
     .join("\n");
 }
+
+/** One word of a shell command that is printed for someone to copy. */
+export function quoted(text: string): string {
+  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}

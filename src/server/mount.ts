@@ -1,4 +1,4 @@
-import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import type { FastifyInstance, FastifyReply, FastifyRequest, RouteOptions } from "fastify";
 import { holdsAny } from "../machines/access.ts";
 import { Problem } from "../machines/problem.ts";
 import type { Runtime } from "../runtime/runtime.ts";
@@ -6,7 +6,7 @@ import { EventStream, type Outlets } from "./event-stream.ts";
 import type { Metrics } from "./metrics.ts";
 import { problemOf, sendProblem } from "./problems.ts";
 import { CheckedCall } from "./request.ts";
-import { BODY_BYTES, PARAMETER, type Route } from "./route.ts";
+import { aroundRequestService, BODY_BYTES, PARAMETER, type Route } from "./route.ts";
 import { type Pass, type Tokens, tokenExpired } from "./tokens.ts";
 
 declare module "fastify" {
@@ -26,6 +26,7 @@ export interface Station {
 /** Serves one route: the token and the role before the body is read, then the schemas, then the handler. */
 export function mount(server: FastifyInstance, route: Route, { runtime, tokens, outlets, metrics }: Station): void {
   const { method, path, access, status = 200, maxBodyBytes = BODY_BYTES } = route;
+  const around = runtime.use(aroundRequestService);
   const meter = metrics.route(method, path);
 
   const refuse = (error: unknown, reply: FastifyReply): void => {
@@ -43,7 +44,7 @@ export function mount(server: FastifyInstance, route: Route, { runtime, tokens, 
     return new Problem("forbidden", `This needs the role ${access.join(" or ")}.`);
   };
 
-  const answer = async (request: FastifyRequest, reply: FastifyReply): Promise<void> => {
+  const answer = async (request: FastifyRequest, reply: FastifyReply): Promise<number> => {
     const startedMs = performance.now();
     const pass = request.troupePass;
     try {
@@ -62,9 +63,10 @@ export function mount(server: FastifyInstance, route: Route, { runtime, tokens, 
     } catch (error) {
       refuse(error, reply);
     }
+    return reply.statusCode;
   };
 
-  server.route({
+  const options: RouteOptions = {
     method,
     url: path.replace(PARAMETER, ":$1"),
     bodyLimit: maxBodyBytes,
@@ -77,7 +79,16 @@ export function mount(server: FastifyInstance, route: Route, { runtime, tokens, 
       if (known) done(admit(request, known));
       else tokens.verify(authorization).then((pass) => done(admit(request, pass)), done);
     },
-    handler: (request, reply) => void answer(request, reply),
+    handler(request, reply) {
+      if (around) void around({ method, path, headers: request.raw.headers }, () => answer(request, reply));
+      else void answer(request, reply);
+    },
     errorHandler: (error, _, reply) => refuse(error, reply),
+  };
+  if (route.body !== "stream") return void server.route(options);
+  server.register(async (scope) => {
+    scope.removeAllContentTypeParsers();
+    scope.addContentTypeParser("*", (_request, _body, done) => done(null));
+    scope.route(options);
   });
 }

@@ -48,7 +48,7 @@ function operation({ method, path, summary, access, query, body, headers = {}, r
       })),
       ...Object.entries(headers).map(([name, description]) => ({ name, in: "header", description, schema: TEXT })),
     ],
-    requestBody: body && { content: content(body === "raw" ? "*/*" : body) },
+    requestBody: body && { content: content(typeof body === "string" ? "*/*" : body) },
     responses: {
       [status ?? 200]: { description: "Done.", content: content(response) },
       default: { $ref: "#/components/responses/problem" },

@@ -62,7 +62,8 @@ export class CheckedCall implements Call<Readonly<Record<string, string>>, unkno
     this.caller = caller;
     this.params = request.params as Record<string, string>;
     this.query = route.query && checked(route.query, request.query, "query");
-    this.body = route.body === "raw" ? bytes : route.body && checked(route.body, parseJson(bytes), "body");
+    if (typeof route.body === "object") this.body = checked(route.body, parseJson(bytes), "body");
+    else if (route.body) this.body = route.body === "raw" ? bytes : request.raw;
     this.headers = headers;
     this.sending = { key, trace: TRACEPARENT.test(traceparent) ? traceparent : undefined };
     this.request = () => standardRequest(request, reply, bytes);

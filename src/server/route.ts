@@ -1,6 +1,8 @@
 import type { IncomingHttpHeaders } from "node:http";
+import type { Readable } from "node:stream";
 import { z } from "zod";
 import type { SessionRef } from "../machines/address.ts";
+import type { Service } from "../machines/gateway.ts";
 import { LIMITS } from "../machines/limits.ts";
 import type { Caller } from "../machines/records.ts";
 import type { Runtime } from "../runtime/runtime.ts";
@@ -14,7 +16,14 @@ export const BODY_BYTES = 2 * LIMITS.eventBytes;
 export type Access = "public" | "token" | readonly string[];
 
 type ParamNames<Path> = Path extends `${string}{${infer Name}}${infer Rest}` ? Name | ParamNames<Rest> : never;
-type Parsed<Schema> = Schema extends z.ZodType ? z.output<Schema> : Schema extends "raw" ? Buffer : undefined;
+type Parsed<Schema> = Schema extends z.ZodType
+  ? z.output<Schema>
+  : Schema extends "raw"
+    ? Buffer
+    : Schema extends "stream"
+      ? Readable
+      : undefined;
+type BodyShape = z.ZodType | "raw" | "stream" | undefined;
 
 /** What a handler is given. Everything in it has been checked against the route. */
 export interface Call<Params = Readonly<Record<string, string>>, Query = unknown, Body = unknown, Who = Caller> {
@@ -38,7 +47,7 @@ export interface RouteConfig<Path extends string, A, Query, Body> {
   readonly access: A;
   /** Values arrive as text, so numbers need `z.coerce`. */
   readonly query?: Query;
-  /** A schema of JSON, or `raw` for the bytes as they were sent. */
+  /** A schema of JSON, `raw` for the bytes as they were sent, or `stream` for a handler that reads and bounds them. */
   readonly body?: Body;
   readonly maxBodyBytes?: number;
   /** For the API's description: the request headers that it reads, each with its meaning. */
@@ -58,8 +67,7 @@ export interface RouteConfig<Path extends string, A, Query, Body> {
   ): unknown;
 }
 
-export interface Route
-  extends Omit<RouteConfig<string, Access, z.ZodObject | undefined, z.ZodType | "raw" | undefined>, "handle"> {
+export interface Route extends Omit<RouteConfig<string, Access, z.ZodObject | undefined, BodyShape>, "handle"> {
   handle(call: Call<Readonly<Record<string, string>>, unknown, unknown, Caller | undefined>): unknown;
 }
 
@@ -68,10 +76,19 @@ export function route<
   const Path extends string,
   const A extends Access,
   Query extends z.ZodObject | undefined = undefined,
-  Body extends z.ZodType | "raw" | undefined = undefined,
+  Body extends BodyShape = undefined,
 >(config: RouteConfig<Path, A, Query, Body>): Route {
   return config as Route;
 }
+
+/** Runs around each handler. `next` resolves with the HTTP status, and never rejects. */
+export type AroundRequest = (
+  request: { readonly method: string; readonly path: string; readonly headers: IncomingHttpHeaders },
+  next: () => Promise<number>,
+) => Promise<unknown>;
+
+/** An extension provides it in `setUp`. `path` is the route's, with no names filled in. */
+export const aroundRequestService: Service<AroundRequest> = { name: "aroundRequest" };
 
 export function sessionOf({ agent, id }: { readonly agent: string; readonly id: string }): SessionRef {
   return { agent, session: id };

@@ -18,7 +18,7 @@ import { Tokens } from "./tokens.ts";
 
 const DEFAULT_PORT = 7700;
 /** How long a request may take to arrive. */
-const ARRIVAL_MS = 60_000;
+const ARRIVAL_MS = 300_000;
 /** How long requests in flight may take once the server closes. */
 const GRACE_MS = 5_000;
 const SWEEP_MS = 50;

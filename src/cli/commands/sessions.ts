@@ -4,6 +4,17 @@ import { table } from "../terminal.ts";
 
 export const sessionCommands: readonly CliCommand[] = [
   command({
+    usage: "chat <agent> [session]",
+    summary: "Talk to an agent, in a new session or a named one.",
+    options: { "--input <json>": "Start the session with this input." },
+    role: "starter",
+    async run({ args, options, connect }) {
+      const input = jsonArgument("--input", options.input);
+      const { chat } = await import("../chat.ts");
+      await chat(await connect(), { ...args, input, json: options.json });
+    },
+  }),
+  command({
     usage: "start <agent> <session> [input]",
     summary: "Start a session, with its input as JSON.",
     role: "starter",
