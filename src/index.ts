@@ -3,6 +3,7 @@ export { type AgentOptions, type AppConfig, defineAgent, defineApp } from "./ass
 export * from "./assembly/keeping-api.ts";
 export * from "./assembly/learning-api.ts";
 export * from "./assembly/work-api.ts";
+export type { Welcome, WelcomeContext } from "./cli/welcome.ts";
 export {
   type App,
   type Caller,
@@ -28,3 +29,4 @@ export { type AgentState, runCancelled } from "./sdk/loop-chart.ts";
 export { currentRun, type Run, type RunEnd, type Trigger } from "./sdk/run.ts";
 export { type ApprovalRule, type Tool, type ToolContext, ToolError, tool } from "./sdk/tool.ts";
 export { type PromptOptions, prompt } from "./sdk/transcript.ts";
+export { type Identity, type ServeOptions, type Server, serve, signToken, type TokenSettings } from "./server/serve.ts";

@@ -145,6 +145,7 @@ export class Actor implements LineOwner {
     else if (this.#session && !this.#node.isFixed(this.#session.definition))
       await this.#followDefinition(this.#session);
     const keys = letters.flatMap(({ command }) => ("key" in command && command.key) || []);
+    this.#session?.forgetKeys();
     if (keys.length > 0) await this.#session?.recall(keys);
   }
 

@@ -60,9 +60,13 @@ export class LiveSession {
     return this.#recentBytes;
   }
 
+  /** Drops the keys that the store can answer for. Only between batches: within one, a command may yet need them. */
+  forgetKeys(): void {
+    for (const [key, seq] of this.#keys) if (seq <= this.committedSeq) this.#keys.delete(key);
+  }
+
   /** Finds out which of these keys were used before. Call it ahead of the commands that carry them. */
   async recall(keys: readonly string[]): Promise<void> {
-    for (const [key, seq] of this.#keys) if (seq <= this.committedSeq) this.#keys.delete(key);
     if (this.committedSeq === 0) return;
     const seqs = await this.#reader.cold(keys);
     for (const [at, key] of keys.entries()) if (seqs[at] !== undefined) this.#keys.set(key, Number(seqs[at]));

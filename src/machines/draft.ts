@@ -22,7 +22,7 @@ import {
 } from "./records.ts";
 import { merged, seal } from "./seal.ts";
 import type { ItemChange } from "./session.ts";
-import type { Item, ItemOf, Step, StepSendOptions } from "./step.ts";
+import type { AddOptions, Item, ItemOf, Step, StepSendOptions } from "./step.ts";
 import type { Workspace } from "./workspace.ts";
 
 interface Task {
@@ -85,10 +85,10 @@ export class Draft implements Step {
     this.#merge(this.#work.root, fields);
   }
 
-  add({ newItem, data }: NewItem, options?: { readonly since?: number }): string {
+  add({ newItem, data }: NewItem, options?: AddOptions): string {
     const kind = this.#work.kind(newItem);
     const id = itemId(++this.#work.itemCount);
-    this.create(id, kind, data);
+    this.create(id, kind, data, options?.ended);
     if (options?.since === undefined || kind.listens.size === 0) return id;
     for (const event of [...this.#work.factsSince(options.since), ...this.#facts]) {
       if (kind.listens.has(event.type)) this.#enqueue(id, () => this.#offer(id, event));
@@ -173,10 +173,12 @@ export class Draft implements Step {
   }
 
   /** Makes an item, or the root, and starts its chart. */
-  create(id: string, kind: Behaviour, data: unknown): void {
+  create(id: string, kind: Behaviour, data: unknown, ended?: string): void {
+    if (ended !== undefined && !kind.chart?.isFinal(ended))
+      throw new Error(`"${ended}" is no final state of ${kind.kind}.`);
     const { run, turn } = id === ROOT ? ({} as Cause) : this.cause;
     const version = kind.version > 1 ? kind.version : undefined;
-    const value = id === ROOT ? "active" : "done";
+    const value = id === ROOT ? "active" : (ended ?? "done");
     const open = id === ROOT || undefined;
     const record = {
       id,
@@ -191,7 +193,7 @@ export class Draft implements Step {
       run,
       turn,
     };
-    if (kind.chart) this.#moved(record, kind, kind.chart.start(data));
+    if (kind.chart && ended === undefined) this.#moved(record, kind, kind.chart.start(data));
     else this.#put(revise(record));
   }
 

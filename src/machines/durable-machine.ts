@@ -85,14 +85,8 @@ export function durableMachine(source: AnyStateMachine, names: ChartNames): AnyS
       if (onSnapshot) refuse("an effect has no snapshots. Report progress with an event.");
       if (onError === undefined) refuse(`the invoke of "${src}" needs an onError, because any effect can fail.`);
       const id = `${path}|${src}${position || ""}`;
-      const params = (args: unknown): object => ({
-        type: "invoke",
-        id,
-        effect: src,
-        input: typeof input === "function" ? input(args) : input,
-      });
-      entry.push({ type: INVOKE, params });
-      exit.push({ type: STOP, params: { type: "stop", id } });
+      entry.push({ type: INVOKE, params: { id, effect: src, input } });
+      exit.push({ type: STOP, params: { id } });
       on[doneEvent(id)] = onDone ?? {};
       on[errorEvent(id)] = onError;
       durableIds.push(id);

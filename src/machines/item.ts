@@ -166,6 +166,7 @@ export function defineItem<
   input: z.input<D>;
   state: State;
   events: E;
+  listens: L;
   roles: RolesOf<E> | RolesOf<L> | Exclude<keyof V & string, "model" | "*">;
   view: ViewsOf<V>;
 }> {

@@ -11,6 +11,13 @@ export interface Item<Data = unknown, State extends string = string> extends Omi
 
 export type ItemOf<Kind extends AnyItemKind> = Item<Kind["types"]["data"], Kind["types"]["state"]>;
 
+export interface AddOptions {
+  /** The item first hears the events that it listens for after this position. */
+  readonly since?: number;
+  /** Adds a record of something that is already over: the item is closed in this final state, and its chart never runs. */
+  readonly ended?: string;
+}
+
 export interface StepSendOptions {
   /** Whose authority it carries. The default is this event's sender or, failing that, whoever started the session. */
   readonly as?: Caller;
@@ -39,8 +46,8 @@ export interface Step<State = unknown, Input = unknown, Events = EventDefinition
 
   /** Merges fields into the session's state. */
   setState(fields: Partial<State>): void;
-  /** Appends an item and returns its id. With `since`, it first hears the events it listens for after that position. */
-  add(item: NewItem, options?: { readonly since?: number }): string;
+  /** Appends an item and returns its id. */
+  add(item: NewItem, options?: AddOptions): string;
   item<Kind extends AnyItemKind>(kind: Kind, id: string): ItemOf<Kind> | undefined;
   /** The items of a kind whose charts have not ended, oldest first. */
   open<Kind extends AnyItemKind>(kind: Kind): ItemOf<Kind>[];

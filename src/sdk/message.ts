@@ -9,7 +9,6 @@ const messageData = z.object({
   roles: z.array(z.string()).optional(),
   /** The ids of attached artifacts. */
   files: z.array(z.string()).optional(),
-  begins: z.enum(["queued", "cancelled"]).optional(),
 });
 
 export type MessageData = z.output<typeof messageData>;
@@ -21,30 +20,23 @@ export type MessageKind = ItemKind<
     kind: "message";
     data: MessageData;
     input: MessageData;
-    state: "new" | "queued" | "sent" | "cancelled";
+    state: "queued" | "sent" | "cancelled";
     events: typeof events;
     roles: never;
-    view: Omit<MessageData, "begins">;
+    view: MessageData;
   }
 >;
 
 export function defineMessage(chatRoles: readonly string[]): MessageKind {
-  const show = ({ data }: { data: MessageData }): object => (data.begins ? { ...data, begins: undefined } : data);
+  const show = ({ data }: { data: MessageData }): object => data;
   const kind: AnyItemKind = defineItem({
     kind: "message",
     data: messageData,
     events,
     machine: (chart) =>
       chart({
-        initial: "new",
+        initial: "queued",
         states: {
-          new: {
-            always: [
-              { guard: ({ context }) => context.begins === undefined, target: "sent" },
-              { guard: ({ context }) => context.begins === "queued", target: "queued" },
-              { target: "cancelled" },
-            ],
-          },
           queued: { on: { release: "sent", drop: "cancelled" } },
           sent: { type: "final" },
           cancelled: { type: "final" },

@@ -29,6 +29,7 @@ export interface LoopSetup {
 
 const MAX_CALLS_PER_TURN = 128;
 const MAX_ARGUMENT_DEPTH = 32;
+const SENT = { ended: "sent" };
 const MAX_QUEUED = 1_000;
 const AT_REST: readonly string[] = ["idle", "done"];
 
@@ -50,14 +51,14 @@ export class RunLoop {
     const data: MessageData = { role: "user", text, files, from: sender.sub, roles: [...sender.roles] };
     if (whileBusy === "queue" && run && step.chartState !== "failed") {
       if (queued >= MAX_QUEUED) step.refuse(`${MAX_QUEUED} messages are already waiting for the agent.`, "overloaded");
-      step.add(message.create({ ...data, begins: "queued" }));
+      step.add(message.create(data));
       loop.patch(step, {
         queued: queued + 1,
         queuedAs: { ...loop.get(step).queuedAs, [sender.sub]: step.caller ?? step.startedBy },
       });
       return;
     }
-    step.add(message.create(data));
+    step.add(message.create(data), SENT);
     if (whileBusy === "interrupt" && busy) {
       this.#stopCalls(step, "A new message interrupted it.", (state) => state !== "awaitingApproval");
       step.raise({ type: "loop.act" });
@@ -99,7 +100,7 @@ export class RunLoop {
     const ending = made.length === 0 ? ({ outcome: "completed", text } as const) : undefined;
     loop.patch(step, { run: { ...run, inputTokens, outputTokens, cost: run.cost + costOf(model, reply) }, ending });
     for (const feature of features) feature.afterTurn?.(step, reply, reply.notes?.[feature.name]);
-    if (text !== "") step.add(message.create({ role: "assistant", text }));
+    if (text !== "") step.add(message.create({ role: "assistant", text }), SENT);
     const proposed = made.map((call) => {
       const { input, malformed } = parseArguments(call.arguments);
       return { ...call, item: calls.propose(step, call.name, input, saw, malformed) };
@@ -120,7 +121,7 @@ export class RunLoop {
 
   /** A model call that was cut short keeps the text that people have already seen. */
   abandoned(step: Step, text: string | undefined): void {
-    if (text) step.add(this.#setup.message.create({ role: "assistant", text, begins: "cancelled" }));
+    if (text) step.add(this.#setup.message.create({ role: "assistant", text }), { ended: "cancelled" });
   }
 
   pause(step: Step): void {

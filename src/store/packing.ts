@@ -12,6 +12,8 @@ export function digest(text: string): string {
 
 /** Returns the record's text, and calls `keep` with the name and text of each large value in it. */
 export function pack(record: object, keep: (name: string, text: string) => void): string {
+  const plain = JSON.stringify(record);
+  if (plain.length < LARGE_TEXT && !plain.includes(MARK_IN_JSON)) return plain;
   let size = 0;
 
   function refer(value: unknown): string {
@@ -53,7 +55,8 @@ export function pack(record: object, keep: (name: string, text: string) => void)
     return copy ?? container;
   }
 
-  return JSON.stringify(shrinkWithin(record));
+  const shrunk = shrinkWithin(record);
+  return shrunk === record ? plain : JSON.stringify(shrunk);
 }
 
 type Holder = Record<string, unknown>;

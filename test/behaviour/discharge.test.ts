@@ -78,9 +78,9 @@ test("a result that arrives while the model is still answering invalidates the p
 
 test("a result between the approval and the start of the effect stops the discharge", async () => {
   const checked = latch();
-  const aroundEffect = async ({ phase }, next) => {
+  const aroundEffect = async ({ phase, effect }, next) => {
     const result = await next();
-    if (phase === "precondition") await checked.pass();
+    if (phase === "precondition" && effect.name === "discharge") await checked.pass();
     return result;
   };
   const { nurse, lab } = await ward({ aroundEffect });
