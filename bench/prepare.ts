@@ -1,15 +1,6 @@
 import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import {
-  chmodSync,
-  copyFileSync,
-  existsSync,
-  mkdtempSync,
-  readFileSync,
-  rmSync,
-  statfsSync,
-  symlinkSync,
-} from "node:fs";
+import { chmodSync, copyFileSync, existsSync, mkdtempSync, readFileSync, rmSync, statfsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { benchPath } from "./machine/programs.ts";
 
@@ -19,7 +10,7 @@ const TMPFS = 0x01021994;
 const run = (command: string, ...args: string[]): unknown =>
   execFileSync(command, args, { cwd: benchPath(""), stdio: ["ignore", 2, 2] });
 
-/** Installs the peers, links Troupe in as a user's project would have it, and compiles what runs in other processes. */
+/** Installs the peers, and compiles what runs in other processes. */
 export function install(): void {
   const lock = benchPath("package-lock.json");
   const installedLock = benchPath("node_modules/.installed-lock.json");
@@ -27,8 +18,6 @@ export function install(): void {
     run("npm", "ci", "--no-audit", "--no-fund", "--ignore-scripts");
     copyFileSync(lock, installedLock);
   }
-  const link = benchPath("node_modules/troupe-runtime");
-  if (!existsSync(link)) symlinkSync("../..", link);
   run(benchPath("../node_modules/.bin/tsc"), "-p", "tsconfig.build.json");
 }
 
