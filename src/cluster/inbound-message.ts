@@ -8,6 +8,7 @@ import type { DeadLetter } from "../machines/records.ts";
 import { digest } from "../store/packing.ts";
 
 const TOPIC = "_topic";
+const TRACEPARENT = /^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$/;
 const KEPT_CHARACTERS = 4096;
 const BINARY_MODE_ATTRIBUTES = ["id", "type", "source", "item"];
 
@@ -70,7 +71,7 @@ function decodeToken(what: string, token = ""): string {
   }
 }
 
-function readBody({ data, headers }: Message): Pick<Inbound, "key" | "source" | "event"> {
+function readBody({ data, headers }: Message): Pick<Inbound, "key" | "source" | "event" | "trace"> {
   const json: unknown =
     data.length === 0 ? undefined : JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(data));
   const attributes = new Map([...(headers ?? [])].map(([header, [value]]) => [header.toLowerCase(), value]));
@@ -81,5 +82,10 @@ function readBody({ data, headers }: Message): Pick<Inbound, "key" | "source" | 
   const parsed = (binary || Object.hasOwn(body ?? {}, "specversion") ? cloudEvent : plainEvent).safeParse(body);
   if (!parsed.success) throw new Problem("invalid_event", `The message is not valid: ${describeIssues(parsed.error)}`);
   const { id, source, ...event } = parsed.data as z.output<typeof plainEvent> & { source?: string };
-  return { key: id, source, event };
+  const parent =
+    attributes.get("traceparent") ??
+    attributes.get("ce-traceparent") ??
+    (body as { traceparent?: unknown }).traceparent;
+  const trace = typeof parent === "string" && TRACEPARENT.test(parent) ? parent : undefined;
+  return { key: id, source, event, trace };
 }

@@ -31,12 +31,12 @@ export class Ingress {
   };
 
   async #enter(message: JsMsg, inbound: Inbound): Promise<{ stored: Promise<unknown> }> {
-    const { caller, to, event, key, source, topic } = inbound;
+    const { caller, to, event, key, source, topic, trace } = inbound;
     const sessions = to ? [to] : await this.#lanes.run("topics", () => this.#subscribers(message, inbound));
     const deliveries = sessions.map(({ agent, session }) =>
       this.#lanes.run(sessionKey({ tenant: caller.tenant, agent, session }), () =>
         this.#runtime
-          .enqueue(caller, { agent, session }, event, { key, source, topic })
+          .enqueue(caller, { agent, session }, event, { key, source, topic, trace })
           .catch((error) => this.#refused(message, { ...inbound, to: { agent, session } }, error)),
       ),
     );

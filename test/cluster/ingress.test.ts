@@ -40,6 +40,8 @@ async function setUp() {
   const nats = await connect({ servers: cluster.servers.nats.url, maxReconnectAttempts: -1, reconnectTimeWait: 50 });
   onTestFinished(() => nats.close());
   const manager = await jetstreamManager(nats);
+  // A request made while NATS restarts is lost.
+  const impatient = await jetstreamManager(nats, { timeout: 300, checkAPI: false });
   const stream = streamName(cluster.namespace, "in");
   const raw = (subject, body, options = {}) =>
     jetstream(nats).publish(`${cluster.namespace}.in.${subject}`, body, options);
@@ -51,7 +53,8 @@ async function setUp() {
     raw,
     result,
     publish: (session, n) => raw(`default.lab.chart.${session}`, result(n)),
-    drained: () => until("the stream is empty", async () => (await manager.streams.info(stream)).state.messages === 0),
+    drained: () =>
+      until("the stream is empty", async () => (await impatient.streams.info(stream)).state.messages === 0),
     results: async (session, on = runtime, tenant = "default") =>
       (await on.peek({ tenant, agent: "chart", session }))?.state.results,
     deadLetters: async () => (await runtime.list(operator, ATTENTION)).entries,
@@ -197,4 +200,15 @@ test("an effect publishes a CloudEvent that JetStream keeps for integrations", a
     type: "chart.updated",
     data: { ready: true },
   });
+});
+
+test("a message's trace context goes on its journal entry", async () => {
+  const { runtime, raw, result, drained } = await setUp();
+  const trace = `00-${"a".repeat(32)}-${"b".repeat(16)}-01`;
+  const marks = headers();
+  marks.set("Traceparent", trace);
+  await raw("default.lab.chart.s", result(1), { headers: marks });
+  await drained();
+  const [entry] = await runtime.journal(callerOf("auditor"), { agent: "chart", session: "s" });
+  expect(entry.trace).toBe(trace);
 });

@@ -8,6 +8,7 @@ const CACHE = fileURLToPath(new URL("../../.cache/servers", import.meta.url));
 const DEBIAN_PACKAGES = {
   "redis-server": ["redis-server", "redis-tools", "libjemalloc2", "liblzf1", "libatomic1"],
   "nats-server": ["nats-server"],
+  bwrap: ["bubblewrap"],
 };
 
 export type ProgramName = keyof typeof DEBIAN_PACKAGES;
@@ -17,7 +18,7 @@ export interface Program {
   readonly env: NodeJS.ProcessEnv;
 }
 
-/** Finds a server on PATH, or unpacks Debian's packages into `.cache/`, which needs no root. */
+/** Finds a program on PATH, or unpacks Debian's packages into `.cache/`, which needs no root. */
 export function findProgram(name: ProgramName): Program {
   const installed = firstWith(name, (process.env.PATH ?? "").split(delimiter));
   if (installed) return { command: installed, env: process.env };
@@ -46,7 +47,8 @@ function unpack(name: ProgramName, root: string): void {
     if (existsSync(root)) return;
     throw new Error(
       `${name} is not on PATH, and Debian's package could not be unpacked. ` +
-        "Install Redis 7 or later and nats-server 2.9 or later: `apt-get install redis-server nats-server`, " +
+        "Tests need Redis 7, NATS 2.9 or later, and on Linux bubblewrap: " +
+        "`apt-get install redis-server nats-server bubblewrap`, " +
         "or `brew install redis nats-server`.",
       { cause },
     );

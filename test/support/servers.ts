@@ -171,6 +171,8 @@ export interface SentinelGroup extends RedisGroup {
   healthy(): Promise<void>;
   /** Kills the master, waits for the sentinel to promote the replica, and brings the old master back as a replica. */
   failover(): Promise<void>;
+  /** Promotes the replica while the master lives and still takes writes, as after a partition. */
+  switchover(): Promise<void>;
 }
 
 /** Starts a master, a replica and a sentinel. */
@@ -200,14 +202,27 @@ export async function startRedisSentinel(): Promise<SentinelGroup> {
       return /flags,slave,.*master-link-status,ok/.test(seen) && (await replicating(await master()));
     });
   };
-  const failover = async (): Promise<void> => {
+  const replace = async (depose: (old: Server) => Promise<unknown>, revive: (old: Server) => Promise<unknown>) => {
     await healthy();
     const old = await master();
-    await old.kill();
+    await depose(old);
     const next = await until("the replica is promoted", async () => ((await master()) === old ? undefined : master()));
-    await old.start();
+    await revive(old);
     await until("the old master follows", () => redisCommand(old, "replicaof", HOST, next.port));
   };
+  const failover = (): Promise<void> =>
+    replace(
+      (old) => old.kill(),
+      (old) => old.start(),
+    );
+  const promote = () => until("the sentinel agrees", () => redisCommand(sentinel, "sentinel", "failover", "main"));
+  const switchover = (): Promise<void> => replace(promote, () => sleep(1000));
   await healthy();
-  return { ...group(`redis+sentinel://${HOST}:${port}/main`, servers, [sentinel]), master, healthy, failover };
+  return {
+    ...group(`redis+sentinel://${HOST}:${port}/main`, servers, [sentinel]),
+    master,
+    healthy,
+    failover,
+    switchover,
+  };
 }

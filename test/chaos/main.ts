@@ -1,0 +1,145 @@
+/** `npm run chaos [-- --short] [-- --seed N]`: real nodes under load and faults, and then an audit. */
+import { appendFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { parseArgs } from "node:util";
+import { connect } from "@nats-io/transport-node";
+import { pino } from "pino";
+import { createClient } from "troupe-runtime/client";
+import { type JournalEntry, systemCaller } from "troupe-runtime/engine";
+import { startClusterNode } from "../../dist/cluster/node.js";
+import { signToken } from "../../dist/server/keys.js";
+import { NodeProcess } from "../support/node-process.ts";
+import { freePort, startNats, startRedisSentinel } from "../support/servers.ts";
+import app from "./app.ts";
+import { audit, type StoredSession } from "./audit.ts";
+import { faultsOn } from "./faults.ts";
+import { Load, type Pick, sessionIds } from "./load.ts";
+
+const { values: flags } = parseArgs({ options: { short: { type: "boolean" }, seed: { type: "string" } } });
+const goal = flags.short ? { events: 5000, rounds: 1 } : { events: 100_000, rounds: 7 };
+const seed = Number(flags.seed ?? Date.now() % 1_000_000);
+/** The first node has no worker, so its effects always go through BullMQ. */
+const ROLES = ["api,actors", "workers", "api,actors,workers", "api,actors,workers"];
+const SETTLE_MS = 60_000;
+
+function picker(state: number): Pick {
+  return (choices) => {
+    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
+    return choices[Math.floor((state / 2 ** 32) * choices.length)];
+  };
+}
+
+const folder = mkdtempSync(join(tmpdir(), "troupe-chaos-"));
+const ledger = join(folder, "ledger");
+const log = (text: string): void => appendFileSync(join(folder, "log"), text);
+writeFileSync(ledger, "");
+console.log(`Seed ${seed}. The nodes' log is in ${folder}, which is kept if the run fails.`);
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
+
+const [redis, nats] = await Promise.all([startRedisSentinel(), startNats()]);
+const secret = crypto.randomUUID();
+const nodes: NodeProcess[] = [];
+for (const [at, roles] of ROLES.entries()) {
+  const env = {
+    REDIS_URL: redis.url,
+    NATS_URL: nats.url,
+    TROUPE_JWT_SECRET: secret,
+    CHAOS_LEDGER: ledger,
+    CHAOS_NODE: `${at}`,
+  };
+  nodes.push(
+    new NodeProcess({
+      app: fileURLToPath(new URL("app.ts", import.meta.url)),
+      port: await freePort(),
+      env,
+      roles,
+      log,
+    }),
+  );
+}
+await Promise.all(nodes.map((node) => node.start()));
+
+const pickTraffic = picker(seed + 1);
+const apis = nodes.filter((_, at) => ROLES[at].includes("api"));
+const client = createClient({
+  url: "",
+  token: await signToken({ sub: "caller", roles: ["user"] }, { secret }),
+  // Stands for a load balancer.
+  fetch: (path, init) => fetch(pickTraffic(apis.filter(({ alive }) => alive)).url + path, init),
+});
+const feed = await connect({ servers: nats.url, maxReconnectAttempts: -1, reconnectTimeWait: 100 });
+const load = new Load(client, feed, pickTraffic);
+const pick = picker(seed);
+const faults = Object.entries(faultsOn({ nodes, redis, nats, load }));
+const pauses = new Map<string, number[]>(faults.map(([name]) => [name, []]));
+
+await load.pauseDuring(() => sleep(1000));
+for (let round = 0; round < goal.rounds || load.acknowledged.length < goal.events; round++) {
+  for (const left = [...faults]; left.length > 0; ) {
+    const [[name, fault]] = left.splice(left.indexOf(pick(left)), 1);
+    log(`${JSON.stringify({ time: Date.now(), fault: name })}\n`);
+    const pauseMs = await fault(round);
+    pauses.get(name)?.push(pauseMs);
+    console.log(`${name}: paused ${pauseMs} ms, ${load.acknowledged.length} events acknowledged so far`);
+    await sleep(1000);
+  }
+}
+await load.stop();
+
+// The audit reads the store and wakes no session, so whatever was left to do has to finish by itself.
+const settings = { redisUrl: redis.url, natsUrl: nats.url };
+const { runtime } = await startClusterNode({ app, settings, roles: ["api"], logger: pino({ enabled: false }) });
+async function readSessions(): Promise<Map<string, StoredSession>> {
+  const sessions = new Map<string, StoredSession>();
+  for (const session of sessionIds.flatMap((id) => [id, `copy-of-${id}`])) {
+    const address = { tenant: "default", agent: "tally", session };
+    const stored = await runtime.peek(address);
+    const journal: JournalEntry[] = [];
+    while (stored && journal.length < stored.seq) {
+      journal.push(
+        ...(await runtime.journal(systemCaller("default"), address, { after: journal.length, limit: 1000 })),
+      );
+    }
+    sessions.set(session, { journal, count: stored?.state.count ?? 0 });
+  }
+  return sessions;
+}
+
+let result: ReturnType<typeof audit>;
+let runs: string[];
+const deadline = Date.now() + SETTLE_MS;
+do {
+  await sleep(3000);
+  const sessions = await readSessions();
+  runs = readFileSync(ledger, "utf8").split("\n").filter(Boolean);
+  result = audit({ acknowledged: load.acknowledged, sessions, ledger: runs });
+} while (result.violations.stuck.length > 0 && Date.now() < deadline);
+
+const violations = { ...result.violations, clientErrors: load.errors };
+const failed = Object.values(violations).some((ids) => ids.length > 0);
+const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1];
+console.table(
+  Object.fromEntries(
+    [...pauses].map(([name, ms]) => [
+      name,
+      { times: ms.length, medianPauseMs: median(ms), longestPauseMs: Math.max(...ms) },
+    ]),
+  ),
+);
+console.log({
+  acknowledged: load.acknowledged.length,
+  faults: [...pauses.values()].flat().length,
+  effectRuns: runs.length,
+  onTheWorkerOnlyNode: runs.filter((line) => line.endsWith(" 1")).length,
+  effects: result.jobs,
+});
+for (const [promise, ids] of Object.entries(violations)) console.log(`${promise}: ${ids.length}`, ...ids.slice(0, 5));
+console.log(failed ? "FAILED" : "PASSED");
+
+await Promise.all([runtime.halt(), feed.close(), ...nodes.map((node) => node.stop("SIGKILL"))]);
+await Promise.all([redis.stop(), nats.stop()]);
+if (!failed) rmSync(folder, { recursive: true });
+process.exit(failed ? 1 : 0);
