@@ -24,6 +24,14 @@ const redeliver = defineEffect({
   },
 });
 
+/** An item's own words for a refusal may quote its data, which operators must not see. The journal keeps them. */
+function withoutContent({ code, message }: EffectFailure): { code: string; reason: string } {
+  return {
+    code,
+    reason: code === "not_possible" ? "The session or item could not take it in the state that it was in." : message,
+  };
+}
+
 /** A message that could never apply. An operator replays it, under its own key and authority, or discards it. */
 export const deadLetters = defineSession({
   name: DEAD_LETTERS,
@@ -40,7 +48,7 @@ export const deadLetters = defineSession({
   onStart(step) {
     const { to, topic, event, key, caller, reason } = step.input;
     const about = { to, topic, type: event.type, key, from: caller.sub, at: step.now };
-    step.setState({ about, code: reason.code, reason: reason.message });
+    step.setState({ about, ...withoutContent(reason) });
   },
   machine: (chart) =>
     chart({
@@ -54,10 +62,7 @@ export const deadLetters = defineSession({
             onDone: "replayed",
             onError: {
               target: "waiting",
-              actions: assign(({ event }) => ({
-                code: (event.error as EffectFailure).code,
-                reason: (event.error as EffectFailure).message,
-              })),
+              actions: assign(({ event }) => withoutContent(event.error as EffectFailure)),
             },
           },
         },

@@ -179,7 +179,7 @@ export class Calls {
       return `The same call is still open as ${twin.id} (${twin.state}), so it was not made again. You will be told how that one ends.`;
     const { as, trigger } = this.#host.requester(step);
     const rules: Cleared["rules"][number][] =
-      tool.approval && tool.approval.when?.(parsed) !== false ? [{ rule: tool.approval }] : [];
+      tool.approval && needsApproval(tool.approval, parsed) ? [{ rule: tool.approval }] : [];
     let carried: Record<string, unknown> | undefined;
     let effect: CallOrder["effect"];
     for (const feature of this.#host.features) {
@@ -189,7 +189,12 @@ export class Calls {
       if (decision?.approval) rules.push({ rule: decision.approval, askedBy: feature.name });
       if (decision?.carry !== undefined) carried = { ...carried, [feature.name]: decision.carry };
     }
-    for (const topic of tool.topics?.(parsed) ?? []) step.subscribe(topic);
+    try {
+      for (const topic of tool.topics?.(parsed) ?? []) step.subscribe(topic);
+    } catch (error) {
+      // The model chose the input, so a topic that is too long is its mistake to hear of, not a fault of the session.
+      return `The input cannot be used: ${messageOf(error)}`;
+    }
     return { input, rules, order: { as, trigger, carried, effect } };
   }
 
@@ -318,6 +323,14 @@ export class Calls {
       // A fact that cannot be judged harmless counts.
       return true;
     }
+  }
+}
+
+function needsApproval(rule: ApprovalRule<unknown>, input: unknown): boolean {
+  try {
+    return rule.when?.(input) !== false;
+  } catch {
+    return true;
   }
 }
 

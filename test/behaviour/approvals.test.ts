@@ -286,3 +286,17 @@ test("an invalidating fact that a handler failed on holds back the start until a
   expect((await manager.item("approval")).state).toBe("invalidated");
   expect(paid).toEqual([]);
 });
+
+test("a `when` that throws asks for approval, and a topic that the model made too long fails only its call", async () => {
+  const approval = { ...rule, when: ({ missing }) => missing.amount > 10 };
+  const { customer, paid } = await refunds([callRefund("7", "8".repeat(300))], {
+    approval,
+    topics: ({ orderId }) => [orderId],
+  });
+  expect(summary(await customer.say("Refund both"))).toEqual([
+    "message sent",
+    "toolCall awaitingApproval",
+    "toolCall failed",
+  ]);
+  expect(paid).toEqual([]);
+});
