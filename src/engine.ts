@@ -1,8 +1,9 @@
 /** The engine's public API: all that the SDK is built on, and enough to build an agent of any shape. */
-export { type Clock, systemClock } from "./actors/clock.ts";
+export { type Clock, sleep, systemClock } from "./actors/clock.ts";
 export type { Logger, Observer, Tuning } from "./actors/node.ts";
 export type { Archive, SessionDump } from "./actors/transfer.ts";
 export type { AroundEffect, EffectCall } from "./effects/job.ts";
+export { mayStart, rolesIn } from "./machines/access.ts";
 export type { Address, SessionRef } from "./machines/address.ts";
 export { matches } from "./machines/chart.ts";
 export { type Duration, toMs } from "./machines/duration.ts";

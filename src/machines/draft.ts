@@ -212,14 +212,19 @@ export class Draft implements Step {
   }
 
   /** Runs everything that is queued, and whatever that queues. */
+  runTasks(): void {
+    for (; this.#done < this.#tasks.length; this.#done++) {
+      const task = this.#tasks[this.#done] as Task;
+      this.#task = task;
+      task.run();
+    }
+  }
+
+  /** Runs the tasks and the session's hooks in turn, until neither has anything left to do. */
   drain(): void {
     const { onItems, onQuiet } = this.#work.definition;
     for (let round = 0; ; round++) {
-      for (; this.#done < this.#tasks.length; this.#done++) {
-        const task = this.#tasks[this.#done] as Task;
-        this.#task = task;
-        task.run();
-      }
+      this.runTasks();
       this.#task = { depth: round, item: ROOT };
       if (!onItems || this.#unreported.size === 0) {
         onQuiet?.(this);

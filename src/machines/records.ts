@@ -15,6 +15,8 @@ export interface Caller extends Sender {
   readonly claims?: Readonly<Record<string, unknown>>;
   /** The app's own code, which passes every access check. No token can set it. */
   readonly system?: true;
+  /** With `system`: the runtime carries this for the person named, whom the session sees and keeps without either mark. */
+  readonly relayed?: true;
 }
 
 export type StateValue = string | { readonly [state: string]: StateValue | undefined };

@@ -49,7 +49,7 @@ export function transition(ground: Ground, input: Input): Change | { readonly ne
   const effect = input.kind === "started" || input.kind === "outcome" ? input.effect : undefined;
   const facts = { key: input.key, trace: input.trace, effect };
   const work = new Workspace(ground, origin);
-  const draft = new Draft(work, input.kind === "event" ? input.caller : undefined);
+  const draft = new Draft(work, input.kind === "event" ? personOf(input.caller) : undefined);
   let admitted = false;
   try {
     if (!ground.state) begin(work, draft);
@@ -94,8 +94,9 @@ function originOf({ definition, now }: Ground, { caller, birth, event }: EventAr
     );
   }
   const input = parseData(definition.input, birth.input, "The session's input");
-  const members = caller.system ? [] : [caller.sub];
-  const origin = seal({ format: birth.format, uid: birth.uid, at: now, by: caller, input, members });
+  const by = personOf(caller);
+  const members = by.system ? [] : [by.sub];
+  const origin = seal({ format: birth.format, uid: birth.uid, at: now, by, input, members });
   const starter = { ...caller, roles: caller.roles.filter((role) => definition.roles.get(role)?.start) };
   try {
     senderIn(definition, origin, starter);
@@ -105,11 +106,15 @@ function originOf({ definition, now }: Ground, { caller, birth, event }: EventAr
   return origin;
 }
 
+function personOf(caller: Caller): Caller {
+  return caller.relayed ? { ...caller, system: undefined, relayed: undefined } : caller;
+}
+
 function begin(work: Workspace, draft: Draft): void {
   const { root, onStart } = work.definition;
   draft.create(ROOT, root, seal(root.schema?.parse({}) ?? {}));
   onStart?.(draft);
-  draft.drain();
+  draft.runTasks();
 }
 
 /** Does the input's own bookkeeping, which runs no handler, and returns what handlers must be told. */
