@@ -18,6 +18,8 @@ export const LIMITS = {
   mailbox: 4_096,
   /** Requests that wait on one node. */
   nodeBacklog: 8_192,
+  /** Requests or effects under way on one node, from which it refuses new events while its processor is saturated. */
+  crowd: 2_048,
   pageDefault: 100,
   pageMax: 1_000,
 } as const;

@@ -135,13 +135,17 @@ export class Runtime extends Sessions {
     for (const extension of this.#extensions) await extension.erased?.(address, this);
   }
 
+  protected get runningEffects(): number {
+    return this.#worker?.count ?? 0;
+  }
+
   observe(observer: Observer): void {
     this.#observers.push(observer);
   }
 
   stats(): RuntimeStats {
     const host = this.#host?.stats() ?? { shards: 0, awake: 0, backlog: 0, deepestMailbox: 0, effects: 0 };
-    return { ...host, running: this.#worker?.count ?? 0, watchers: this.watcherCount };
+    return { ...host, running: this.runningEffects, watchers: this.watcherCount };
   }
 
   /** Does what is due now in this node's sleeping sessions, without waiting for its next look at the store. */

@@ -36,6 +36,7 @@ import { outline } from "../machines/view.ts";
 import { Reader } from "../store/reader.ts";
 import { slotOf } from "../store/slot.ts";
 import { checkEvent, checkSize, checkTopicEvent } from "./checks.ts";
+import { Door } from "./door.ts";
 import { viewAt } from "./history.ts";
 import { listEntries, listSessions, type Source, subscribers } from "./lists.ts";
 import { Gallery, type Watcher } from "./watching.ts";
@@ -48,18 +49,20 @@ type EventCommand = CommandOf<"event">;
 export abstract class Sessions implements Gateway {
   protected abstract readonly context: NodeContext;
   protected abstract readonly route: Route;
+  protected abstract readonly runningEffects: number;
   /** The definitions in the app's code, by name. */
   abstract readonly definitions: ReadonlyMap<string, SessionDefinition>;
   readonly #galleries = new Map<string, Gallery>();
+  readonly #door = new Door(() => this.runningEffects);
   readonly #services = new Map<string, unknown>();
 
   async start(caller: Caller, to: SessionRef, input?: unknown): Promise<Receipt> {
     checkSize(input, "The session's input");
-    return this.#command(caller, to, { op: "event", caller, start: { input } });
+    return this.#enter(caller, to, { op: "event", caller, start: { input } });
   }
 
   async send(caller: Caller, to: SessionRef, event: EventInput, options: SendOptions = {}): Promise<Receipt> {
-    return this.#command(caller, to, eventCommand(caller, event, options));
+    return this.#enter(caller, to, eventCommand(caller, event, options));
   }
 
   async ask(caller: Caller, to: SessionRef, event: EventInput, options: SendOptions & Page = {}): Promise<SessionView> {
@@ -74,7 +77,7 @@ export abstract class Sessions implements Gateway {
       caller,
       of,
       { what: "view" },
-      this.#command(caller, of, { op: "view", caller, page, settleMs: SETTLE_MS }),
+      this.#door.count(this.#command(caller, of, { op: "view", caller, page, settleMs: SETTLE_MS })),
     );
   }
 
@@ -245,6 +248,12 @@ export abstract class Sessions implements Gateway {
       reader: (address) => this.reader(address),
       definition: async (address) => this.context.definition(address),
     };
+  }
+
+  /** The app's own events finish work that is already under way, so they are never turned away. */
+  #enter(caller: Caller, to: SessionRef, command: EventCommand): Promise<Receipt> {
+    if (!caller.system) this.#door.check();
+    return this.#door.count(this.#command(caller, to, command));
   }
 
   #command<C extends Command>(caller: Caller, to: SessionRef, command: C): Promise<Answer<C>> {

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import fc from "fast-check";
-import { defineAgent, defineApp, startRuntime, tool } from "troupe-runtime";
+import { defineAgent, defineApp, startRuntime, systemCaller, tool } from "troupe-runtime";
 import { defineItem, defineSession } from "troupe-runtime/engine";
 import { createStage, scriptedModel } from "troupe-runtime/testing";
 import { expect, onTestFinished, test } from "vitest";
@@ -173,7 +173,9 @@ test("sessions share commits, and a full mailbox refuses at once", async () => {
     disk.pass().then(() => sizes.push(writes.length) && commit(writes)),
   );
   const others = Array.from({ length: 50 }, (_, n) => s.as("user", { session: `s${n}` }).send(add("a")));
-  const accepted = Array.from({ length: 4_096 }, () => s.as("user").send(add("a")));
+  const accepted = Array.from({ length: 4_096 }, () =>
+    s.runtime.send(systemCaller("default"), { agent: "diary", session: "test" }, add("a")),
+  );
   await expect(s.as("user").send(add("one too many"))).rejects.toMatchObject({ status: 429 });
   disk.open();
   await Promise.all([...others, ...accepted]);
@@ -218,4 +220,20 @@ test("a second runtime on the same folder is refused until the first has stopped
   await expect(startRuntime(app, options)).rejects.toThrow(/Another Troupe runtime is using the data folder/);
   await first.close();
   await (await startRuntime(app, options)).close();
+});
+
+test("a crowded node refuses new events only while its processor is saturated, and takes them again after", async () => {
+  const disk = latch();
+  const s = await watched(diary, (writes, commit) => disk.pass().then(() => commit(writes)));
+  const sent = Array.from({ length: 2_100 }, (_, n) =>
+    s
+      .as("user", { session: `s${n % 10}` })
+      .send(add("a"))
+      .catch(({ status }) => status),
+  );
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 150);
+  await expect(s.as("user").send(add("refused"))).rejects.toMatchObject({ status: 429 });
+  disk.open();
+  await Promise.all(sent);
+  expect(await s.as("user").send(add("taken"))).toHaveProperty("seq");
 });
