@@ -1,3 +1,70 @@
-import type { Route } from "../route.ts";
+import { z } from "zod";
+import { cardsModule } from "../../console/cards.ts";
+import { nodesReport, reportNodes } from "../../console/nodes.ts";
+import { agentOutline, outlineAgent } from "../../console/outline.ts";
+import { describeSignIn, exchange, signInSettings } from "../../console/sign-in.ts";
+import { checkName } from "../../machines/address.ts";
+import { Problem } from "../../machines/problem.ts";
+import { type Route, route } from "../route.ts";
 
-export const managerRoutes: readonly Route[] = [];
+const consoleSettings = z.object({
+  signIn: signInSettings.optional(),
+  cards: z.boolean().describe("Whether the app has cards of its own."),
+  inspectorUrl: z.string(),
+});
+
+export type ConsoleSettings = z.output<typeof consoleSettings>;
+
+export const managerRoutes: readonly Route[] = [
+  route({
+    method: "GET",
+    path: "/v1/agents/{agent}/outline",
+    summary: "Describe an agent's version, roles, tools and statecharts.",
+    access: ["operator", "auditor"],
+    response: agentOutline,
+    handle: async ({ runtime, caller: { tenant }, params }) =>
+      outlineAgent(await runtime.definitionOf({ tenant, agent: checkName("agent", params.agent), session: "" })),
+  }),
+  route({
+    method: "GET",
+    path: "/v1/nodes",
+    summary: "List the nodes, their shards and the queues.",
+    access: ["operator"],
+    response: nodesReport,
+    handle: ({ runtime }) => reportNodes(runtime),
+  }),
+  route({
+    method: "GET",
+    path: "/console/settings",
+    summary: "Tell the console how people sign in.",
+    access: "public",
+    response: consoleSettings,
+    handle: async ({ runtime }): Promise<ConsoleSettings> => ({
+      signIn: await describeSignIn(process.env),
+      cards: runtime.use(cardsModule) !== undefined,
+      inspectorUrl: process.env.TROUPE_INSPECTOR_URL?.trim() || "https://stately.ai/inspect",
+    }),
+  }),
+  route({
+    method: "POST",
+    path: "/console/token",
+    summary: "Pass the console's request for tokens on to the identity provider.",
+    access: "public",
+    body: "raw",
+    maxBodyBytes: 32 * 1024,
+    response: "application/json",
+    handle: ({ body }) => exchange(process.env, new URLSearchParams(body.toString())),
+  }),
+  route({
+    method: "GET",
+    path: "/console/cards.js",
+    summary: "Download the app's own cards for the console.",
+    access: "public",
+    response: "text/javascript",
+    handle({ runtime }) {
+      const source = runtime.use(cardsModule);
+      if (source === undefined) throw new Problem("not_found", "This app has no cards of its own.");
+      return new Response(source, { headers: { "content-type": "text/javascript; charset=utf-8" } });
+    },
+  }),
+];
