@@ -125,6 +125,7 @@ const CASES: Readonly<Record<string, readonly Row[]>> = {
     ["Turns per second under it", "perSecond", plain],
     ["A turn that succeeds, p50", "p50Ms", milliseconds],
     ["Refused with 429 or 503", "refusedShare", percent],
+    ["Refused with 503", "unavailableShare", percent],
     ["A refusal, p50", "refusalP50Ms", milliseconds],
     ["Neither answered nor refused", "failed", plain],
     ["Memory beforehand", "calmBytes", bytes],

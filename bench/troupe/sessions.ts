@@ -64,5 +64,6 @@ export const reminder = defineSession({
       },
       { delays: { due: ({ context }) => context.waitMs } },
     ),
+  index: ({ state }) => (state === "waiting" ? [{ list: "reminders", audience: ["staff"] }] : []),
   views: { "*": ({ data }) => data },
 });

@@ -38,6 +38,7 @@ export async function* overload(troupe: Troupe, options: Options): AsyncGenerato
   const served: Tally[] = [];
   let sent = 0;
   let failed = 0;
+  let unavailable = 0;
   const offer = async (connection: Connection): Promise<void> => {
     const session = tallyOf("flood", sent++);
     const text = textOf(ITEM_BYTES);
@@ -50,6 +51,7 @@ export async function* overload(troupe: Troupe, options: Options): AsyncGenerato
       served.push({ ...session, acknowledged: 1 });
     } else if (status === 429 || status === 503) refusedMs.push(performance.now() - sentAt);
     else failed++;
+    if (status === 503) unavailable++;
     idle.push(connection);
   };
 
@@ -80,6 +82,7 @@ export async function* overload(troupe: Troupe, options: Options): AsyncGenerato
       capacityPerSecond: capacity.perSecond,
       offeredRatio: (sent * 1000) / floodMs / capacity.perSecond,
       refusedShare: refusedMs.length / sent,
+      unavailableShare: unavailable / sent,
       ...refusals,
       failed,
       calmBytes,

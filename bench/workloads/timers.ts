@@ -23,8 +23,8 @@ export async function* timers(troupe: Troupe, options: Options): AsyncGenerator<
   const connection = new Connection(troupe.ports[0] ?? 0);
   // The list wakes no session. Reading a session would fire its timer.
   const noneWaits = async (): Promise<boolean> => {
-    const path = "/v1/agents/reminder/sessions?state=waiting&limit=1";
-    return JSON.parse(await succeed(connection, { method: "GET", path, token })).sessions.length === 0;
+    const path = "/v1/lists/reminders?limit=1";
+    return JSON.parse(await succeed(connection, { method: "GET", path, token })).entries.length === 0;
   };
 
   // The trial's timers fire while it runs, so its rate errs on the slow side.
@@ -33,6 +33,7 @@ export async function* timers(troupe: Troupe, options: Options): AsyncGenerator<
   const dueAt = Math.ceil(Date.now() + (count / trial.perSecond) * 1100 + 2000);
   await set("timer", count, dueAt);
   if (Date.now() > dueAt) throw new Error("The timers came due before all were set. The machine is too unsteady.");
+  if (await noneWaits()) throw new Error("The list of reminders is empty before their deadline");
   await until("the deadline", () => Date.now() >= dueAt, Number.POSITIVE_INFINITY);
   const cost = meter(troupe.parts);
   await until("every timer", noneWaits, DRAIN_LIMIT_MS);
@@ -45,7 +46,9 @@ export async function* timers(troupe: Troupe, options: Options): AsyncGenerator<
   await drive(troupe.ports, 16, { operations }, async (reader, index) => {
     const session = sessionOf("timer", Math.floor((index * count) / operations));
     const late = (await viewOf(reader, "reminder", session)).view?.lateMs;
-    if (late === undefined || late < 0) throw new Error(`The timer of ${session.id} fired early or not at all`);
+    if (late === undefined || late < 0 || late > allFiredMs) {
+      throw new Error(`The timer of ${session.id} fired early, or not until its session was read`);
+    }
     lateMs.push(late);
   });
   yield {
