@@ -90,7 +90,7 @@ export class Transport {
     const all = new Headers(headers);
     all.set("authorization", `Bearer ${typeof token === "string" ? token : await token()}`);
     if (isJson) all.set("content-type", "application/json");
-    if (key !== undefined) all.set("idempotency-key", key.replace(/[^!-~]+/gu, encodeURIComponent));
+    if (key !== undefined) all.set("idempotency-key", key.replace(/[^ -~]+/gu, encodeURIComponent));
     const init = { method, headers: all, body: isJson ? JSON.stringify(body) : (body as BodyInit), signal };
     const response = await send(url.replace(/\/$/, "") + path + search, init).catch((cause: unknown) =>
       Promise.reject(this.unreachable(cause)),

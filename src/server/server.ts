@@ -1,4 +1,4 @@
-import type { AddressInfo } from "node:net";
+import type { AddressInfo, Socket } from "node:net";
 import { type FastifyInstance, fastify } from "fastify";
 import { Problem } from "../machines/problem.ts";
 import type { Runtime } from "../runtime/runtime.ts";
@@ -47,10 +47,11 @@ export async function listen(runtime: Runtime, options: ServeOptions): Promise<S
     mount(server, row, { runtime, tokens, outlets, metrics });
   }
 
+  const shutDown = closerOf(server);
   let closing: Promise<void> | undefined;
   const close = (): Promise<void> => {
     outlets.close();
-    closing ??= shutDown(server);
+    closing ??= shutDown();
     return closing;
   };
   try {
@@ -110,13 +111,20 @@ function withDescription(routes: readonly Route[]): Route[] {
   return [...routes, describing];
 }
 
-/** A connection that is busy when the server closes would otherwise stay open for its whole keep-alive time. */
-async function shutDown(server: FastifyInstance): Promise<void> {
-  const sweep = setInterval(() => server.server.closeIdleConnections(), SWEEP_MS);
-  const cut = setTimeout(() => server.server.closeAllConnections(), GRACE_MS);
-  await server.close();
-  clearInterval(sweep);
-  clearTimeout(cut);
+/** Node would wait for a connection that was opened in advance and never used, or that was busy when it began to close. */
+function closerOf(server: FastifyInstance): () => Promise<void> {
+  const sockets = new Set<Socket>();
+  server.server.on("connection", (socket: Socket) => sockets.add(socket.once("close", () => sockets.delete(socket))));
+  return async () => {
+    const sweep = setInterval(() => {
+      server.server.closeIdleConnections();
+      for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
+    }, SWEEP_MS);
+    const cut = setTimeout(() => server.server.closeAllConnections(), GRACE_MS);
+    await server.close();
+    clearInterval(sweep);
+    clearTimeout(cut);
+  };
 }
 
 function portOf(setting = ""): number {
