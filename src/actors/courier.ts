@@ -37,10 +37,6 @@ export class Courier {
     return this.#sends.get(id);
   }
 
-  all(): SendRecord[] {
-    return [...this.#sends.values()];
-  }
-
   add(send: SendRecord): void {
     const lane = this.#lanes.get(laneOf(send)) ?? { sends: new Set(), busy: false, failures: 0, notBefore: 0 };
     lane.sends.add(send);

@@ -31,6 +31,7 @@ export class Inbox {
   readonly #address: Address;
   readonly #line: CommitLine;
   readonly #messages: Map<number, InboxRecord>;
+  readonly #buried: SendRecord[] = [];
   #last: number;
 
   constructor(address: Address, line: CommitLine, stored: readonly [number, InboxRecord][]) {
@@ -44,26 +45,17 @@ export class Inbox {
     return this.#messages.size;
   }
 
-  all(): InboxRecord[] {
-    return [...this.#messages.values()];
-  }
-
-  /** A full inbox turns the message into a dead letter, so that one stuck session holds up no other. */
-  add(message: InboxRecord, bury: (send: SendRecord) => void): void {
+  /** A full inbox refuses for good, which makes the message a dead letter, so that one stuck session holds up no other. */
+  add(message: InboxRecord): void {
     if (this.size >= LIMITS.mailbox) {
-      this.#bury(
-        message,
-        new Problem("overloaded", `The session's inbox holds ${LIMITS.mailbox} unapplied messages.`),
-        bury,
-      );
-      return;
+      throw new Problem("too_large", `The session's inbox already holds ${LIMITS.mailbox} unapplied messages.`);
     }
     this.#messages.set(++this.#last, message);
     this.#line.writer.set(`q${this.#last}`, message);
     this.#line.touch();
   }
 
-  async drain(session: LiveSession, bury: (send: SendRecord) => void): Promise<void> {
+  async drain(session: LiveSession): Promise<void> {
     const waiting = [...this.#messages].map(([number, message]) => ({
       number,
       message,
@@ -79,7 +71,7 @@ export class Inbox {
         // A topic's event is for whichever subscribers it concerns, so one that it does not is no dead letter.
         const passedOver =
           message.topic !== undefined && ["not_found", "forbidden", "unknown_event"].includes(problem.code);
-        if (problem.code !== "handler_failed" && !passedOver) this.#bury(message, problem, bury);
+        if (problem.code !== "handler_failed" && !passedOver) this.#bury(message, problem);
       }
       this.#messages.delete(number);
       this.#line.writer.set(`q${number}`, null);
@@ -87,8 +79,16 @@ export class Inbox {
     }
   }
 
-  #bury(message: InboxRecord, problem: Problem, bury: (send: SendRecord) => void): void {
+  /** The sends that carry its dead letters. They are already in the writer. */
+  takeBuried(): SendRecord[] {
+    return this.#buried.splice(0);
+  }
+
+  #bury(message: InboxRecord, problem: Problem): void {
     const { agent, session } = this.#address;
-    bury({ ...deadLetterSend({ ...message, to: { agent, session }, reason: problem.toJSON() }), seq: 0 });
+    const send = { ...deadLetterSend({ ...message, to: { agent, session }, reason: problem.toJSON() }), seq: 0 };
+    this.#line.writer.set(send.id, send);
+    this.#line.touch();
+    this.#buried.push(send);
   }
 }

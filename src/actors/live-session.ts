@@ -15,13 +15,19 @@ import { frozen, type Reader } from "../store/reader.ts";
 import { STORAGE_FORMAT } from "../store/store.ts";
 import type { CommandOf } from "./commands.ts";
 import type { CommitLine } from "./commit-line.ts";
+import { restoreState } from "./loading.ts";
 import type { NodeContext } from "./node.ts";
 
 const NOTHING_LOADED: Loaded = { items: new Map() };
 const REMEMBERED_ITEMS = 256;
 const REMEMBERED_BYTES = 256 * 1024;
 
+/** Most steps need nothing from the store, and are spared a promise. */
 export type Eventually<T> = T | Promise<T>;
+
+export function andThen<A, B>(value: Eventually<A>, next: (value: A) => B): Eventually<B> {
+  return value instanceof Promise ? value.then(next) : next(value);
+}
 
 /** A session's state in memory, ahead of the store by the steps that are still being committed. */
 export class LiveSession {
@@ -60,6 +66,19 @@ export class LiveSession {
     return this.#recentBytes;
   }
 
+  get settled(): boolean {
+    return this.state?.settled ?? true;
+  }
+
+  /** Replaces what is in memory with what is stored. */
+  async reload(): Promise<void> {
+    await this.#line.flushed();
+    const { records } = await this.#reader.hot();
+    this.state = restoreState(this.definition, this.#address, await this.#reader.parse(records));
+    this.#recent = undefined;
+    this.#recentBytes = 0;
+  }
+
   /** Drops the keys that the store can answer for. Only between batches: within one, a command may yet need them. */
   forgetKeys(): void {
     for (const [key, seq] of this.#keys) if (seq <= this.committedSeq) this.#keys.delete(key);
@@ -85,8 +104,7 @@ export class LiveSession {
       this.state || topic !== undefined
         ? undefined
         : { input: start?.input, uid: this.#node.token(), format: STORAGE_FORMAT };
-    const entry = this.step({ kind: "event", caller, event, topic, key, trace, birth });
-    return entry instanceof Promise ? entry.then(receiptOf) : receiptOf(entry);
+    return andThen(this.step({ kind: "event", caller, event, topic, key, trace, birth }), receiptOf);
   }
 
   step(input: Input, loaded: Loaded = NOTHING_LOADED): Eventually<JournalEntry> {

@@ -11,7 +11,7 @@ export interface Letter {
 
 export interface Recipient {
   /** Loads whatever these letters will need. */
-  open(letters: readonly Letter[]): Promise<void>;
+  open(letters: readonly Letter[]): void | Promise<void>;
   handle(command: Command): unknown;
   failed(problem: Problem): void;
   emptied(): void;

@@ -25,7 +25,7 @@ export interface Tuning {
   readonly maxAwake: number;
   /** Effects that one worker runs at once. */
   readonly capacity: number;
-  /** Drops a session from memory as soon as it can, so that tests prove that storage holds everything. */
+  /** Reads a session back from the store before every command, so that tests prove that storage holds everything. */
   readonly reloadAlways: boolean;
 }
 

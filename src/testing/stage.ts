@@ -23,7 +23,7 @@ import { openEmbedded } from "../runtime/embedded.ts";
 import { type VirtualClock, virtualClock } from "./virtual-clock.ts";
 
 export interface StageOptions extends Omit<RuntimeOptions, "clock"> {
-  /** Drops each session from memory after every event, to prove that storage holds all of it. */
+  /** Reads each session back from the store before every event, to prove that storage holds all of it. */
   readonly reload?: boolean;
   /** Where the virtual clock starts. */
   readonly now?: number | Date;

@@ -1,0 +1,65 @@
+/** What workers ask of a session's owner: an effect, leave to start it, more time, and to take its result. */
+import { notFound } from "../machines/access.ts";
+import type { SessionState } from "../machines/state.ts";
+import type { CommandOf, Grant } from "./commands.ts";
+import { type Leases, needsWorker } from "./leases.ts";
+import { andThen, type Eventually, type LiveSession } from "./live-session.ts";
+
+export type Claim = CommandOf<"take"> | CommandOf<"start"> | CommandOf<"renew"> | CommandOf<"finish">;
+
+export interface ClaimDesk {
+  readonly session: LiveSession;
+  readonly leases: Leases;
+  /** The session holds an event that is stored but not applied. */
+  readonly blocked: boolean;
+  /** Once the result is stored, fills `grants` with the effect that it led to, if this worker can take it. */
+  handOff(offer: NonNullable<CommandOf<"finish">["offer"]>, grants: Grant[]): void;
+}
+
+export function answerClaim(desk: ClaimDesk, claim: Claim): Eventually<unknown> {
+  const { state } = desk.session;
+  if (!state) throw notFound();
+  if (claim.op === "take") return desk.leases.take(state, claim.effect, claim.worker, desk.blocked);
+  if ((claim.op === "finish" ? claim.report.uid : claim.uid) !== state.origin.uid) throw notFound();
+  if (claim.op === "renew") return desk.leases.renew(state, claim.effect, claim.attempt, claim.worker);
+  return claim.op === "start" ? start(desk, state, claim) : finish(desk, state, claim);
+}
+
+/** The gate. Whatever was stored before this step has had its chance to stop the effect. */
+function start(
+  { session, leases, blocked }: ClaimDesk,
+  state: SessionState,
+  { effect: id, attempt, nonce }: CommandOf<"start">,
+): Eventually<boolean> {
+  const effect = state.effects.get(id);
+  if (effect?.attempt !== attempt || effect.unknown) return false;
+  if (effect.started !== undefined) return effect.started === nonce;
+  if (effect.cancelled) return false;
+  if (!needsWorker(effect, blocked)) {
+    leases.release(id, attempt);
+    return false;
+  }
+  return andThen(session.step({ kind: "started", effect: id, nonce }), ({ error }) => {
+    if (error !== undefined) leases.release(id, attempt);
+    return error === undefined;
+  });
+}
+
+function finish(
+  desk: ClaimDesk,
+  state: SessionState,
+  { report, key, offer }: CommandOf<"finish">,
+): Eventually<readonly Grant[]> {
+  const { session, leases } = desk;
+  const grants: Grant[] = [];
+  const effect = state.effects.get(report.effect);
+  // A late result of something that acted goes on record even when nothing waits for it any more.
+  const late = key === undefined ? undefined : report.outcome;
+  const outcome = effect ? leases.judge(effect, report) : late;
+  if (!outcome || session.knows(key)) return grants;
+  leases.release(report.effect, report.attempt);
+  return andThen(session.step({ kind: "outcome", effect: report.effect, outcome, key }), () => {
+    if (offer) desk.handOff(offer, grants);
+    return grants;
+  });
+}
