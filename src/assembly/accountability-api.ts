@@ -7,6 +7,9 @@ export { type ArtifactOptions, type Artifacts, artifactsIn } from "../artifacts/
 export { downloadArtifact, uploadArtifact } from "../artifacts/transfer.ts";
 export type { CredentialRequest, CredentialSource, Environment } from "../credentials/broker.ts";
 export type { Credentials } from "../credentials/feature.ts";
+export { type ExplainOptions, explain } from "../facts/explain.ts";
+export type { Explanation, Fact, FactIds, JudgementFact, RuntimeFact, WorldFact } from "../facts/fact.ts";
+export { factId } from "../facts/fact-id.ts";
 export type { Confirmation, FeedbackState, Verdict } from "../facts/feedback.ts";
 export type { Judgement } from "../facts/judgement.ts";
 export type { Policy, PolicyAnswer, PolicyApproval, PolicyRequest } from "../policy/policy.ts";
