@@ -12,6 +12,8 @@ export interface Grant {
   readonly uid: string;
   readonly effect: EffectRecord;
   readonly fork?: true;
+  /** The run that the session is in, which `trace` belongs to. The effect may come from an earlier one. */
+  readonly run?: string;
   readonly trace?: string;
 }
 

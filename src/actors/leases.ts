@@ -162,7 +162,7 @@ export class Leases {
 
   #grant(state: SessionState, effect: EffectRecord): Grant {
     const { uid, fork } = state.origin;
-    return { session: this.#session, uid, effect, fork: fork && true, trace: state.head.trace };
+    return { session: this.#session, uid, effect, fork: fork && true, run: state.head.run, trace: state.head.trace };
   }
 
   #jobs(effect: EffectRecord): readonly { readonly attempt: number; readonly nonce: string }[] {

@@ -156,6 +156,7 @@ export class LiveSession {
   #apply(change: Change): void {
     const { entry, thrown } = change;
     const before = this.state;
+    const headBefore = before?.head;
     const bytes = this.#line.writer.add(change, (id) => before?.open.has(id) ?? false);
     this.#line.touch();
     this.state ??= new SessionState(this.#address, change.head, entry.origin as never);
@@ -177,7 +178,7 @@ export class LiveSession {
         this.committedSeq = entry.seq;
         this.#node.worker?.committed(uid, entry, bytes);
         for (const observer of this.#node.observers)
-          observer.entry?.(this.#address, entry, { uid, trace: change.head.trace });
+          observer.entry?.(this.#address, entry, { uid, head: change.head, before: headBefore });
       },
       failed: ignore,
     });

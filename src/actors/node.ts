@@ -1,6 +1,6 @@
 import type { EffectRef } from "../effects/queue.ts";
 import type { Address } from "../machines/address.ts";
-import type { JournalEntry, SendRecord } from "../machines/records.ts";
+import type { Head, JournalEntry, SendRecord } from "../machines/records.ts";
 import type { SessionDefinition } from "../machines/session.ts";
 import type { Clock } from "./clock.ts";
 import type { Grant } from "./commands.ts";
@@ -52,7 +52,11 @@ export interface Observer {
   /** A group commit has its verdicts. */
   commit?(sessions: number, durationMs: number): void;
   /** A journal entry is on disk. */
-  entry?(address: Address, entry: JournalEntry, within: { readonly uid: string; readonly trace?: string }): void;
+  entry?(
+    address: Address,
+    entry: JournalEntry,
+    within: { readonly uid: string; readonly head: Head; readonly before?: Head },
+  ): void;
   /** A send is about to leave. Returns the trace context that its receiver continues. */
   send?(send: SendRecord): string | undefined;
 }

@@ -27,6 +27,7 @@ export interface EffectCall {
   readonly context: EffectContext;
   /** The W3C trace context of the request that led to it. */
   readonly trace: string | undefined;
+  readonly grant: Grant;
 }
 
 /** Wraps every call of an effect's functions. What it returns or throws stands for theirs. */
@@ -180,7 +181,7 @@ export class Job {
   #call(phase: EffectCall["phase"], context: EffectContext, call: () => unknown): unknown {
     const { around } = this.#place;
     if (around.length === 0) return call();
-    const about = { phase, effect: this.grant.effect, context, trace: this.grant.trace };
+    const about = { phase, effect: this.grant.effect, context, trace: this.grant.trace, grant: this.grant };
     return around.reduceRight<() => Promise<unknown>>(
       (next, wrap) => () => wrap(about, next),
       async () => call(),

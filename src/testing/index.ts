@@ -1,3 +1,5 @@
+export { checkRaces, RaceFailure, type RaceOptions, type RaceReport } from "./races.ts";
+export type { RaceScene, RaceSeat, RaceStage } from "./races-stage.ts";
 export {
   type Script,
   type ScriptedAnswer,
