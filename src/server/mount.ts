@@ -70,6 +70,7 @@ export function mount(server: FastifyInstance, route: Route, { runtime, tokens, 
     method,
     url: path.replace(PARAMETER, ":$1"),
     bodyLimit: maxBodyBytes,
+    exposeHeadRoute: route.response !== "text/event-stream",
     onRequest(request, reply, done) {
       if (method === "GET") reply.header("cache-control", "no-store").header("x-content-type-options", "nosniff");
       if (access === "public") return done();

@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { mkdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, realpathSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { createClient } from "troupe-runtime/client";
 import { strictProvider } from "troupe-runtime/testing";
@@ -146,4 +146,16 @@ test("init writes an app that compiles, passes its test and does what its welcom
     last = spawnSync("sh", ["-c", line], { cwd: made, encoding: "utf8", env: { PATH: process.env.PATH } }).stdout;
   }
   expect(last).toContain("agent: Order 7 was refunded.");
+});
+
+test("init adds to a project that is there, and takes the package from where that project got it", async () => {
+  const { run, folder } = project();
+  rmSync(join(folder, "app.ts"));
+  const manifest = { name: "mine", scripts: { dev: "mine" }, dependencies: { "troupe-runtime": "file:troupe.tgz" } };
+  writeFileSync(join(folder, "package.json"), `\uFEFF${JSON.stringify(manifest)}`);
+  await run("init below");
+  await run("init .");
+  const read = (path) => JSON.parse(readFileSync(join(folder, path, "package.json"), "utf8"));
+  expect(read(".")).toMatchObject({ ...manifest, scripts: { dev: "mine", test: "jiti app.test.ts" } });
+  expect(read("below").dependencies["troupe-runtime"]).toBe(`file:${join(realpathSync(folder), "troupe.tgz")}`);
 });

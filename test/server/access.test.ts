@@ -56,7 +56,7 @@ test.for(API_ROUTES.filter(({ access }) => access !== "public"))(
       const { status, text } = await ask(as(role), route);
       if (Array.isArray(route.access) && !route.access.includes(role)) expect(status, role).toBe(403);
       else expect(status, `${role}: ${text}`).not.toBeOneOf([401, 500]);
-      if (role === "operator" && !route.path.includes("export")) expect(text).not.toMatch(/kept-(text|price)/);
+      if (role === "operator") expect(text).not.toMatch(/kept-(text|price)/);
     }
   },
 );

@@ -36,7 +36,7 @@ export function callerAt(url: string, token?: string | Promise<string>) {
     const type = response.headers.get("content-type") ?? "";
     const text = type === "text/event-stream" ? await firstChunk(response) : await response.text();
     const { status } = response;
-    return { status, type, text, headers: response.headers, body: type.includes("json") ? JSON.parse(text) : text };
+    return { status, type, text, headers: response.headers, body: /[/+]json/.test(type) ? JSON.parse(text) : text };
   }
 
   /** Collects a stream's events as they come. */
