@@ -1,0 +1,192 @@
+import { Plus, Trash2 } from "lucide-react";
+import { type ReactNode, useState } from "react";
+import { Button } from "../parts/basics.tsx";
+import { fieldsOf, label } from "../words.ts";
+import { Control, type ControlProps } from "./controls.tsx";
+import { initial, type Schema } from "./schema.ts";
+
+/** The inputs for any schema. */
+export function Field(props: ControlProps): ReactNode {
+  const { schema } = props;
+  if (schema.const !== undefined) return null;
+  if (schema.type === "array" && schema.items) return schema.items.enum ? <Checks {...props} /> : <List {...props} />;
+  if (schema.properties) return <Nested {...props} />;
+  return schema.type === "object" && fieldsOf(schema.additionalProperties).type ? (
+    <Named {...props} />
+  ) : (
+    <Control {...props} />
+  );
+}
+
+export function Properties({
+  schema,
+  value,
+  onChange,
+}: Pick<ControlProps, "schema" | "value" | "onChange">): ReactNode {
+  const fields = fieldsOf(value);
+  return Object.entries(schema.properties ?? {}).map(([key, part]) => (
+    <Field
+      key={key}
+      title={part.title ?? label(key)}
+      schema={part}
+      required={schema.required?.includes(key) ?? false}
+      value={fields[key]}
+      onChange={(changed) => onChange({ ...fields, [key]: changed })}
+    />
+  ));
+}
+
+function Group({ title, schema, bare, children }: ControlProps & { bare?: boolean; children: ReactNode }): ReactNode {
+  return (
+    <fieldset className={bare ? "stack bare" : "stack"}>
+      <legend>{title}</legend>
+      {schema.description && <p className="muted small">{schema.description}</p>}
+      {children}
+    </fieldset>
+  );
+}
+
+/** An optional group stays folded until it is wanted, so that its required fields do not bind. */
+function Nested(props: ControlProps): ReactNode {
+  const { title, schema, required, value, onChange } = props;
+  const inner = (
+    <Group {...props}>
+      <Properties {...props} />
+    </Group>
+  );
+  if (required) return inner;
+  const toggle = { type: "boolean", description: value === undefined ? schema.description : undefined };
+  return (
+    <>
+      <Control
+        title={title}
+        schema={toggle}
+        required
+        value={value !== undefined}
+        onChange={(on) => onChange(on ? initial(schema) : undefined)}
+      />
+      {value !== undefined && inner}
+    </>
+  );
+}
+
+function Checks(props: ControlProps): ReactNode {
+  const chosen: unknown[] = Array.isArray(props.value) ? props.value : [];
+  // A value that is no longer on offer still shows, so that it can be taken out.
+  const choices = [...new Set([...(props.schema.items?.enum ?? []), ...chosen])];
+  return (
+    <Group {...props} bare>
+      <div className="row">
+        {choices.length === 0 && <span className="muted">There are none to choose from.</span>}
+        {choices.map((choice) => (
+          <label className="check" key={String(choice)}>
+            <input
+              type="checkbox"
+              checked={chosen.includes(choice)}
+              onChange={({ target }) =>
+                props.onChange(target.checked ? [...chosen, choice] : chosen.filter((other) => other !== choice))
+              }
+            />
+            {String(choice)}&ensp;
+          </label>
+        ))}
+      </div>
+    </Group>
+  );
+}
+
+function Add({ title, onClick }: { title: string; onClick(): void }): ReactNode {
+  return (
+    <div>
+      <Button aria-label={`Add to ${title}`} onClick={onClick}>
+        <Plus /> Add
+      </Button>
+    </div>
+  );
+}
+
+function Remove({ title, onClick }: { title: string; onClick(): void }): ReactNode {
+  return (
+    <div className="push">
+      <Button look="quiet" aria-label={`Remove ${title}`} onClick={onClick}>
+        <Trash2 /> Remove
+      </Button>
+    </div>
+  );
+}
+
+function List(props: ControlProps): ReactNode {
+  const { title, schema, value, onChange } = props;
+  const parts: unknown[] = Array.isArray(value) ? value : [];
+  // Inputs keep text of their own, which must not pass to the next row when one is removed.
+  const [removals, setRemovals] = useState(0);
+  return (
+    <Group {...props}>
+      {[...parts.entries()].map(([position, part]) => (
+        <div className="stack" key={`${removals}.${position}`}>
+          <Field
+            title={`${title} ${position + 1}`}
+            schema={schema.items ?? {}}
+            required
+            value={part}
+            onChange={(changed) => onChange(parts.with(position, changed))}
+          />
+          <Remove
+            title={`${title} ${position + 1}`}
+            onClick={() => {
+              onChange(parts.toSpliced(position, 1));
+              setRemovals(removals + 1);
+            }}
+          />
+        </div>
+      ))}
+      <Add title={title} onClick={() => onChange([...parts, initial(schema.items ?? {})])} />
+    </Group>
+  );
+}
+
+/** A record whose keys the user chooses. A key is chosen once, when its entry is added. */
+function Named(props: ControlProps): ReactNode {
+  const { title, value, onChange } = props;
+  const schema = props.schema.additionalProperties as Schema;
+  const entries = fieldsOf(value);
+  const [name, setName] = useState("");
+  const key = name.trim();
+  function add(): void {
+    if (key === "" || Object.hasOwn(entries, key)) return;
+    onChange({ ...entries, [key]: initial(schema) });
+    setName("");
+  }
+  const without = (removed: string): object =>
+    Object.fromEntries(Object.entries(entries).filter(([other]) => other !== removed));
+  return (
+    <Group {...props} bare>
+      {Object.entries(entries).map(([entry, part]) => (
+        <div className="entry" key={entry}>
+          <Field
+            title={entry}
+            schema={schema}
+            required
+            value={part}
+            onChange={(changed) => onChange({ ...entries, [entry]: changed })}
+          />
+          <Remove title={entry} onClick={() => onChange(without(entry))} />
+        </div>
+      ))}
+      <div className="row">
+        <input
+          aria-label={`New name in ${title}`}
+          placeholder="Name"
+          value={name}
+          onChange={({ target }) => setName(target.value)}
+          onKeyDown={(event) => {
+            if (event.key !== "Enter") return;
+            event.preventDefault();
+            add();
+          }}
+        />
+        <Add title={title} onClick={add} />
+      </div>
+    </Group>
+  );
+}

@@ -1,0 +1,45 @@
+import { fieldsOf } from "../words.ts";
+
+/** The part of JSON Schema that forms read. Whatever else a schema demands, the server checks. */
+export interface Schema {
+  readonly type?: string | readonly string[];
+  readonly title?: string;
+  readonly description?: string;
+  readonly default?: unknown;
+  readonly const?: unknown;
+  readonly enum?: readonly unknown[];
+  readonly properties?: Readonly<Record<string, Schema>>;
+  readonly additionalProperties?: Schema | boolean;
+  readonly required?: readonly string[];
+  readonly items?: Schema;
+  readonly minimum?: number;
+  readonly maximum?: number;
+  readonly maxLength?: number;
+  readonly format?: string;
+  readonly contentEncoding?: string;
+  readonly contentMediaType?: string;
+}
+
+/** What a form holds before anyone has typed. */
+export function initial(schema: Schema, required = true): unknown {
+  const fixed = schema.const ?? schema.default;
+  if (fixed !== undefined || !required) return fixed;
+  if (schema.type === "array") return [];
+  if (schema.type === "boolean") return false;
+  if (schema.type !== "object") return undefined;
+  const parts = Object.entries(schema.properties ?? {});
+  return Object.fromEntries(parts.map(([key, part]) => [key, initial(part, schema.required?.includes(key) ?? false)]));
+}
+
+export function asksAnything(schema: Schema | undefined): schema is Schema {
+  return schema !== undefined && (!schema.properties || Object.keys(schema.properties).length > 0);
+}
+
+/** A schema for editing a value that came without one, such as a tool's input. */
+export function schemaLike(value: unknown): Schema {
+  if (["string", "number", "boolean"].includes(typeof value)) return { type: typeof value };
+  const parts = Object.entries(fieldsOf(value));
+  if (parts.length === 0) return {};
+  const properties = Object.fromEntries(parts.map(([key, part]) => [key, schemaLike(part)]));
+  return { type: "object", properties, required: parts.filter(([, part]) => part !== "").map(([key]) => key) };
+}

@@ -1,0 +1,52 @@
+import type { ReactNode } from "react";
+import { agentLink, type Ref, sessionLink } from "../address.ts";
+import { useViewer } from "../identity/viewer.tsx";
+import { Notice } from "../parts/basics.tsx";
+import { Page, Tabs } from "../parts/page.tsx";
+import { Charts } from "../session/charts.tsx";
+import { SceneContext } from "../session/context.ts";
+import { DelegationTree } from "../session/delegation.tsx";
+import { LiveView, Status, useLive } from "../session/live.tsx";
+import { SessionMenu } from "../session/menu.tsx";
+import { Timeline } from "../session/timeline.tsx";
+import { label } from "../words.ts";
+
+const TABS = ["live", "timeline", "statecharts", "delegation"];
+
+export function SessionPage({ of, tab: asked = "live" }: { of: Ref; tab?: string }): ReactNode {
+  const { oversees } = useViewer();
+  const { live, scene } = useLive(of);
+  const { session } = live;
+  const tabs = oversees && session ? TABS : [];
+  const tab = tabs.includes(asked) ? asked : "live";
+  const above = [
+    ["Agents", "#/agents"],
+    [label(of.agent), agentLink(of.agent)],
+  ] as const;
+  return (
+    <SceneContext value={scene}>
+      <Page
+        title={of.session}
+        above={above}
+        shape={tab === "live" ? "filled" : undefined}
+        controls={
+          <>
+            <Status live={live} />
+            {session && <SessionMenu session={session} />}
+          </>
+        }
+      >
+        <Tabs base={sessionLink(of)} tabs={tabs} current={tab} />
+        {session?.can.includes("retryEvent") && (
+          <Notice tone="bad">
+            An event could not be applied. Retry or dismiss it under <a href="#/attention">Attention</a>.
+          </Notice>
+        )}
+        {tab === "live" && <LiveView live={live} />}
+        {session && tab === "timeline" && <Timeline latest={session.seq} />}
+        {session && tab === "statecharts" && <Charts agent={of.agent} session={session} />}
+        {session && tab === "delegation" && <DelegationTree session={session} loadOlder={live.loadOlder} />}
+      </Page>
+    </SceneContext>
+  );
+}

@@ -1,0 +1,63 @@
+import type { ReactNode } from "react";
+import type { ItemView } from "troupe-runtime/client";
+import { Action, type ActionProps } from "../forms/action.tsx";
+import { type Schema, schemaLike } from "../forms/schema.ts";
+import type { Look } from "../parts/basics.tsx";
+import { fieldsOf, label } from "../words.ts";
+import { type Scene, useScene } from "./context.ts";
+
+const LOOKS = new Map<string, Look>([
+  ...["approve", "answer", "accept", "resolve", "resume", "replay"].map((type) => [type, "primary"] as const),
+  ...["reject", "cancel", "discard"].map((type) => [type, "danger"] as const),
+]);
+
+export const RESOLUTION: Schema = {
+  type: "object",
+  required: ["outcome"],
+  properties: {
+    outcome: {
+      enum: ["succeeded", "failed"],
+      description: "Check in the outside system first. Failed means that nothing happened, so it may be tried again.",
+    },
+    note: { type: "string", description: "How you know. It goes on the record with your name." },
+  },
+};
+
+/** The button and form of one event, for an item or else for the session. */
+export function actionOf({ agent, send }: Scene, type: string, item?: ItemView): ActionProps {
+  const event = (item && agent?.items[item.kind]?.events[type]) ?? agent?.events[type];
+  const action = {
+    title: label(type),
+    description: event?.description,
+    look: LOOKS.get(type),
+    schema: event?.data as Schema | undefined,
+    confirm: type === "discard",
+    run: (data: unknown) => send({ type, item: item?.id, data }),
+  };
+  if (type === "resolve" && !(item && agent?.items[item.kind]?.events.resolve))
+    return { ...action, schema: RESOLUTION };
+  if (type === "skip" && !item) return { ...action, title: "Stop waiting", schema: undefined };
+  if (type === "answer" && item?.kind === "question") {
+    const { question, answer, choices } = fieldsOf(item.view);
+    const value =
+      answer === "choice" ? { enum: choices as string[] } : { type: answer === "text" ? "string" : String(answer) };
+    const properties = { value: { ...value, title: answer === "boolean" ? "Yes" : "Your answer" } };
+    return { ...action, description: String(question), schema: { type: "object", required: ["value"], properties } };
+  }
+  if (type !== "edit" || item?.kind !== "approval") return action;
+  const value = { input: fieldsOf(item.view).input };
+  return { ...action, value, schema: schemaLike(value) };
+}
+
+/** A button for each event in `can`, and nothing else. */
+export function Controls({ can, item }: { can: readonly string[]; item?: ItemView }): ReactNode {
+  const scene = useScene();
+  if (can.length === 0 || !scene.agent) return null;
+  return (
+    <div className="row controls">
+      {can.map((type) => (
+        <Action key={type} {...actionOf(scene, type, item)} />
+      ))}
+    </div>
+  );
+}

@@ -1,0 +1,138 @@
+import { useMutation } from "@tanstack/react-query";
+import { MessagesSquare } from "lucide-react";
+import { type ReactNode, useMemo } from "react";
+import { type SessionState, useSession } from "troupe-runtime/react";
+import type { Ref } from "../address.ts";
+import { Form } from "../forms/action.tsx";
+import type { Schema } from "../forms/schema.ts";
+import { useAgent, useViewer } from "../identity/viewer.tsx";
+import { Badge, Button, Empty, Failure, Loading, Notice } from "../parts/basics.tsx";
+import { isBlank, Value } from "../parts/value.tsx";
+import { fieldsOf, isFields } from "../words.ts";
+import { Composer } from "./composer.tsx";
+import { type Scene, useScene } from "./context.ts";
+import { actionOf, Controls } from "./controls.tsx";
+import { Item } from "./item.tsx";
+import { Draft } from "./message.tsx";
+
+/** Events that the page's header and the list of what needs attention offer. */
+export const HOUSEKEEPING = [
+  "addMember",
+  "removeMember",
+  "addCapability",
+  "removeCapability",
+  "retryEvent",
+  "dismissEvent",
+];
+const RUN_CONTROLS = ["cancel", "pause", "resume", "skip", "resolve"];
+
+export function useLive(of: Ref): { live: SessionState; scene: Scene } {
+  const live = useSession(useViewer().client, of.agent, of.session);
+  const agent = useAgent(of.agent).data;
+  const { send } = live;
+  const scene = useMemo(
+    () => ({ of: { agent: of.agent, session: of.session }, agent, send }),
+    [of.agent, of.session, agent, send],
+  );
+  return { live, scene };
+}
+
+export function Status({ live: { status, session } }: { live: SessionState }): ReactNode {
+  return (
+    <span className="row" role="status">
+      {session?.state && <Badge state={session.state} />}
+      {status === "reconnecting" && <Badge state="Reconnecting…" tone="wait" />}
+    </span>
+  );
+}
+
+export function LiveView({ live, suggestion }: { live: SessionState; suggestion?: string }): ReactNode {
+  const scene = useScene();
+  const { agent } = scene;
+  const { status, session, texts, error } = live;
+  const older = useMutation({ mutationFn: live.loadOlder });
+  if (status === "closed") return <Failure error={error} />;
+  if (status === "connecting") return <Loading />;
+
+  const starts = !session && agent?.canStart === true;
+  const opening =
+    starts && !agent.input ? Object.keys(agent.events).filter((type) => !RUN_CONTROLS.includes(type)) : [];
+  const can = (session?.can ?? opening).filter((type) => type !== "message" && !HOUSEKEEPING.includes(type));
+  const chats = agent?.events.message !== undefined && (session !== undefined || opening.length > 0);
+  // Someone who has just one thing to do gets its form, not a button that opens it.
+  const [only = ""] = can;
+  const sole = !chats && can.length === 1 && !RUN_CONTROLS.includes(only) && agent?.events[only]?.data;
+  const items = session?.items ?? [];
+  return (
+    <div className="session">
+      {starts && agent.input && (
+        <div className="card">
+          <Form title="Start" schema={agent.input as Schema} run={live.start} />
+        </div>
+      )}
+      {sole && (
+        <div className="card">
+          <Form {...actionOf(scene, only)} title="Send" />
+        </div>
+      )}
+      <div
+        className="scroller"
+        role="log"
+        aria-label={`Items of ${scene.of.session} for ${agent?.roles.join(", ")}`}
+        // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so a keyboard must be able to reach it
+        tabIndex={0}
+      >
+        {items.length + texts.length === 0 && !session?.next ? (
+          <Empty icon={MessagesSquare} title="Nothing here yet">
+            {chats
+              ? "Write the first message below."
+              : session || starts
+                ? "Whatever you may see appears here as it happens."
+                : "This session has not started, or it is not yours to see."}
+          </Empty>
+        ) : (
+          <div className="items">
+            {session?.next && (
+              <Button disabled={older.isPending} onClick={() => older.mutate()}>
+                Show earlier items
+              </Button>
+            )}
+            <Failure error={older.error} />
+            {items.map((item) => (
+              <Item key={item.id} item={item} />
+            ))}
+            {texts.map(({ stream, text }) => (
+              <Draft key={stream} text={text} />
+            ))}
+          </div>
+        )}
+      </div>
+      <SessionFacts view={session?.view} />
+      {!sole && <Controls can={can} />}
+      {chats && (
+        <Composer ready={session?.can.includes("message") ?? true} suggestion={session ? undefined : suggestion} />
+      )}
+    </div>
+  );
+}
+
+/** The view of the session itself: why it stopped, its result and its state. */
+export function SessionFacts({ view }: { view: unknown }): ReactNode {
+  const { error, ...fields } = fieldsOf(view);
+  const { message } = fieldsOf(error);
+  const shown =
+    !isFields(view) || (error !== undefined && message === undefined)
+      ? view
+      : Object.fromEntries(Object.entries(fields).filter(([, part]) => !isBlank(part)));
+  return (
+    <>
+      {message !== undefined && <Notice tone="bad">{String(message)}</Notice>}
+      {!isBlank(shown) && (
+        <details className="facts" open={fields.result !== undefined}>
+          <summary>About this session</summary>
+          <Value value={shown} />
+        </details>
+      )}
+    </>
+  );
+}

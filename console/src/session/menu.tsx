@@ -1,0 +1,42 @@
+import { Ellipsis } from "lucide-react";
+import { type ReactNode, useState } from "react";
+import type { SessionView } from "troupe-runtime/client";
+import { Action } from "../forms/action.tsx";
+import { Button, Dialog } from "../parts/basics.tsx";
+import { useScene } from "./context.ts";
+import { actionOf } from "./controls.tsx";
+import { HOUSEKEEPING } from "./live.tsx";
+
+/** What is done to a session as a whole, and seldom. */
+export function SessionMenu({ session }: { session: SessionView }): ReactNode {
+  const scene = useScene();
+  const [open, setOpen] = useState(false);
+  const actions = session.can
+    .filter((type) => HOUSEKEEPING.includes(type) && !type.endsWith("Event"))
+    .map((type) => actionOf(scene, type));
+  if (actions.length === 0) return null;
+  return (
+    <>
+      <Button onClick={() => setOpen(true)}>
+        <Ellipsis /> Manage
+      </Button>
+      {open && (
+        <Dialog title="Manage this session" onClose={() => setOpen(false)}>
+          {(close) => (
+            <>
+              {actions.map((action) => (
+                <div className="option controls" key={action.title}>
+                  <p className="muted">{action.description}</p>
+                  <Action {...action} />
+                </div>
+              ))}
+              <div>
+                <Button onClick={close}>Close</Button>
+              </div>
+            </>
+          )}
+        </Dialog>
+      )}
+    </>
+  );
+}

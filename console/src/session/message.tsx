@@ -1,0 +1,78 @@
+import { lazy, type ReactNode, Suspense, useDeferredValue } from "react";
+import type { ItemView } from "troupe-runtime/client";
+import { useViewer } from "../identity/viewer.tsx";
+import { Badge, Time } from "../parts/basics.tsx";
+import { Boundary } from "../parts/boundary.tsx";
+import { counted, label } from "../words.ts";
+import { useScene } from "./context.ts";
+
+const Markdown = lazy(() => import("../parts/markdown.tsx"));
+
+interface MessageView {
+  readonly role: "user" | "assistant";
+  readonly text: string;
+  readonly from?: string;
+  readonly roles?: readonly string[];
+  readonly files?: readonly string[];
+}
+
+function ModelText({ text }: { text: string }): ReactNode {
+  const plain = <p className="text">{text}</p>;
+  return (
+    <Boundary fallback={plain}>
+      <Suspense fallback={plain}>
+        <Markdown text={text} />
+      </Suspense>
+    </Boundary>
+  );
+}
+
+/** The agent's name is marked as such, so that no person can pass for it by taking its name. */
+function AgentName(): ReactNode {
+  return (
+    <>
+      <strong>{label(useScene().of.agent)}</strong>
+      <span>Agent</span>
+    </>
+  );
+}
+
+export function Message({ item }: { item: ItemView }): ReactNode {
+  const { role, text, from, roles = [], files = [] } = item.view as MessageView;
+  const isOwn = from === useViewer().me.sub;
+  return (
+    <div className={isOwn ? "message own" : "message"}>
+      <header>
+        {role === "assistant" ? (
+          <AgentName />
+        ) : (
+          <>
+            <strong>{from}</strong>
+            <span>{roles.map(label).join(", ")}</span>
+          </>
+        )}
+        <Time at={item.at} />
+        {item.state !== "sent" && <Badge state={item.state} />}
+      </header>
+      <div className="bubble">
+        {role === "assistant" ? <ModelText text={text} /> : <p className="text">{text}</p>}
+        {files.length > 0 && <p className="muted small">With {counted(files.length, "file")}</p>}
+      </div>
+    </div>
+  );
+}
+
+/** Text that the model is still writing. Screen readers wait for the committed message. */
+export function Draft({ text }: { text: string }): ReactNode {
+  return (
+    <div className="message draft" aria-hidden>
+      <header>
+        <AgentName />
+        <span>writing…</span>
+      </header>
+      <div className="bubble">
+        <ModelText text={useDeferredValue(text)} />
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,153 @@
+import { History } from "lucide-react";
+import { type ReactNode, useState } from "react";
+import type { JournalEntry, SessionView } from "troupe-runtime/client";
+import { sessionPath } from "../address.ts";
+import { useOutline, useRead, useViewer } from "../identity/viewer.tsx";
+import { Badge, Button, Empty, Loaded, Notice, Section, Time } from "../parts/basics.tsx";
+import { useSettled } from "../parts/lists.tsx";
+import { isBlank, Value } from "../parts/value.tsx";
+import { label } from "../words.ts";
+import { useScene } from "./context.ts";
+import { Item } from "./item.tsx";
+import { SessionFacts } from "./live.tsx";
+
+const ENTRIES = 40;
+const ITEMS = 30;
+
+/** The journal beside the session as it stood at one position. */
+export function Timeline({ latest }: { latest: number }): ReactNode {
+  const { of } = useScene();
+  const { audits } = useViewer();
+  // It does not follow `latest`: an auditor's every read adds an entry, which would cause another read.
+  const [position, setPosition] = useState(latest);
+  const [role, setRole] = useState("");
+  const at = useSettled(position);
+  const after = Math.max(0, Math.ceil(at / (ENTRIES / 2)) * (ENTRIES / 2) - ENTRIES);
+  const roles = useOutline(of.agent).data?.roles.map(({ name }) => name) ?? [];
+  const journal = useRead<{ entries: JournalEntry[] }>(`${sessionPath(of)}/journal`, {
+    query: { after, limit: ENTRIES },
+    keep: true,
+  });
+  // What one role sees must never stand under another's name, so only a move in time keeps the old view.
+  return (
+    <div className="stack loose">
+      <div className="card">
+        <div className="row">
+          <label htmlFor="position">
+            <strong>Position {position}</strong> <span className="muted">of {latest}</span>
+          </label>
+          <input
+            id="position"
+            className="slider"
+            type="range"
+            min={1}
+            max={latest}
+            value={position}
+            onChange={({ target }) => setPosition(target.valueAsNumber)}
+          />
+          <Button onClick={() => setPosition(latest)}>Latest</Button>
+          {audits && (
+            <select aria-label="View as" value={role} onChange={({ target }) => setRole(target.value)}>
+              <option value="">View as auditor</option>
+              {["model", ...roles, "operator"].map((name) => (
+                <option key={name} value={name}>
+                  View as {name}
+                </option>
+              ))}
+            </select>
+          )}
+        </div>
+      </div>
+      <div className="columns">
+        <Section title="Journal" note="Newest first.">
+          <Loaded query={journal}>
+            {({ entries }) => (
+              <>
+                <ol className="card plain journal">
+                  {entries.toReversed().map((entry) => (
+                    <Entry
+                      key={entry.seq}
+                      entry={entry}
+                      chosen={entry.seq === position}
+                      choose={() => setPosition(entry.seq)}
+                    />
+                  ))}
+                </ol>
+                <Payload entry={entries.find(({ seq }) => seq === position)} />
+              </>
+            )}
+          </Loaded>
+        </Section>
+        <Then key={role} at={at} role={role} />
+      </div>
+    </div>
+  );
+}
+
+function Entry({
+  entry: { seq, at, event, items = [], error },
+  chosen,
+  choose,
+}: {
+  entry: JournalEntry;
+  chosen: boolean;
+  choose(): void;
+}): ReactNode {
+  const touched = items.filter(({ id }) => id !== "session").map(({ kind, id }) => `${label(kind)} ${id}`);
+  return (
+    <li>
+      <button type="button" aria-current={chosen || undefined} onClick={choose}>
+        <span className="muted">{seq}</span>
+        <span>
+          <strong>{label(event.type)}</strong> {event.sender && `by ${event.sender.sub}`}{" "}
+          {error && <Badge state="failed" />}
+        </span>
+        <span className="muted small">
+          <Time at={at} />
+        </span>
+        <span className="muted small">
+          {touched.slice(0, 4).join(", ")}
+          {touched.length > 4 && ", …"}
+        </span>
+      </button>
+    </li>
+  );
+}
+
+function Payload({ entry }: { entry: JournalEntry | undefined }): ReactNode {
+  return (
+    <>
+      {entry?.error && <Notice tone="bad">{entry.error}</Notice>}
+      {entry && !isBlank(entry.event.data) && (
+        <div className="card">
+          <h3>Data of event {entry.seq}</h3>
+          <Value value={entry.event.data} />
+        </div>
+      )}
+    </>
+  );
+}
+
+function Then({ at, role }: { at: number; role: string }): ReactNode {
+  const { of } = useScene();
+  const view = useRead<SessionView>(sessionPath(of), {
+    query: { at, as: role || undefined, limit: ITEMS },
+    keep: true,
+  });
+  return (
+    <Loaded query={view}>
+      {({ seq, state, items, next, view: facts }) => (
+        <Section
+          title={`${role ? `What the ${role} saw` : "The session"} at position ${seq}`}
+          note={`${state ? `It was ${label(state).toLowerCase()}. ` : ""}Newest first${next ? `, of the last ${ITEMS} items` : ""}.`}
+        >
+          <SessionFacts view={facts} />
+          {items.length === 0 && <Empty icon={History} title="No items to see" />}
+          {items.toReversed().map((item) => (
+            <Item key={item.id} item={item} />
+          ))}
+        </Section>
+      )}
+    </Loaded>
+  );
+}
