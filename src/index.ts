@@ -4,6 +4,7 @@ export * from "./assembly/keeping-api.ts";
 export * from "./assembly/learning-api.ts";
 export * from "./assembly/work-api.ts";
 export type { Welcome, WelcomeContext } from "./cli/welcome.ts";
+export { consoleCards } from "./console/cards.ts";
 export {
   type App,
   type Caller,
