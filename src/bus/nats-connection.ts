@@ -6,12 +6,14 @@ import { parseServerUrl, tlsFiles } from "../cluster/server-url.ts";
 export async function connectNats(natsUrl: string, name: string, credentialsFile?: string): Promise<NatsConnection> {
   const url = parseServerUrl("NATS_URL", natsUrl, ["nats", "tls"]);
   const login = url.password ? { user: url.username, pass: url.password } : { token: url.username };
+  // Given an address and no name, the client would check the certificate against "localhost".
+  const tls = url.scheme === "tls" ? { ...tlsFiles(url), host: url.servers[0]?.host } : undefined;
   try {
     return await connect({
       name,
       servers: url.servers.map(({ host, port = 4222 }) => `${host.includes(":") ? `[${host}]` : host}:${port}`),
       ...(credentialsFile ? { authenticator: credsAuthenticator(readFileSync(credentialsFile)) } : login),
-      ...(url.scheme === "tls" && { tls: tlsFiles(url) }),
+      ...(tls && { tls }),
       noEcho: true,
       noAsyncTraces: true,
       timeout: 5000,

@@ -77,8 +77,9 @@ export async function openCluster(options: ClusterOptions): Promise<ClusterPorts
     );
     await bus.subscribe(LEASES_CHANGED, (sender) => sender !== node && ownership.refresh());
 
+    const tags = Array.from({ length: store.shards }, (_, shard) => keys.shard(shard).tag);
     const problems = (): string[] => [
-      ...(writes.link.masters().every((master) => master.status === "ready") ? [] : ["Redis is unreachable."]),
+      ...(tags.every((tag) => writes.link.reaches(tag)) ? [] : ["Redis is unreachable."]),
       ...writes.problems(),
       ...(bus.downSince === undefined ? [] : ["NATS is unreachable."]),
       ...(ownership.leased ? [] : ["This node holds no lease."]),

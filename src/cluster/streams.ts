@@ -10,6 +10,7 @@ import {
 } from "@nats-io/jetstream";
 import { type NatsConnection, nanos } from "@nats-io/transport-node";
 import type { OutgoingEvent, Outlet } from "../bus/outlet.ts";
+import { messageOf } from "../machines/problem.ts";
 
 const WEEK_MS = 7 * 24 * 3600 * 1000;
 
@@ -62,13 +63,15 @@ export class Streams implements Outlet {
     }
     if (found) return;
     const { streams } = await jetstreamManager(this.nats, { checkAPI: false });
-    await streams.add({
-      name,
-      subjects: [`${this.namespace}.${direction}.>`],
-      storage: StorageType.File,
-      num_replicas: this.#replicas ?? (this.nats.info?.cluster ? 3 : 1),
-      ...CONFIGS[direction],
-    });
+    const replicas = this.#replicas ?? (this.nats.info?.cluster ? 3 : 1);
+    const subjects = [`${this.namespace}.${direction}.>`];
+    try {
+      await streams.add({ name, subjects, storage: StorageType.File, num_replicas: replicas, ...CONFIGS[direction] });
+    } catch (error) {
+      throw new Error(
+        `The stream ${name} could not be created on ${replicas} NATS servers (TROUPE_NATS_REPLICAS): ${messageOf(error)}`,
+      );
+    }
   }
 
   async emit({ id, from, type, data }: OutgoingEvent): Promise<void> {

@@ -26,6 +26,8 @@ export function createRedisClient(redisUrl: string, manner: "prompt" | "patient"
     lazyConnect: true,
     connectTimeout: SILENCE_MS,
     disconnectTimeout: 100,
+    // A restarting Redis overestimates how long it will load, and ioredis would believe it for ten seconds.
+    maxLoadingRetryTime: 100,
     autoResendUnfulfilledCommands: !prompt,
     maxRetriesPerRequest: prompt ? 0 : null,
     ...(prompt && { socketTimeout: SILENCE_MS }),

@@ -78,10 +78,13 @@ export class RedisLink {
 
   /** The ready connection to the master of the keys that carry `{tag}`. */
   master(tag: string): Redis {
-    const master = this.client instanceof Cluster ? this.#route(this.client, tag) : this.client;
-    if (master?.status === "ready") return master;
-    if (master?.status === "wait") master.connect().catch(() => {});
-    throw new RedisUnavailable("Redis is unreachable.");
+    const master = this.#ready(tag);
+    if (!master) throw new RedisUnavailable("Redis is unreachable.");
+    return master;
+  }
+
+  reaches(tag: string): boolean {
+    return this.#ready(tag) !== undefined;
   }
 
   /** Sends a command. Those sent before `flush` calls back share one write to the socket. */
@@ -106,6 +109,12 @@ export class RedisLink {
 
   close(): void {
     this.client.disconnect();
+  }
+
+  #ready(tag: string): Redis | undefined {
+    const master = this.client instanceof Cluster ? this.#route(this.client, tag) : this.client;
+    if (master?.status === "wait") master.connect().catch(() => {});
+    return master?.status === "ready" ? master : undefined;
   }
 
   #route(cluster: Cluster, tag: string): Redis | undefined {

@@ -145,7 +145,8 @@ export class RedisStore implements Store {
       for (const [at, write] of writes.entries()) verdicts.set(write, VERDICTS[reply.charAt(at)] ?? "unknown");
       this.#lastFailure = "";
     } catch (error) {
-      const reason = (error as Error).message;
+      const { name, message } = error as Error;
+      const reason = name === "MaxRetriesPerRequestError" ? "The connection closed before Redis answered." : message;
       if (reason !== this.#lastFailure) this.#logger.warn({ reason }, "A commit to Redis failed");
       this.#lastFailure = reason;
       for (const write of writes) verdicts.set(write, wroteNothing(error) ? "unavailable" : "unknown");

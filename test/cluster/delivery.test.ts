@@ -1,8 +1,8 @@
 import { connect } from "@nats-io/transport-node";
-import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from "vitest";
 import { collector } from "../ports/queue-suite.ts";
 import { freshNamespace, type Servers, withServers } from "../support/cluster-ports.ts";
-import { redisCommand, startRedis, until } from "../support/servers.ts";
+import { redisCommand, startNats, startRedis, until } from "../support/servers.ts";
 
 const never = new AbortController().signal;
 let servers: Servers;
@@ -89,4 +89,15 @@ test("a node with an endless line for a permit does not starve another", async (
   expect(await modest.queue.permit("model", { concurrency: 1 }, never)).toBeTypeOf("function");
   done.abort();
   await line;
+});
+
+test.each([
+  ['user: "node", password: "p@ss/word"', "node:p%40ss%2Fword"],
+  ['token: "p@ss"', "p%40ss"],
+])("NATS_URL carries the login for { %s }, and a wrong one is named", async (authorization, login) => {
+  const nats = await startNats([`authorization { ${authorization} }`]);
+  onTestFinished(() => nats.stop());
+  const open = (as) => servers.open({ natsUrl: nats.url.replace("//", `//${as}@`) });
+  expect((await open(login)).problems()).not.toContain("NATS is unreachable.");
+  await expect(open(`${login}x`)).rejects.toThrow(/NATS_URL: .*Authorization/i);
 });

@@ -3,10 +3,10 @@ import { defineAgent, defineApp, tool } from "troupe-runtime";
 import { scriptedModel } from "troupe-runtime/testing";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { callerOf, sessionOn, useClusters } from "../support/cluster-nodes.ts";
+import { callerOf, sessionOn, sharedServers } from "../support/cluster-nodes.ts";
 import { redisCommand, until } from "../support/servers.ts";
 
-const newCluster = useClusters();
+const newCluster = sharedServers();
 const [user, manager, operator] = ["user", "manager", "operator"].map((role) => callerOf(role));
 const ask = { type: "message", data: { text: "Pay." } };
 

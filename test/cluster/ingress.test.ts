@@ -5,10 +5,10 @@ import { ATTENTION, defineEffect, defineSession } from "troupe-runtime/engine";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { streamName, subjectToken } from "../../src/cluster/streams.ts";
-import { callerOf, sessionOn, useClusters } from "../support/cluster-nodes.ts";
-import { redisCommand, until } from "../support/servers.ts";
+import { callerOf, sessionOn, sharedServers } from "../support/cluster-nodes.ts";
+import { freePort, redisCommand, startNats, until } from "../support/servers.ts";
 
-const newCluster = useClusters();
+const newCluster = sharedServers();
 const operator = callerOf("operator");
 
 const announce = defineEffect({
@@ -211,4 +211,40 @@ test("a message's trace context goes on its journal entry", async () => {
   await drained();
   const [entry] = await runtime.journal(callerOf("auditor"), { agent: "chart", session: "s" });
   expect(entry.trace).toBe(trace);
+});
+
+test("on three NATS servers the stream has three copies, and order holds when one dies and the reader changes", async () => {
+  const routes = [await freePort(), await freePort(), await freePort()].map((port) => `"nats://127.0.0.1:${port}"`);
+  const brokers = await Promise.all(
+    routes.map((route, at) =>
+      startNats([
+        `server_name: n${at}`,
+        `cluster { name: c, listen: ${route.replace("nats://", "")}, routes: [${routes}] }`,
+      ]),
+    ),
+  );
+  onTestFinished(() => Promise.all(brokers.map((broker) => broker.stop())));
+  const { servers, namespace, join } = newCluster(defineApp({ agents: [chart], natsRoles: ["lab"] }));
+  const settings = { namespace, redisUrl: servers.redis.url, natsUrl: brokers.map(({ url }) => url).join() };
+  const nats = await connect({ servers: brokers[2].url });
+  onTestFinished(() => nats.close());
+  await until("JetStream has a leader", () => jetstreamManager(nats, { timeout: 300 }));
+  const first = await until("a node starts", () => join({ settings }));
+  expect((await first.ports.outlet.find("in")).num_replicas).toBe(3);
+  const publish = (n) =>
+    until("it is taken", () =>
+      jetstream(nats, { timeout: 500 }).publish(
+        `${namespace}.in.default.lab.chart.s`,
+        JSON.stringify({ id: `${n}`, type: "result", data: n }),
+      ),
+    );
+  const second = await join({ settings });
+  for (const n of upTo(90)) {
+    await publish(n);
+    if (n === 30) await first.runtime.halt();
+    if (n === 60) await brokers[0].kill();
+  }
+  const results = () => second.runtime.peek({ tenant: "default", agent: "chart", session: "s" });
+  await until("the last has applied", async () => (await results()).state.results.includes(89));
+  expect((await results()).state.results).toEqual(upTo(90));
 });

@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from "vitest";
 import { systemClock } from "../../src/actors/clock.ts";
 import { redisLeases } from "../../src/cluster/leases-redis.ts";
 import { LeasedOwnership } from "../../src/cluster/ownership.ts";
@@ -8,7 +8,7 @@ import { DurableWrites } from "../../src/store/redis-durability.ts";
 import { RedisKeys } from "../../src/store/redis-keys.ts";
 import { RedisLink } from "../../src/store/redis-link.ts";
 import { freshNamespace, idleHost, quiet, type Servers, withServers, writeOf } from "../support/cluster-ports.ts";
-import { startRedis, until } from "../support/servers.ts";
+import { startNats, startRedis, until } from "../support/servers.ts";
 
 const SHARDS = 12;
 const shards = Array.from({ length: SHARDS }, (_, shard) => shard);
@@ -184,4 +184,15 @@ test("a doubted shard is lost at once, and regained only under a fence that refu
   expect([node.ownership.fence(0), calls]).toEqual([undefined, ["gained", "lost"]]);
   await expect.poll(() => calls).toEqual(["gained", "lost", "gained"]);
   expect(await node.store.commit([doubtful, writeOf(node.ownership, {})])).toEqual(["fenced", "stored"]);
+});
+
+test("a node that is cut off from NATS gives its shards to one that is not, and takes them back", async () => {
+  const own = await startNats();
+  onTestFinished(() => own.stop());
+  const nodes = [await join({ natsUrl: own.url }), await join()];
+  await sharing(nodes, [6, 6]);
+  await own.kill();
+  await sharing(nodes, [0, 12]);
+  await own.start();
+  await sharing(nodes, [6, 6]);
 });

@@ -9,6 +9,7 @@ import { idleHost, withServers, writeOf } from "../support/cluster-ports.ts";
 import {
   freePort,
   redisCommand,
+  startNats,
   startRedis,
   startRedisCluster,
   startRedisSentinel,
@@ -127,12 +128,34 @@ test("on Redis Cluster, shards spread over the masters, and a query fails while 
   const shards = Array.from({ length: 64 }, (_, shard) => shard);
   await servers.redis.servers[1].kill();
   await expect(node.store.scan("", undefined, 10)).rejects.toThrow();
+  expect(node.problems()).toContain("Redis is unreachable.");
   await servers.redis.servers[1].start();
   await until("every master answers", () => node.store.scan("", undefined, 10));
   for (const shard of shards) await expect.poll(() => node.commit({ shard })).toBe("stored");
 });
 
-test("REDIS_URL carries TLS, a private authority, a user and a password", async () => {
+test("on Redis Cluster, writes follow a replica that is promoted", async () => {
+  const servers = await serve(startRedisCluster());
+  const [master] = servers.redis.servers;
+  const gossipPort = await freePort();
+  const replica = await startRedis(["cluster-enabled yes", `cluster-port ${gossipPort}`]);
+  onTestFinished(() => replica.stop());
+  await redisCommand(master, "cluster", "meet", "127.0.0.1", replica.port, gossipPort);
+  const masterId = await redisCommand(master, "cluster", "myid");
+  await until("it follows", () => redisCommand(replica, "cluster", "replicate", masterId));
+  await until("it is in step", async () => /state=online/.test(await redisCommand(master, "info", "replication")));
+  const node = await owner(servers, { shards: 8 });
+  const shards = Array.from({ length: 8 }, (_, shard) => shard);
+  for (const shard of shards) expect(await node.commit({ shard })).toBe("stored");
+  for (const voter of servers.redis.servers) {
+    await until("it is known", async () => /slave/.test(await redisCommand(voter, "cluster", "nodes")));
+  }
+  await redisCommand(replica, "cluster", "failover");
+  await until("the roles have changed", async () => (await redisCommand(master, "role"))[0] === "slave");
+  for (const shard of shards) await expect.poll(() => node.commit({ shard, position: 1 })).toBe("stored");
+});
+
+test("REDIS_URL and NATS_URL carry TLS and a private authority, and REDIS_URL a user and a password", async () => {
   const folder = mkdtempSync(join(tmpdir(), "troupe-tls-"));
   onTestFinished(() => rmSync(folder, { recursive: true }));
   const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem";
@@ -147,6 +170,13 @@ test("REDIS_URL carries TLS, a private authority, a user and a password", async 
   expect(await (await owner(servers, { redisUrl: url("p@ss/,word", trusting) })).commit({})).toBe("stored");
   await expect(servers.open({ redisUrl: url("p@ss/,word", "") })).rejects.toThrow(/certificate/);
   await expect(servers.open({ redisUrl: url("wrong", trusting) })).rejects.toThrow(/WRONGPASS/);
+
+  const nats = await startNats([`tls { cert_file: "${folder}/cert.pem", key_file: "${folder}/key.pem" }`]);
+  onTestFinished(() => nats.stop());
+  const open = (query) =>
+    servers.open({ redisUrl: url("p@ss/,word", trusting), natsUrl: nats.url.replace("nats", "tls") + query });
+  expect((await open(trusting)).outlet.nats.info.tls_required).toBe(true);
+  await expect(open("")).rejects.toThrow(/NATS_URL.*certificate/);
 });
 
 test("a server that is not there is named at start", async () => {

@@ -12,7 +12,7 @@ export interface TestCluster {
 }
 
 /** Starts servers for a test file. The function that it returns makes an empty cluster for one test. */
-export function useClusters(): (app: ClusterNodeOptions["app"]) => TestCluster {
+export function sharedServers(): (app: ClusterNodeOptions["app"]) => TestCluster {
   let servers: Servers<Server>;
   beforeAll(async () => {
     servers = await withServers(startRedis());
