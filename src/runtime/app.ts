@@ -10,6 +10,8 @@ export interface Extension {
   /** Of several with one name, the first is used. */
   readonly name: string;
   readonly sessions?: readonly SessionDefinition[];
+  /** Agents that `defineApp` serves as the app's own, under its policy and with all that they need. */
+  readonly agents?: readonly SessionDefinition[];
   readonly observer?: Observer;
   readonly aroundEffect?: AroundEffect;
   /** Runs on every node before it takes work: the place to `provide` services. May return what undoes it. */

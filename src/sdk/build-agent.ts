@@ -178,7 +178,7 @@ function shownToModel({ events = {}, on = {} }: LooseAgentConfig): Record<string
   return Object.fromEntries(shown.map((type) => [type, show]));
 }
 
-function chain(sets: readonly Readonly<Record<string, Handler>>[]): Record<string, Handler> {
+export function chain(sets: readonly Readonly<Record<string, Handler>>[]): Record<string, Handler> {
   const handlers = new Map<string, Handler>();
   for (const [type, handler] of sets.flatMap((set) => Object.entries(set))) {
     const earlier = handlers.get(type);
@@ -245,7 +245,7 @@ function finishTool(schema: z.ZodType): Tool {
   });
 }
 
-function mergeNamed<T>(
+export function mergeNamed<T>(
   agent: string,
   what: string,
   parts: readonly (Readonly<Record<string, T>> | undefined)[],
