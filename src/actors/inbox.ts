@@ -13,7 +13,7 @@ export const DEAD_LETTERS = "_dead-letters";
 /** Each dead letter is a session of its own, named after the message so that a redelivery finds the same one. */
 export function deadLetterSend(letter: DeadLetter): Omit<SendRecord, "seq"> {
   const { caller, key, source, to, topic } = letter;
-  const session = digest(JSON.stringify([caller.sub, source, key, to, topic]));
+  const session = `m${digest(JSON.stringify([caller.sub, source, key, to, topic]))}`;
   return {
     id: `d${session}`,
     serial: 0,

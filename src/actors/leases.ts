@@ -143,6 +143,8 @@ export class Leases {
       // It must not be handed out again. If its worker lives, a heartbeat will come within the lease.
       const waitsForRetry = effect.cancelled && (effect.notBefore ?? 0) > now;
       if (ports.queue.inProcess || waitsForRetry) lease.until = now;
+      // Running a read twice does no harm, so it is not given the benefit of a whole lease.
+      else if (effect.mode === "read") lease.until = now + tuning.leaseMs / 2;
     } else if (handOff?.queues.includes(effect.queue ?? DEFAULT_QUEUE) && handOff.grants.length === 0) {
       lease.worker = handOff.worker;
       handOff.grants.push(this.#grant(state, effect));

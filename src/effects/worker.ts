@@ -150,7 +150,7 @@ export class Worker implements LocalWorker, Workplace, Consumer {
   #scheduleHeartbeat(): () => void {
     const { clock, tuning } = this.node;
     return clock.after(tuning.leaseMs / 8, () => {
-      const quietSince = clock.now() - tuning.leaseMs / 4;
+      const quietSince = clock.now() - tuning.leaseMs / 6;
       for (const jobs of this.#jobs.values())
         for (const job of jobs) if (job.heardAt <= quietSince) void this.#renew(job);
       this.#cancelHeartbeat = this.#jobs.size > 0 ? this.#scheduleHeartbeat() : undefined;
