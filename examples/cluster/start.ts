@@ -30,7 +30,11 @@ async function stop(): Promise<void> {
 }
 process.on("SIGINT", stop).on("SIGTERM", stop).on("SIGHUP", stop);
 
-await Promise.all(nodes.map((node) => node.start()));
+await Promise.all(nodes.map((node) => node.start())).catch((error: Error) => {
+  console.error(error.message);
+  process.exitCode = 1;
+  return stop();
+});
 const [first, second] = nodes.map(({ url }) => url);
 const troupe = "node dist/cli/main.js";
 console.log(`${nodes.map(({ url, pid }) => `Node ${url} is process ${pid}.`).join("\n")}
