@@ -18,8 +18,8 @@ const readReport = defineEffect({
   input: sample.extend({ report: pdf }),
   async run({ report }) {
     const { extractText } = await import("unpdf");
-    const { text } = await extractText(Uint8Array.from(Buffer.from(report, "base64")), { mergePages: true });
-    return /^result:\s*(.+)$/im.exec(text)?.[1]?.trim();
+    const { text } = await extractText(Uint8Array.from(Buffer.from(report, "base64")));
+    return /^result:\s*(.+)$/im.exec(text.join("\n"))?.[1]?.trim();
   },
 });
 

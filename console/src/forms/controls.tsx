@@ -43,7 +43,7 @@ export function Control(props: ControlProps): ReactNode {
     <div className="field">
       <label htmlFor={id}>
         {title}
-        {!required && <span> (optional)</span>}
+        {!required && schema.default === undefined && <span> (optional)</span>}
       </label>
       <Input {...props} common={{ id, required, "aria-describedby": `${id}-hint` }} />
       {hint}

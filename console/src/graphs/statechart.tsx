@@ -1,5 +1,5 @@
 import { lazy, type ReactNode, Suspense, useMemo } from "react";
-import type { ChartOutline } from "../../../src/console/outline.ts";
+import type { ChartOutline } from "../../../src/oversight/outline.ts";
 import { Loading } from "../parts/basics.tsx";
 import { fieldsOf, label } from "../words.ts";
 import type { GraphLink, GraphProps } from "./graph.tsx";

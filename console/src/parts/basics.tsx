@@ -16,6 +16,11 @@ export function Badge({ state, tone = toneOf(state) }: { state: string; tone?: T
   );
 }
 
+/** What has no chart is `done` from its start, which tells a reader nothing. */
+export function State({ of: { state } }: { of: { state: string } }): ReactNode {
+  return state !== "done" && <Badge state={state} />;
+}
+
 export function Notice({ tone = "plain", children }: { tone?: Tone; children: ReactNode }): ReactNode {
   return (
     <div className="notice" data-tone={tone}>

@@ -1,3 +1,4 @@
+import { CircleStop, Pause, Play, SkipForward } from "lucide-react";
 import type { ReactNode } from "react";
 import type { ItemView } from "troupe-runtime/client";
 import { Action, type ActionProps } from "../forms/action.tsx";
@@ -9,6 +10,14 @@ import { type Scene, useScene } from "./context.ts";
 const LOOKS = new Map<string, Look>([
   ...["approve", "answer", "accept", "resolve", "resume", "replay"].map((type) => [type, "primary"] as const),
   ...["reject", "cancel", "discard"].map((type) => [type, "danger"] as const),
+]);
+
+/** They stand back, so that they are not taken for the buttons of the card above them. */
+export const RUN_CONTROLS = new Map<string, Partial<ActionProps>>([
+  ["cancel", { title: "Cancel the run", icon: <CircleStop /> }],
+  ["pause", { icon: <Pause /> }],
+  ["resume", { icon: <Play />, look: "primary" }],
+  ["skip", { title: "Stop waiting", icon: <SkipForward /> }],
 ]);
 
 export const RESOLUTION: Schema = {
@@ -36,7 +45,8 @@ export function actionOf({ agent, send }: Scene, type: string, item?: ItemView):
   };
   if (type === "resolve" && !(item && agent?.items[item.kind]?.events.resolve))
     return { ...action, schema: RESOLUTION };
-  if (type === "skip" && !item) return { ...action, title: "Stop waiting", schema: undefined };
+  const control = item ? undefined : RUN_CONTROLS.get(type);
+  if (control) return { ...action, look: "quiet", schema: undefined, ...control };
   if (type === "answer" && item?.kind === "question") {
     const { question, answer, choices } = fieldsOf(item.view);
     const value =

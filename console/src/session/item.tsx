@@ -1,7 +1,7 @@
 import { Flag, MessageSquare, Wrench } from "lucide-react";
 import { memo, type ReactNode } from "react";
 import type { ItemView } from "troupe-runtime/client";
-import { Badge, Time } from "../parts/basics.tsx";
+import { Badge, State, Time } from "../parts/basics.tsx";
 import { Boundary } from "../parts/boundary.tsx";
 import { isBlank, Value } from "../parts/value.tsx";
 import { useSettings } from "../settings.ts";
@@ -43,7 +43,7 @@ export function Card({
     <article className={item.can.length > 0 ? "card asks" : "card"} aria-label={title}>
       <header className="row">
         <h2>{title}</h2>
-        {item.state && <Badge state={item.state} />}
+        <State of={item} />
         <span className="push muted small text">
           {item.by && `${item.by} · `}
           <Time at={item.at} />
@@ -74,7 +74,7 @@ function Line({ item }: { item: ItemView }): ReactNode {
           {titleOf(item)}
           {item.kind === "message" && item.by && ` from ${item.by}`}
         </span>
-        {item.state && <Badge state={item.state} />}
+        <State of={item} />
         <Why item={item} />
       </div>
       {!isBlank(details) && (

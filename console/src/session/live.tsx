@@ -6,12 +6,12 @@ import type { Ref } from "../address.ts";
 import { Form } from "../forms/action.tsx";
 import type { Schema } from "../forms/schema.ts";
 import { useAgent, useViewer } from "../identity/viewer.tsx";
-import { Badge, Button, Empty, Failure, Loading, Notice } from "../parts/basics.tsx";
+import { Badge, Button, Empty, Failure, Loading, Notice, State } from "../parts/basics.tsx";
 import { isBlank, Value } from "../parts/value.tsx";
 import { fieldsOf, isFields } from "../words.ts";
 import { Composer } from "./composer.tsx";
 import { type Scene, useScene } from "./context.ts";
-import { actionOf, Controls } from "./controls.tsx";
+import { actionOf, Controls, RUN_CONTROLS } from "./controls.tsx";
 import { Item } from "./item.tsx";
 import { Draft } from "./message.tsx";
 
@@ -24,7 +24,7 @@ export const HOUSEKEEPING = [
   "retryEvent",
   "dismissEvent",
 ];
-const RUN_CONTROLS = ["cancel", "pause", "resume", "skip", "resolve"];
+const isControl = (type: string): boolean => RUN_CONTROLS.has(type) || type === "resolve";
 
 export function useLive(of: Ref): { live: SessionState; scene: Scene } {
   const live = useSession(useViewer().client, of.agent, of.session);
@@ -40,7 +40,7 @@ export function useLive(of: Ref): { live: SessionState; scene: Scene } {
 export function Status({ live: { status, session } }: { live: SessionState }): ReactNode {
   return (
     <span className="row" role="status">
-      {session?.state && <Badge state={session.state} />}
+      {session && <State of={session} />}
       {status === "reconnecting" && <Badge state="Reconnecting…" tone="wait" />}
     </span>
   );
@@ -55,13 +55,12 @@ export function LiveView({ live, suggestion }: { live: SessionState; suggestion?
   if (status === "connecting") return <Loading />;
 
   const starts = !session && agent?.canStart === true;
-  const opening =
-    starts && !agent.input ? Object.keys(agent.events).filter((type) => !RUN_CONTROLS.includes(type)) : [];
+  const opening = starts && !agent.input ? Object.keys(agent.events).filter((type) => !isControl(type)) : [];
   const can = (session?.can ?? opening).filter((type) => type !== "message" && !HOUSEKEEPING.includes(type));
   const chats = agent?.events.message !== undefined && (session !== undefined || opening.length > 0);
   // Someone who has just one thing to do gets its form, not a button that opens it.
   const [only = ""] = can;
-  const sole = !chats && can.length === 1 && !RUN_CONTROLS.includes(only) && agent?.events[only]?.data;
+  const sole = !chats && can.length === 1 && !isControl(only) && agent?.events[only]?.data;
   const items = session?.items ?? [];
   return (
     <div className="session">

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { cardsModule } from "../../console/cards.ts";
-import { nodesReport, reportNodes } from "../../console/nodes.ts";
-import { agentOutline, outlineAgent } from "../../console/outline.ts";
-import { describeSignIn, exchange, signInSettings } from "../../console/sign-in.ts";
 import { checkName } from "../../machines/address.ts";
 import { Problem } from "../../machines/problem.ts";
+import { nodesReport, reportNodes } from "../../oversight/nodes.ts";
+import { agentOutline, outlineAgent } from "../../oversight/outline.ts";
+import { describeSignIn, exchange, signInSettings } from "../../oversight/sign-in.ts";
 import { type Route, route } from "../route.ts";
 
 const consoleSettings = z.object({
