@@ -4,7 +4,6 @@ export * from "./assembly/keeping-api.ts";
 export * from "./assembly/learning-api.ts";
 export * from "./assembly/work-api.ts";
 export type { Welcome, WelcomeContext } from "./cli/welcome.ts";
-export { consoleCards } from "./console/cards.ts";
 export {
   type App,
   type Caller,
@@ -23,6 +22,7 @@ export {
 } from "./engine.ts";
 export * from "./models/model.ts";
 export { type OpenaiModelOptions, openaiModel } from "./models/openai.ts";
+export { consoleCards } from "./oversight/cards.ts";
 export type { Agent, AgentConfig, AgentEvent, AgentRole, AgentView } from "./sdk/agent-config.ts";
 export { INBOX } from "./sdk/approval.ts";
 export type { CallRequest, Feature, GateDecision, ToolInvocation, Turn } from "./sdk/feature.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { cardsModule } from "../../console/cards.ts";
 import { checkName } from "../../machines/address.ts";
 import { Problem } from "../../machines/problem.ts";
+import { cardsModule } from "../../oversight/cards.ts";
 import { nodesReport, reportNodes } from "../../oversight/nodes.ts";
 import { agentOutline, outlineAgent } from "../../oversight/outline.ts";
 import { describeSignIn, exchange, signInSettings } from "../../oversight/sign-in.ts";
