@@ -1,8 +1,8 @@
-import { LRUCache } from "lru-cache";
 import { type Caller, DefinitionError, type EffectContext, messageOf, type Service } from "../engine.ts";
 import { nodeOf } from "../facts/session-records.ts";
 import { ToolError } from "../sdk/tool.ts";
-import { MIN_SECRET_LENGTH, Redactor } from "./redactor.ts";
+import { Redactor } from "./redactor.ts";
+import { MIN_SECRET_LENGTH } from "./search.ts";
 
 /** Where a node's tools run, and how far that place is trusted. Both are your own labels. */
 export interface Environment {
@@ -48,13 +48,14 @@ export class Broker {
   readonly environment: Environment;
   readonly #sources: ReadonlyMap<string, CredentialSource>;
   readonly #fixed: readonly string[];
-  readonly #redactors = new LRUCache<string, Redactor>({ max: 256, ttl: 600_000 });
+  readonly #ofFixed: Redactor;
 
   constructor(sources: CredentialSources, environment: Environment) {
     this.environment = environment;
     this.#sources = new Map(Object.entries(sources));
     for (const [name, source] of this.#sources) checkSource(name, source);
     this.#fixed = Object.values(sources).filter((source) => typeof source === "string" && source !== "") as string[];
+    this.#ofFixed = new Redactor(this.#fixed);
   }
 
   get hasFixedSecrets(): boolean {
@@ -92,10 +93,8 @@ export class Broker {
 
   /** For the app's fixed secrets, which any code in the process could echo, and for those issued to one call. */
   redactor(issued: readonly string[] = []): Redactor {
-    const key = JSON.stringify(issued);
-    const redactor = this.#redactors.get(key) ?? new Redactor([...this.#fixed, ...issued]);
-    this.#redactors.set(key, redactor);
-    return redactor;
+    const others = issued.filter((secret) => !this.#fixed.includes(secret));
+    return others.length === 0 ? this.#ofFixed : new Redactor([...this.#fixed, ...others]);
   }
 }
 

@@ -1,29 +1,29 @@
 import { EffectError, isNewItem, messageOf } from "../engine.ts";
+import { MIN_SECRET_LENGTH, type Needles, needlesOf, spansIn } from "./search.ts";
+
+export { MIN_SECRET_LENGTH };
 
 export const REDACTED = "[redacted]";
-/** A shorter secret, or its encoded form, would turn up in ordinary text by chance. */
-export const MIN_SECRET_LENGTH = 8;
 
 const MAX_DEPTH = 64;
-const HTML_ENTITIES: Readonly<Record<string, string>> = {
-  "&": "&amp;",
-  "<": "&lt;",
-  ">": "&gt;",
-  '"': "&quot;",
-  "'": "&apos;",
-};
 
 /** Removes secrets from whatever is about to be stored, logged or shown, in each form that echoes commonly take. */
 export class Redactor {
-  readonly #patterns: readonly RegExp[];
+  readonly #needles: Needles;
 
-  constructor(secrets: Iterable<string>) {
-    // The longest goes first, so that a secret which holds another is removed whole.
-    this.#patterns = [...new Set(secrets)].sort((a, b) => b.length - a.length).map(patternOf);
+  constructor(secrets: readonly string[]) {
+    this.#needles = needlesOf(secrets);
   }
 
   text(text: string): string {
-    return this.#patterns.reduce((rest, pattern) => rest.replace(pattern, REDACTED), text);
+    if (text.length < MIN_SECRET_LENGTH || this.#needles.exact.length === 0) return text;
+    let clean = "";
+    let done = 0;
+    for (const [start, end] of spansIn(text, this.#needles).sort(([a], [b]) => a - b)) {
+      if (start >= done) clean += text.slice(done, start) + REDACTED;
+      done = Math.max(done, end);
+    }
+    return clean + text.slice(done);
   }
 
   bytes(bytes: Uint8Array): Buffer {
@@ -60,44 +60,4 @@ export class Redactor {
       Object.entries(value).map(([key, entry]) => [this.text(key), this.#walk(entry, depth + 1)]),
     );
   }
-}
-
-function patternOf(secret: string): RegExp {
-  const bytes = Buffer.from(secret);
-  const forms = [[...secret].map(spellingsOf).join(""), hexOf(bytes), ...[0, 1, 2].map((at) => base64Of(bytes, at))];
-  return new RegExp(forms.join("|"), "gi");
-}
-
-/** Encoders differ in which characters they escape, so each character may be written either way. */
-function spellingsOf(character: string): string {
-  const bytes = Buffer.from(character);
-  const code = character.codePointAt(0) as number;
-  if (/[a-z0-9]/i.test(character)) return character;
-  const spellings = [
-    bytes.toString("hex").replace(/../g, "%$&"),
-    bytes.toString("hex").replace(/../g, "%25$&"),
-    character.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`),
-    JSON.stringify(character).slice(1, -1),
-    `\\${character}`,
-    `&#${code};`,
-    `&#x${code.toString(16)};`,
-    HTML_ENTITIES[character] ?? character,
-    character === " " ? "+" : character,
-    bytes.toString("latin1"),
-    character,
-  ];
-  const literals = [...new Set(spellings)].map((text) => text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"));
-  return `(?:${literals.join("|")})`;
-}
-
-function hexOf(bytes: Buffer): string {
-  return (bytes.toString("hex").match(/../g) ?? []).join("[\\s:]{0,2}");
-}
-
-/** Within longer text, as in a Basic header, a secret may start at any of three offsets, and be broken into lines. */
-function base64Of(bytes: Buffer, offset: number): string {
-  const whole = Buffer.concat([Buffer.alloc(offset), bytes]).toString("base64url");
-  const own = whole.slice(Math.ceil((offset * 8) / 6), Math.floor(((offset + bytes.length) * 8) / 6));
-  const digits = [...own].map((digit) => ({ "-": "(?:[-+]|%2b)", _: "(?:[_/]|%2f|\\\\/)" })[digit] ?? digit);
-  return digits.join("[\\r\\n]{0,2}");
 }

@@ -141,14 +141,17 @@ async function resolve(trail: Trail, local: string): Promise<Link | undefined> {
   if (suffix !== undefined) return undefined;
   if (type === "t") return turnLink(trail, local);
   if (type === "r") return runLink(trail, local);
-  const item = await trail.records.item(type === "e" ? await ownerOfEffect(trail, local) : local);
+  if (type === "e") return resolve(trail, await ownerOfEffect(trail, local));
+  const item = await trail.records.item(local);
   return item && ((await standsFor(trail, item)) ?? itemLink(trail, item));
 }
 
-async function ownerOfEffect(trail: Trail, effect: string): Promise<string> {
-  const seq = await trail.minted(effect);
-  const started = seq === undefined ? undefined : await trail.records.field(seq, "effects");
-  return started?.find(({ id }) => id === effect)?.item ?? "";
+/** An effect is explained by its item, and a model call by its turn. */
+async function ownerOfEffect(trail: Trail, id: string): Promise<string> {
+  const seq = await trail.minted(id);
+  if (seq === undefined) return "";
+  const effect = (await trail.records.field(seq, "effects"))?.find((started) => started.id === id);
+  return (effect?.name === "model" ? await trail.turnBegunAt(seq) : effect?.item) ?? "";
 }
 
 /** Some items are another fact's form in a view: a message is knowledge or reasoning, and a run's record its run. */

@@ -1,4 +1,5 @@
 /** What the model was shown, and the skills, lessons and capabilities that it drew on. */
+import querystring from "node:querystring";
 import type { ToolCallData } from "../sdk/tool-call.ts";
 import type { Line } from "../sdk/transcript.ts";
 import { childAnswer } from "./delegation-links.ts";
@@ -56,12 +57,15 @@ export async function knowledgeLink(trail: Trail, seq: number, index: number): P
       const own = [...(item === undefined ? [] : [item]), ...filesOf(line)].map((local) => trail.id(local));
       return item === undefined ? own : [...own, ...(await childAnswer(trail, item, seq))];
     },
-    async effects() {
-      for await (const { turn, saw } of trail.replies(seq, records.head.seq))
-        if (saw >= seq) return [trail.id(reasoningId(turn))];
-      return [];
-    },
+    effects: () => nextReasoning(trail, seq),
   };
+}
+
+/** The first reasoning that had seen this position. */
+export async function nextReasoning(trail: Trail, seq: number): Promise<string[]> {
+  for await (const { turn, saw } of trail.replies(seq, trail.records.head.seq))
+    if (saw >= seq) return [trail.id(reasoningId(turn))];
+  return [];
 }
 
 /** The skills and lessons in the notes of a turn or a call, as local ids. */
@@ -79,7 +83,7 @@ export function namedLink(trail: Trail, kind: "capability" | "skill" | "lesson",
   const [name = "", version] = local
     .slice(kind.length + 1)
     .split("@")
-    .map(decodeURIComponent);
+    .map((part) => querystring.unescape(part));
   const ids = kind === "lesson" ? {} : { [`${kind}Id`]: id };
   return {
     fact: { id, fact: "runtime", kind, ids, detail: { name, version } },

@@ -6,7 +6,7 @@ import { isWork, parentOfRun } from "./delegation-links.ts";
 import type { FactIds } from "./fact.ts";
 import { reasoningId } from "./fact-id.ts";
 import { JUDGEMENT_TOOL, type Judgement } from "./judgement.ts";
-import { drawnOn, knowledgeAt, textOf } from "./knowledge-links.ts";
+import { drawnOn, knowledgeAt, nextReasoning, textOf } from "./knowledge-links.ts";
 import type { Link, Reply, Trail } from "./trail.ts";
 
 export function causeIds(trail: Trail, { run, turn }: { run?: string; turn?: string }): FactIds {
@@ -87,7 +87,10 @@ export async function reasoningLink(trail: Trail, reply: Reply): Promise<Link> {
       ...(await newlySeen(trail, saw)),
       ...[...drawnOn(notes), turn].map((local) => trail.id(local)),
     ],
-    effects: async () => born.filter(isProposal).map((item) => trail.id(item.id)),
+    async effects() {
+      const proposed = born.filter(isProposal).map((item) => trail.id(item.id));
+      return [...proposed, ...(await nextReasoning(trail, seq))];
+    },
   };
 }
 

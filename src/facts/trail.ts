@@ -113,15 +113,16 @@ export class Trail {
     const known = this.#replies.get(turn);
     if (known) return known.saw;
     const seq = await this.minted(turn);
-    if (seq === undefined) return undefined;
-    // A turn's id is minted just before its model call's, in a step that may hold other ids too.
-    const { saw, run } = await this.loopAt(seq);
-    if (saw !== seq || !run) return undefined;
+    return seq !== undefined && (await this.turnBegunAt(seq)) === turn ? seq : undefined;
+  }
+
+  /** The journal names a model call's turn on the entry that ends the call, and the head names the latest. */
+  async turnBegunAt(seq: number): Promise<string | undefined> {
     const model = (await this.records.field(seq, "effects"))?.findLast(({ name }) => name === "model");
     if (!model) return undefined;
     for await (const [at, ended] of this.scan("ended", seq, this.records.head.seq))
-      if (ended?.includes(model.id)) return (await this.records.field(at, "turn")) === turn ? seq : undefined;
-    return this.records.head.turn === turn ? seq : undefined;
+      if (ended?.includes(model.id)) return this.records.field(at, "turn");
+    return this.records.head.turn;
   }
 
   /** The first position that started an effect with this id's number or a later one. Numbers rise with positions. */
