@@ -1,1 +1,11 @@
-export {};
+export { type AgentCapabilities, capabilitiesOf } from "../capabilities/api.ts";
+export type { CapabilityOptions } from "../capabilities/feature.ts";
+export type { CompactionOptions } from "../compaction/feature.ts";
+export { type EvalReport, runEval } from "../evals/report.ts";
+export { type RunRecord, rateRun, runRecords } from "../evals/run-records.ts";
+export { defineEval, type EvalCase, type EvalSuite, type EvalVariant, type Trial } from "../evals/suite.ts";
+export { type Lessons, lessonsOf } from "../lessons/api.ts";
+export type { Lesson } from "../lessons/lesson.ts";
+export type { LessonOptions } from "../lessons/library.ts";
+export type { McpAuth, McpServerConfig, McpToolRule } from "../mcp/config.ts";
+export { loadSkill, type Skill } from "../skills/skill.ts";

@@ -1,14 +1,48 @@
 /** Run-time capabilities, MCP, skills, lessons and compaction: their options, and the features that those turn on. */
+import { type CapabilityOptions, capabilitiesFeature } from "../capabilities/feature.ts";
+import { type CompactionOptions, compactionFeature, limitsOf } from "../compaction/feature.ts";
+import { largeResultsFeature } from "../compaction/large-results.ts";
+import { CHARS_PER_TOKEN } from "../compaction/window.ts";
 import type { Extension } from "../engine.ts";
+import { ratingsFeature } from "../evals/run-records.ts";
+import { lessonsFeature } from "../lessons/feature.ts";
+import type { LessonOptions } from "../lessons/library.ts";
+import type { McpServerConfig } from "../mcp/config.ts";
+import { mcpFeature } from "../mcp/feature.ts";
 import type { LooseAgentConfig } from "../sdk/agent-config.ts";
 import type { Feature } from "../sdk/feature.ts";
+import { loadSkills, skillsFeature } from "../skills/feature.ts";
 
-export type LearningAgentOptions<_Role extends string = string> = object;
+export interface LearningAgentOptions<Role extends string = string> {
+  /** Folders that hold a SKILL.md. A relative path starts at the working directory. */
+  readonly skills?: readonly (string | URL)[];
+  /** MCP servers whose tools the agent may use. The model knows each tool as `server__tool`. */
+  readonly mcp?: Readonly<Record<string, McpServerConfig<Role | "operator" | "auditor">>>;
+  /** Lets capabilities be added to and removed from the whole agent at run time. One session's always can be. */
+  readonly capabilities?: CapabilityOptions<Role>;
+  /** Lets the agent keep lessons for each person, and recall them in later sessions. */
+  readonly lessons?: boolean | LessonOptions<Role>;
+  /** On by default. With `false`, the model is always sent everything. */
+  readonly compaction?: false | CompactionOptions;
+}
 
 export type LearningAppOptions = object;
 
-export function learningFeatures(_agent: LooseAgentConfig & LearningAgentOptions, _app: LearningAppOptions): Feature[] {
-  return [];
+export function learningFeatures(agent: LooseAgentConfig & LearningAgentOptions, _app: LearningAppOptions): Feature[] {
+  const { mcp, lessons, compaction } = agent;
+  const skills = agent.skills ? loadSkills(agent.name, agent.skills) : [];
+  const { window, resultChars } = limitsOf(agent.model, compaction || undefined);
+  const groups = [...skills.map(({ name }) => `skill:${name}`), ...Object.keys(mcp ?? {}).map((name) => `mcp:${name}`)];
+  // The order matters: capabilities say what the others may add, and compaction measures what they have added.
+  return [
+    capabilitiesFeature(agent, agent.capabilities, groups),
+    compaction !== false && largeResultsFeature(resultChars),
+    skills.length > 0 && skillsFeature(skills, resultChars),
+    lessons && lessonsFeature(agent, lessons === true ? {} : lessons, window * CHARS_PER_TOKEN),
+    mcp && mcpFeature(agent, mcp),
+    compaction !== false && compactionFeature(window),
+    ratingsFeature,
+  ].filter((feature) => typeof feature === "object");
 }
 
 export function learningExtensions(_app: LearningAppOptions): Extension[] {
