@@ -41,7 +41,12 @@ import { viewAt } from "./history.ts";
 import { listEntries, listSessions, type Source, subscribers } from "./lists.ts";
 import { Gallery, type Watcher } from "./watching.ts";
 
-const SETTLE_MS = 60_000;
+export const SETTLE_MS = 60_000;
+
+/** Provide it to extend a wait to work that other sessions do for this one. `own` waits for the session alone. */
+export const settlingService: Service<(address: Address, own: () => Promise<SessionView>) => Promise<SessionView>> = {
+  name: "settling",
+};
 
 type EventCommand = CommandOf<"event">;
 
@@ -73,12 +78,10 @@ export abstract class Sessions implements Gateway {
 
   /** The caller's view once no effect is in flight, or after a minute. */
   async settled(caller: Caller, of: SessionRef, page: Page = {}): Promise<SessionView> {
-    return this.#audited(
-      caller,
-      of,
-      { what: "view" },
-      this.#door.count(this.#command(caller, of, { op: "view", caller, page, settleMs: SETTLE_MS })),
-    );
+    const own = (): Promise<SessionView> =>
+      this.#door.count(this.#command(caller, of, { op: "view", caller, page, settleMs: SETTLE_MS }));
+    const around = this.use(settlingService);
+    return this.#audited(caller, of, { what: "view" }, around ? around(addressFor(caller, of), own) : own());
   }
 
   async publish(
