@@ -3,6 +3,7 @@ export { type AgentOptions, type AppConfig, defineAgent, defineApp } from "./ass
 export * from "./assembly/keeping-api.ts";
 export * from "./assembly/learning-api.ts";
 export * from "./assembly/work-api.ts";
+export type { BuilderCatalogue } from "./builder/catalogue.ts";
 export { builder } from "./builder/extension.ts";
 export type { Welcome, WelcomeContext } from "./cli/welcome.ts";
 export {
