@@ -4,6 +4,7 @@ export * from "./assembly/keeping-api.ts";
 export * from "./assembly/learning-api.ts";
 export * from "./assembly/work-api.ts";
 export type { BuilderCatalogue } from "./builder/catalogue.ts";
+export type { AgentDocument } from "./builder/document.ts";
 export { builder } from "./builder/extension.ts";
 export type { Welcome, WelcomeContext } from "./cli/welcome.ts";
 export {
