@@ -6,6 +6,7 @@ import { type Streams, streamName } from "./streams.ts";
 
 const CHECK_EVERY_MS = 100;
 const RETRY_MS = 250;
+const REQUEST_MS = 2000;
 const FETCH = { max_messages: 256, expires: 1000 };
 /** What may be on its way to inboxes at once. Past either bound, messages wait in the stream. */
 const WINDOW = { messages: 16_384, bytes: 64 * 1024 * 1024 };
@@ -71,10 +72,12 @@ export class StreamReader {
     const { streams } = this.#options;
     const stream = streamName(streams.namespace, "in");
     await Promise.all([streams.ensure("in"), streams.ensure("out")]);
-    const manager = await jetstreamManager(streams.nats, { checkAPI: false });
-    const earlier = await manager.consumers.list(stream).next();
+    const manager = await jetstreamManager(streams.nats, { checkAPI: false, timeout: REQUEST_MS });
+    // The client's own listing waits for each consumer's leader, and leaves out those that have none.
+    const earlier = await streams.nats.request(`$JS.API.CONSUMER.NAMES.${stream}`, "", { timeout: REQUEST_MS });
     signal.throwIfAborted();
-    for (const consumer of earlier) await manager.consumers.delete(stream, consumer.name);
+    for (const consumer of earlier.json<{ consumers?: string[] }>().consumers ?? [])
+      await manager.consumers.delete(stream, consumer);
     const info = await manager.consumers.add(stream, {
       durable_name: name,
       ack_policy: AckPolicy.Explicit,

@@ -23,7 +23,8 @@ describe("the local cluster of three nodes", () => {
   let token = "";
 
   beforeAll(async () => {
-    await until("the cluster is up", () => printed.includes("Ctrl-C"));
+    await until("the cluster is up", () => printed.includes("Ctrl-C") || cluster.exitCode !== null);
+    if (cluster.exitCode !== null) throw new Error("The cluster did not start. It needs a current `npm run build`.");
     nodes = [...printed.matchAll(/Node (\S+) is process (\d+)/g)].map(([, url, pid]) => ({ url, pid: Number(pid) }));
     env = Object.fromEntries(
       /export (REDIS_URL.*)/
