@@ -1,13 +1,24 @@
-/** What the app does with whole sessions over time: the archive and traces. */
+/** What the app does with whole sessions over time: forks, the archive and traces. */
+import { type ArchiveOptions, archiveExtension } from "../archive/extension.ts";
+import { acts } from "../checkpoints/acts.ts";
+import { forkModel } from "../checkpoints/fork-model.ts";
 import type { Extension } from "../engine.ts";
+import type { Model } from "../models/model.ts";
 import type { Feature } from "../sdk/feature.ts";
+import { tracingExtension } from "../tracing/extension.ts";
 
-export type KeepingAppOptions = object;
-
-export function keepingFeatures(_app: KeepingAppOptions): Feature[] {
-  return [];
+export interface KeepingAppOptions {
+  /** Where idle sessions go. With none, they stay in the store. */
+  readonly archive?: ArchiveOptions;
+  /** The models that a fork may be given, by name, in place of its agent's. */
+  readonly forkModels?: readonly Model[];
 }
 
-export function keepingExtensions(_app: KeepingAppOptions): Extension[] {
-  return [];
+export function keepingFeatures({ forkModels }: KeepingAppOptions): Feature[] {
+  return forkModels?.length ? [forkModel(forkModels)] : [];
+}
+
+export function keepingExtensions({ archive }: KeepingAppOptions): Extension[] {
+  const extensions = [tracingExtension(), { name: "acts", sessions: [acts] }, archive && archiveExtension(archive)];
+  return extensions.filter((extension) => extension !== undefined);
 }

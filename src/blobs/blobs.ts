@@ -1,9 +1,10 @@
 import { hash } from "node:crypto";
 import { type Address, sessionKey } from "../machines/address.ts";
-import type { Service } from "../machines/gateway.ts";
 
 /** Named bytes outside the store. A key is segments of letters, digits, `_`, `.` and `-`, joined by `/`. */
 export interface Blobs {
+  /** True when other machines cannot see them. */
+  readonly local?: boolean;
   /** Replaces the whole blob or leaves it, and resolves once it is durable. */
   put(key: string, bytes: Uint8Array): Promise<void>;
   /** Undefined when there is none. */
@@ -14,15 +15,12 @@ export interface Blobs {
   remove(key: string): Promise<void>;
 }
 
-/** What a node keeps here under `folderOf(address)` is exported, imported, forked and erased with that session. */
-export const sessionFiles: Service<Blobs> = { name: "session-files" };
-
 /** A hash, so that no caller's name becomes a path. */
 export function folderOf(address: Address): string {
   return `${hash("sha256", sessionKey(address)).slice(0, 40)}/`;
 }
 
-export const BLOB_KEY = /^\w[\w.-]{0,199}(\/\w[\w.-]{0,199}){0,7}$/;
+const BLOB_KEY = /^\w[\w.-]{0,199}(\/\w[\w.-]{0,199}){0,7}$/;
 
 export function checkKey(key: string): string {
   if (BLOB_KEY.test(key)) return key;

@@ -3,11 +3,12 @@ import { mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/p
 import { dirname, join, relative, resolve, sep } from "node:path";
 import { type Blobs, checkKey } from "./blobs.ts";
 
-/** Blobs as files. In a cluster, every node must see the same folder. */
-export function folderBlobs(path: string): Blobs {
+/** Blobs as files. `shared` says that every node of a cluster mounts this same folder. */
+export function folderBlobs(path: string, options: { readonly shared?: boolean } = {}): Blobs {
   const root = resolve(path);
   const fileOf = (key: string): string => join(root, checkKey(key));
   return {
+    local: !options.shared,
     async put(key, bytes) {
       const file = fileOf(key);
       const firstMade = await mkdir(dirname(file), { recursive: true, mode: 0o700 });

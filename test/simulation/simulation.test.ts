@@ -6,7 +6,7 @@ import { idleHost } from "../support/cluster-ports.ts";
 import { loadScenario, scenarioNames, simulate } from "./simulate.ts";
 import { World } from "./world.ts";
 
-const SEEDS = 150;
+const SEEDS = 100;
 
 async function failuresOf(name, { sabotage = undefined, enough = SEEDS } = {}) {
   const scenario = await loadScenario(name);

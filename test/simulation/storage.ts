@@ -8,6 +8,7 @@ import type { World } from "./world.ts";
 export class Storage {
   readonly disk = new MemoryStore();
   readonly #table = new Map<string, string>();
+  readonly #late = new Set<[Process, SessionWrite]>();
   readonly #world: World;
   #epoch = 0;
 
@@ -20,7 +21,11 @@ export class Storage {
     const call = this.#connection(process);
     const hidden = (name: string): boolean => this.#world.sabotage === "dedupe" && name.startsWith("k");
     return {
-      load: (slot, only) => call(() => disk.load(slot, only)),
+      load: (slot, only) =>
+        call(() => {
+          if (!only) this.#world.timeline.after(0, () => this.#landLate(slot.key));
+          return disk.load(slot, only);
+        }),
       read: (slot, names) =>
         call(() =>
           disk.read(
@@ -68,8 +73,16 @@ export class Storage {
     if (!world.strikes("unknown commit")) return land();
     const fate = world.random.pick(["landed", "lost", "late"]);
     if (fate === "landed") land();
-    if (fate === "late") world.timeline.after(world.random.between(1, 1_500), land);
+    for (const write of fate === "late" ? writes : []) {
+      this.#late.add([process, write]);
+      world.timeline.after(world.random.between(1, 5_000), () => this.#landLate(write.key));
+    }
     return writes.map(() => "unknown");
+  }
+
+  /** A write that was held up lands at the worst time, just after the session is next loaded, or else by chance. */
+  #landLate(key: string): void {
+    for (const late of this.#late) if (late[1].key === key && this.#late.delete(late)) this.#write(...late);
   }
 
   #write(process: Process, write: SessionWrite): Verdict {

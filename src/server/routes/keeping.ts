@@ -1,3 +1,106 @@
-import type { Route } from "../route.ts";
+import { Readable } from "node:stream";
+import { z } from "zod";
+import { archiveSessions } from "../../archive/archive-sessions.ts";
+import { ACTS_LIST, type Act, IMPORTER } from "../../checkpoints/acts.ts";
+import { eraseSession } from "../../checkpoints/erase.ts";
+import { exportSessions } from "../../checkpoints/export.ts";
+import { EXPORT_MEDIA_TYPE } from "../../checkpoints/export-format.ts";
+import { forkName, forkSession } from "../../checkpoints/fork.ts";
+import { importSessions } from "../../checkpoints/import.ts";
+import type { Duration } from "../../machines/duration.ts";
+import { digest } from "../../store/packing.ts";
+import { listQuery, type Route, route, SESSION_PATH, sessionOf } from "../route.ts";
 
-export const keepingRoutes: readonly Route[] = [];
+const ofAgent = z.string().optional().describe("Only this agent's sessions.");
+
+function download(bytes: AsyncIterable<Uint8Array>): Response {
+  const stream = Readable.toWeb(Readable.from(bytes, { objectMode: false }), { strategy: { highWaterMark: 1 } });
+  return new Response(stream as ReadableStream, { headers: { "content-type": EXPORT_MEDIA_TYPE } });
+}
+
+export const keepingRoutes: readonly Route[] = [
+  route({
+    method: "POST",
+    path: `${SESSION_PATH}/forks`,
+    summary: "Start a session from this one's history. A fork never acts.",
+    access: ["operator"],
+    body: z.strictObject({
+      at: z.number().int().optional().describe("The last position that it shares. The default is the latest."),
+      session: z.string().optional().describe("The fork's id."),
+      model: z.string().optional().describe("The name of one of the app's forkModels."),
+    }),
+    status: 201,
+    handle({ runtime, caller, params, body, sending: { key } }) {
+      const repeatable = key && forkName(params.id, digest(`${caller.sub} ${key}`).slice(0, 10));
+      return forkSession(runtime, caller, sessionOf(params), {
+        ...body,
+        session: body.session ?? (repeatable || undefined),
+      });
+    },
+  }),
+  route({
+    method: "GET",
+    path: `${SESSION_PATH}/export`,
+    summary: "Export a session.",
+    access: ["auditor"],
+    response: EXPORT_MEDIA_TYPE,
+    handle: async ({ runtime, caller, params }) => download(await exportSessions(runtime, caller, sessionOf(params))),
+  }),
+  route({
+    method: "GET",
+    path: "/v1/export",
+    summary: "Export every session of the tenant.",
+    access: ["auditor"],
+    query: z.object({ agent: ofAgent }),
+    response: EXPORT_MEDIA_TYPE,
+    handle: async ({ runtime, caller, query }) => download(await exportSessions(runtime, caller, query)),
+  }),
+  route({
+    method: "POST",
+    path: "/v1/import",
+    summary: "Store the sessions of an export. It overwrites nothing.",
+    access: [IMPORTER],
+    body: "stream",
+    // A refusal must still reach a caller who has more to send.
+    handle: ({ runtime, caller, body }) =>
+      importSessions(runtime, caller, body.iterator({ destroyOnReturn: false })).finally(() => body.resume()),
+  }),
+  route({
+    method: "POST",
+    path: `${SESSION_PATH}/archive`,
+    summary: "Move a session to the archive, unless it has work in flight.",
+    access: ["operator"],
+    handle: ({ runtime, caller, params }) => archiveSessions(runtime, caller, sessionOf(params)),
+  }),
+  route({
+    method: "POST",
+    path: "/v1/archive",
+    summary: "Move the tenant's idle sessions to the archive.",
+    access: ["operator"],
+    body: z.strictObject({
+      agent: ofAgent,
+      idleFor: z.string().describe("The least time since the last event, such as 30d."),
+    }),
+    handle: ({ runtime, caller, body }) =>
+      archiveSessions(runtime, caller, { ...body, idleFor: body.idleFor as Duration }),
+  }),
+  route({
+    method: "DELETE",
+    path: SESSION_PATH,
+    summary: "Erase a session for good, with its forks and the sessions that it delegated to.",
+    access: ["operator"],
+    query: z.object({ reason: z.string().max(1_000).optional().describe("Kept on record.") }),
+    handle: ({ runtime, caller, params, query }) => eraseSession(runtime, caller, sessionOf(params), query),
+  }),
+  route({
+    method: "GET",
+    path: "/v1/acts",
+    summary: "List who exported, imported, forked, archived or erased what, newest first.",
+    access: ["operator", "auditor"],
+    query: listQuery,
+    async handle({ runtime, caller, query }) {
+      const { entries, next } = await runtime.list(caller, ACTS_LIST, query);
+      return { acts: entries.map(({ summary }) => summary as Act), next };
+    },
+  }),
+];

@@ -1,0 +1,89 @@
+import type {
+  App,
+  Caller,
+  Duration,
+  EventInput,
+  ItemView,
+  JournalEntry,
+  Runtime,
+  SessionDefinition,
+  SessionView,
+} from "../engine.ts";
+import { type Address, sessionKey } from "../machines/address.ts";
+import type { SeatOptions } from "./stage.ts";
+
+/** One participant. What a crash cuts off is sent again under the same key, as a client does. */
+export interface RaceSeat {
+  start(input?: unknown): Promise<void>;
+  send(event: EventInput): Promise<void>;
+  say(text: string): Promise<void>;
+  publish(topic: string, event: EventInput): Promise<void>;
+  view(): Promise<SessionView>;
+  /** The latest item of this kind in the participant's view. It throws if there is none. */
+  item(kind: string): Promise<ItemView>;
+}
+
+export interface RaceStage {
+  as(role: string | readonly string[], options?: SeatOptions): RaceSeat;
+  /** Moves the clock, and fires what is then due. */
+  advance(duration: Duration): Promise<void>;
+  /** Everything that a session has stored, in order. */
+  journal(of?: Pick<SeatOptions, "agent" | "session" | "tenant">): Promise<readonly JournalEntry[]>;
+}
+
+/** One story's app and outside world. It must behave the same each time that it is made. */
+export interface RaceScene {
+  readonly app: App | SessionDefinition;
+  /** Leads up to the race. Each of its events is followed to its end, with no crash. */
+  given?(stage: RaceStage): unknown;
+  /** One record for each party, of what it does in order. Each action is named as it should read in a story. */
+  readonly concurrently: readonly Readonly<Record<string, (stage: RaceStage) => unknown>>[];
+  /** Runs when a story has come to rest. It throws, or returns false, if the outcome is wrong. */
+  invariant(stage: RaceStage): unknown;
+  /** Runs after each story. */
+  cleanUp?(): unknown;
+}
+
+export interface Director {
+  readonly app: App;
+  /** Takes a request through to its answer. */
+  call<T>(request: (runtime: Runtime, key: string) => Promise<T>): Promise<T>;
+  advance(duration: Duration): Promise<void>;
+}
+
+export function raceStage(director: Director): RaceStage {
+  const { app, call, advance } = director;
+  const addressOf = ({ agent, session = "test", tenant = "default" }: SeatOptions = {}): Address => ({
+    tenant,
+    session,
+    agent: agent ?? (app.agents[0] as SessionDefinition).name,
+  });
+  return {
+    advance,
+    journal: (of) => call(async (runtime) => (await runtime.dump(addressOf(of))).journal),
+    as(role, options = {}) {
+      const address = addressOf(options);
+      const roles = [role].flat();
+      const caller: Caller = {
+        sub: options.sub ?? roles.join("+"),
+        roles,
+        tenant: address.tenant,
+        claims: options.claims,
+      };
+      const seat: RaceSeat = {
+        start: async (input) => void (await call((runtime) => runtime.start(caller, address, input))),
+        send: async (event) => void (await call((runtime, key) => runtime.send(caller, address, event, { key }))),
+        say: (text) => seat.send({ type: "message", data: { text } }),
+        publish: async (topic, event) =>
+          void (await call((runtime, key) => runtime.publish(caller, topic, event, { key }))),
+        view: () => call((runtime) => runtime.view(caller, address)),
+        async item(kind) {
+          const found = (await seat.view()).items.findLast((item) => item.kind === kind);
+          if (!found) throw new Error(`${caller.sub} sees no ${kind} in ${sessionKey(address)}.`);
+          return found;
+        },
+      };
+      return seat;
+    },
+  };
+}
