@@ -23,7 +23,14 @@ import {
   learningExtensions,
   learningFeatures,
 } from "./learning.ts";
-import { type WorkAgentOptions, type WorkAppOptions, workExtensions, workFeatures } from "./work.ts";
+import {
+  assembleWorkflow,
+  isWorkflow,
+  type WorkAgentOptions,
+  type WorkAppOptions,
+  workExtensions,
+  workFeatures,
+} from "./work.ts";
 
 export type AgentOptions<Role extends string = string> = WorkAgentOptions<Role> &
   AccountabilityAgentOptions<Role> &
@@ -81,7 +88,7 @@ export function defineApp<A extends SessionDefinition>(config: AppConfig<A>): Ap
     ...workExtensions(loose),
     ...(config.extensions ?? []),
   ];
-  const waiting: SessionDefinition[] = [...config.agents];
+  const waiting = [...config.agents, ...extensions.flatMap((extension) => extension.agents ?? [])];
   for (const definition of waiting) {
     if (!definition?.kinds)
       throw new DefinitionError("Each of an app's `agents` must come from defineAgent or defineSession.");
@@ -90,7 +97,7 @@ export function defineApp<A extends SessionDefinition>(config: AppConfig<A>): Ap
       throw new DefinitionError(`The app has two agents named "${definition.name}".`);
     if (known) continue;
     given.set(definition.name, definition);
-    const agent = isAgent(definition) ? assembleAgent(definition.config, loose) : undefined;
+    const agent = assemble(definition, loose);
     agents.push(agent ?? definition);
     waiting.push(...(agent?.needs.agents ?? []));
     extensions.push(...(agent?.needs.extensions ?? []));
@@ -102,6 +109,14 @@ export function defineApp<A extends SessionDefinition>(config: AppConfig<A>): Ap
   return { agents: agents as A[], natsRoles, extensions, config: loose };
 }
 
+function assemble(
+  definition: SessionDefinition,
+  app: AppConfig,
+): (Pick<Agent, "needs"> & SessionDefinition) | undefined {
+  if (isAgent(definition)) return assembleAgent(definition.config, app);
+  return isWorkflow(definition) ? assembleWorkflow(definition.config, app) : undefined;
+}
+
 function isSame(a: SessionDefinition, b: SessionDefinition): boolean {
-  return a === b || (isAgent(a) && isAgent(b) && a.config === b.config);
+  return a === b || ("config" in a && "config" in b && a.config === b.config);
 }

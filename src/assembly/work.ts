@@ -1,16 +1,140 @@
 /** Triggers, delegation, workflows, questions, notifications and budgets: their options, and the features that those turn on. */
-import type { Extension } from "../engine.ts";
-import type { LooseAgentConfig } from "../sdk/agent-config.ts";
+import { budgetSession } from "../budgets/budget-session.ts";
+import { type AgentBudget, type AppBudget, allowancesOf, budgets } from "../budgets/budgets.ts";
+import { checkBudget } from "../budgets/limits.ts";
+import {
+  childrenOf,
+  type Delegate,
+  invalidatorsBelow,
+  invalidatorsOf,
+  type Party,
+  partiesFrom,
+} from "../delegation/delegates.ts";
+import { Delegation } from "../delegation/delegation.ts";
+import { parentFacts } from "../delegation/facts.ts";
+import { intake } from "../delegation/intake.ts";
+import { settleTree } from "../delegation/settling.ts";
+import { type AnyItemKind, type Duration, type Extension, type SessionDefinition, settlingService } from "../engine.ts";
+import type { Channel, Send } from "../notifications/notification.ts";
+import { notifications } from "../notifications/notifications.ts";
+import { Notifier } from "../notifications/notifier.ts";
+import { checkWhenUnsure, interaction, type TriggerType, type WhenUnsure } from "../questions/interaction.ts";
+import { type QuestionOptions, questions } from "../questions/question.ts";
+import { type LooseAgentConfig, rolesOf } from "../sdk/agent-config.ts";
 import type { Feature } from "../sdk/feature.ts";
+import { triggerExtension } from "../triggers/extension.ts";
+import { type Identify, workNode } from "../triggers/node.ts";
+import { scheduleSession } from "../triggers/schedule-session.ts";
+import { scheduleTools } from "../triggers/schedule-tools.ts";
+import type { ScheduleRules } from "../triggers/schedules.ts";
+import { checkTriggers, type Triggers } from "../triggers/trigger.ts";
+import { buildWorkflow } from "../workflows/build-workflow.ts";
+import type { Workflow, WorkflowPlan } from "../workflows/workflow-config.ts";
+import { type AccountabilityAppOptions, accountabilityFeatures } from "./accountability.ts";
 
-export type WorkAgentOptions<_Role extends string = string> = object;
+export { isWorkflow } from "../workflows/workflow-config.ts";
 
-export type WorkAppOptions = object;
-
-export function workFeatures(_agent: LooseAgentConfig & WorkAgentOptions, _app: WorkAppOptions): Feature[] {
-  return [];
+export interface WorkAgentOptions<Role extends string = string> {
+  /** When it runs with nobody asking: made by `schedule`, `webhook`, `natsSubject` and `fileChange`. */
+  readonly triggers?: Triggers;
+  /** Lets the model put itself on a timetable for the person it talks to. `false` forbids that through the API too. */
+  readonly schedules?: boolean | ScheduleRules<Role>;
+  /** Agents that it may hand work to, each offered as a tool of its name. A name stands for one of the app's, or itself. */
+  readonly subagents?: readonly Delegate<Role>[];
+  /** Workflows that it may start, offered in the same way. */
+  readonly workflows?: readonly Delegate<Role>[];
+  /** How deep delegation may go below the root of a tree. The default is 5, and a child can only lower it. */
+  readonly maxDepth?: number;
+  /** Lets the model ask people questions with typed answers. */
+  readonly questions?: boolean | QuestionOptions<Role>;
+  /** By the type of trigger. A trigger's own `whenUnsure` comes first. */
+  readonly whenUnsure?: Readonly<Partial<Record<TriggerType, WhenUnsure>>>;
+  readonly budget?: AgentBudget;
 }
 
-export function workExtensions(_app: WorkAppOptions): Extension[] {
-  return [];
+export interface WorkAppOptions {
+  /** Where notifications go: the app's own function, `notifyWebhook`, `notifySlack`, or a list of these. */
+  readonly notify?: Send | Channel | readonly (Send | Channel)[];
+  /** How long before an approval expires people are reminded. The default is an hour, or half of a shorter wait. */
+  readonly remindBefore?: Duration;
+  /** Is asked before each unattended run for the current roles of the identity that it acts for. */
+  readonly identify?: Identify;
+  readonly budget?: AppBudget;
+}
+
+type App = WorkAppOptions & { readonly agents: readonly SessionDefinition[] };
+type Host = Pick<LooseAgentConfig, "name" | "roles" | "events" | "input"> & Party & WorkAgentOptions;
+
+export function workFeatures(agent: LooseAgentConfig & WorkAgentOptions, app: App): Feature[] {
+  const { name, schedules, whenUnsure = {}, triggers = {} } = agent;
+  const { starters } = rolesOf(agent);
+  const policies = [...Object.values(whenUnsure), ...Object.values(triggers).map((trigger) => trigger?.whenUnsure)];
+  for (const policy of policies) checkWhenUnsure(`Agent "${name}"`, policy);
+  const asks = Boolean(agent.questions) || policies.includes("ask");
+  const { from = starters, expiresAfter } =
+    typeof agent.questions === "object" ? agent.questions : ({} as QuestionOptions);
+  const delegation = agent.subagents?.length || agent.workflows?.length ? delegationOf(agent, app) : undefined;
+  const hasTask = Boolean(agent.task || (agent.result && agent.input));
+  return [
+    delegation?.feature(true),
+    ...hostFeatures(agent, app, hasTask, [...(agent.items ?? []), ...(delegation ? [delegation.kind] : [])]),
+    asks ? questions(from, expiresAfter) : undefined,
+    schedules ? scheduleTools(schedules === true ? {} : schedules) : undefined,
+    interaction({ asks, byTrigger: whenUnsure, readers: starters }),
+    budgets(allowancesOf(agent.budget, app.budget)),
+  ].filter((feature) => feature !== undefined);
+}
+
+/** Builds a workflow with the features that its app turns on. */
+export function assembleWorkflow(plan: WorkflowPlan, app: App & AccountabilityAppOptions): Workflow {
+  const delegation = delegationOf(plan, app);
+  const features = [
+    ...accountabilityFeatures({ ...plan, result: undefined }, app),
+    delegation.feature(false),
+    ...hostFeatures(plan, app, true, []),
+    ...(plan.features ?? []),
+  ];
+  return buildWorkflow(plan, features, delegation);
+}
+
+/** What agents and workflows have alike. */
+function hostFeatures(host: Host, app: App, hasTask: boolean, kinds: readonly AnyItemKind[]): Feature[] {
+  const { name, input, events = {} } = host;
+  const { all, starters } = rolesOf(host);
+  checkTriggers({ name, roles: all, input, hasTask }, host.triggers);
+  checkBudget(`"${name}"`, host.budget, ["perRun", "perDay"]);
+  const notifier = new Notifier(app.notify);
+  return [
+    intake,
+    parentFacts(Object.keys(events), invalidatorsOf(host).length > 0),
+    ...(notifier.silent ? [] : [notifications({ notifier, remindBefore: app.remindBefore, kinds, starters })]),
+  ];
+}
+
+/** Also for a feature that offers children which are known only at run time. */
+export function delegationOf(host: Host, app: App): Delegation {
+  const declared = app.agents.flatMap((agent) => (agent && "config" in agent ? [agent.config as Party] : []));
+  const known = partiesFrom([...declared, host]);
+  const below = invalidatorsBelow(host, known);
+  return new Delegation({
+    children: childrenOf(host, known, app.agents.length > 0),
+    controllers: rolesOf(host).starters,
+    facts: Object.fromEntries(Object.entries(host.events ?? {}).filter(([type]) => below.has(type))),
+    maxDepth: host.maxDepth,
+    allowances: allowancesOf(host.budget, app.budget),
+  });
+}
+
+export function workExtensions({ notify, identify, budget }: WorkAppOptions): Extension[] {
+  if (typeof budget?.perTenantPerDay !== "function") checkBudget("The app", budget, ["perTenantPerDay"]);
+  const notifier = new Notifier(notify);
+  const work: Extension = {
+    name: "work",
+    sessions: [scheduleSession(notifier), budgetSession(notifier)],
+    setUp(runtime) {
+      runtime.provide(workNode, { runtime, identify });
+      runtime.provide(settlingService, (address, own) => settleTree(runtime, address, own));
+    },
+  };
+  return [work, triggerExtension];
 }

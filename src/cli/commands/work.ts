@@ -1,3 +1,126 @@
-import type { CliCommand } from "../command.ts";
+import type { Amounts, Limits } from "../../budgets/limits.ts";
+import { path } from "../../client/transport.ts";
+import type { ScheduleDetails, ScheduleSummary } from "../../triggers/schedules.ts";
+import { type CliCommand, command, jsonArgument } from "../command.ts";
+import { table } from "../terminal.ts";
 
-export const workCommands: readonly CliCommand[] = [];
+interface BudgetRow {
+  readonly id: string;
+  readonly state: string;
+  readonly limits: Limits;
+  readonly added: Amounts;
+  readonly spent: Amounts;
+  readonly paused: number;
+}
+
+const PAGING = { "--cursor <cursor>": "Go on from an earlier page." } as const;
+
+function timingOf(schedule: ScheduleSummary): string {
+  if ("cron" in schedule) return `${schedule.cron} (${schedule.timeZone})`;
+  return "everyMs" in schedule ? `every ${schedule.everyMs / 1000}s` : `at ${schedule.at}`;
+}
+
+function describe(schedule: ScheduleDetails): string {
+  const { id, state, next, running, recent } = schedule;
+  const runs = [...running.map((run) => ({ ...run, outcome: "running", reason: "" })), ...recent];
+  const rows = runs.map((run) => [run.scheduledFor, run.outcome, run.session ?? "", run.reason ?? ""]);
+  const past = rows.length > 0 ? table([["SCHEDULED FOR", "OUTCOME", "SESSION", ""], ...rows]) : "No runs yet.";
+  return `${id} is ${state}: ${timingOf(schedule)}\nNext: ${next.join(", ") || "none"}\n${past}`;
+}
+
+function paged(header: string[], rows: (string | number)[][], next: string | undefined, none: string): string {
+  return (rows.length > 0 ? table([header, ...rows]) : none) + (next ? `\nMore: --cursor ${next}` : "");
+}
+
+function usedOf({ limits, added, spent }: BudgetRow): string {
+  const measures = Object.entries(limits) as [keyof Amounts, number][];
+  return measures.map(([name, limit]) => `${+spent[name].toFixed(4)} of ${limit + added[name]} ${name}`).join(", ");
+}
+
+const STEERING = [
+  ["pause", "Pause a schedule.", "Paused."],
+  ["resume", "Resume a schedule.", "Resumed."],
+  ["run", "Run a schedule once now.", "Asked for a run."],
+  ["delete", "Delete a schedule that was made at run time.", "Deleted."],
+] as const;
+
+export const workCommands: readonly CliCommand[] = [
+  command({
+    usage: "schedules list",
+    summary: "List schedules.",
+    options: PAGING,
+    role: "operator",
+    async run({ options: { cursor }, print, connect }) {
+      const page = (await (await connect()).request("GET", "/v1/schedules", { query: { cursor } })) as {
+        schedules: ScheduleSummary[];
+        next?: string;
+      };
+      const rows = page.schedules.map((it) => [it.id, it.state, timingOf(it), it.nextAt ?? "", it.runAs ?? ""]);
+      print(page, paged(["SCHEDULE", "STATE", "WHEN", "NEXT", "RUNS AS"], rows, page.next, "No schedules."));
+    },
+  }),
+  command({
+    usage: "schedules show <id>",
+    summary: "Print a schedule's next occurrences and latest runs.",
+    role: "operator",
+    async run({ args, print, connect }) {
+      const schedule = (await (await connect()).request("GET", path`/v1/schedules/${args.id}`)) as ScheduleDetails;
+      print(schedule, describe(schedule));
+    },
+  }),
+  command({
+    usage: "schedules add <agent> <name> [instruction]",
+    summary: "Make a schedule whose runs act for you.",
+    options: {
+      "--cron <pattern>": 'Such as "0 9 * * 1-5".',
+      "--zone <name>": "The pattern's time zone. The default is UTC.",
+      "--every <interval>": "Such as 2h.",
+      "--at <time>": "Once, at this ISO 8601 time.",
+      "--input <json>": "The input of each session.",
+    },
+    role: "starter",
+    async run({ args, options: { cron, zone, every, at, input }, print, connect }) {
+      const body = { ...args, cron, timeZone: zone, every, at, input: jsonArgument("--input", input) };
+      const schedule = (await (await connect()).request("POST", "/v1/schedules", { body })) as ScheduleDetails;
+      print(schedule, describe(schedule));
+    },
+  }),
+  ...STEERING.map(([verb, summary, done]) =>
+    command({
+      usage: `schedules ${verb} <id>`,
+      summary,
+      role: "operator",
+      async run({ args, print, connect }) {
+        const own = path`/v1/schedules/${args.id}`;
+        const client = await connect();
+        await (verb === "delete" ? client.request("DELETE", own) : client.request("POST", `${own}/${verb}`));
+        print({ id: args.id }, done);
+      },
+    }),
+  ),
+  command({
+    usage: "budgets list",
+    summary: "List budgets and what is spent of them.",
+    options: PAGING,
+    role: "operator",
+    async run({ options: { cursor }, print, connect }) {
+      const page = (await (await connect()).request("GET", "/v1/budgets", { query: { cursor } })) as {
+        budgets: BudgetRow[];
+        next?: string;
+      };
+      const rows = page.budgets.map((it) => [it.id, it.state, usedOf(it), it.paused]);
+      print(page, paged(["BUDGET", "STATE", "SPENT", "PAUSED RUNS"], rows, page.next, "No budgets."));
+    },
+  }),
+  command({
+    usage: "budgets top-up <id>",
+    summary: "Add to a budget, which resumes the runs that wait for it.",
+    options: { "--tokens <n>": "Tokens to add.", "--money <amount>": "Money to add.", "--turns <n>": "Turns to add." },
+    role: "operator",
+    async run({ args, options: { tokens, money, turns }, print, connect }) {
+      const given = Object.entries({ tokens, money, turns }).filter(([, text]) => text !== undefined);
+      const body = Object.fromEntries(given.map(([name, text]) => [name, Number(text)]));
+      print(await (await connect()).request("POST", path`/v1/budgets/${args.id}/top-up`, { body }), "Topped up.");
+    },
+  }),
+];

@@ -1,0 +1,191 @@
+/** Reserves before each model call, and settles after it. */
+import { idOf, mustExist, post } from "../delegation/assignment.ts";
+import { type Clock, type EffectContext, EffectError, Problem, type Step, sleep, systemCaller } from "../engine.ts";
+import type { Model, ModelRequest, Usage } from "../models/model.ts";
+import type { Feature, Turn } from "../sdk/feature.ts";
+import { costOf } from "../sdk/model-effect.ts";
+import { currentRun, loop } from "../sdk/run.ts";
+import { nodeOf } from "../triggers/node.ts";
+import { BUDGET, type Reserve } from "./budget-session.ts";
+import { type Allowance, type Amounts, type Limits, NOTHING } from "./limits.ts";
+
+const DAY_MS = 86_400_000;
+const MAX_OUTPUT_TOKENS = 16_384;
+/** What a provider may add around the text, per request and per message or tool, and for each file. */
+const FRAME_TOKENS = 16;
+const FILE_TOKENS = 8_000;
+const FIRST_WAIT_MS = 20;
+const MAX_WAIT_MS = 1_000;
+const NONE: readonly Allowance[] = [];
+
+export interface AgentBudget {
+  /** For one run and all that it delegates. */
+  readonly perRun?: Limits;
+  /** For all of this agent's runs in one tenant, and all that they delegate, per UTC day. */
+  readonly perDay?: Limits;
+}
+
+export interface AppBudget {
+  /** For every agent together, per tenant and UTC day. */
+  readonly perTenantPerDay?: Limits | ((tenant: string) => Limits | undefined);
+}
+
+/** Every budget that a session's current run draws on, outermost first. */
+export function allowancesOf(own: AgentBudget = {}, app: AppBudget = {}): (step: Step) => readonly Allowance[] {
+  const { perRun, perDay } = own;
+  const { perTenantPerDay } = app;
+  const inherited = (step: Step): readonly Allowance[] => post.get(step)?.lineage?.allowances ?? NONE;
+  if (!perRun && !perDay && !perTenantPerDay) return inherited;
+  return (step) => {
+    const { tenant, agent, session } = step.address;
+    const all = new Map(inherited(step).map((allowance) => [allowance.id, allowance]));
+    const add = (id: string, of: string, limits: Limits | undefined, daily?: true): unknown =>
+      limits && all.set(id, { id, of, limits, daily });
+    add(
+      "tenant",
+      "the tenant",
+      typeof perTenantPerDay === "function" ? perTenantPerDay(tenant) : perTenantPerDay,
+      true,
+    );
+    add(`agent.${agent}`, `the agent ${agent}`, perDay, true);
+    const run = currentRun(step);
+    add(`run.${idOf(agent, session, run?.id, run?.startedAt)}`, `a run of ${agent}`, perRun);
+    return [...all.values()];
+  };
+}
+
+/** Every agent has it, because any may be the child of one with a budget. With none it passes each call straight on. */
+export function budgets(allowances: (step: Step) => readonly Allowance[]): Feature {
+  return {
+    name: "budgets",
+    events: { "budget.raised": { from: [] } },
+    on: {
+      "budget.raised"(step) {
+        mustExist(step);
+        // The top-up may have overtaken the report of the call that found the budget empty.
+        const overtook = step.chartState === "thinking";
+        if (overtook) step.raise({ type: "pause" });
+        if (overtook || loop.get(step).error?.code === "paused") step.raise({ type: "resume" });
+      },
+    },
+    beforeTurn(step) {
+      const drawn = allowances(step);
+      return drawn.length > 0 ? drawn : undefined;
+    },
+    aroundTurn: (turn, next) => next(turn.carried.budgets ? { ...turn, model: metered(turn) } : turn),
+  };
+}
+
+/** The turn's model, with every call of it held to the run's budgets. */
+export function metered({ model, carried, context }: Pick<Turn, "model" | "carried" | "context">): Model {
+  const allowances = carried.budgets as readonly Allowance[] | undefined;
+  if (!allowances) return model;
+  const { name, contextWindow, price } = model;
+  if (!price && allowances.some(({ limits }) => limits.money !== undefined))
+    throw new EffectError(`A budget limits money, but the model "${name}" has no \`price\`.`, { code: "budget" });
+  const amountsOf = (usage: Usage): Amounts => ({
+    tokens: usage.inputTokens + usage.outputTokens,
+    money: costOf(model, { text: "", usage }),
+    turns: 1,
+  });
+  return {
+    name,
+    contextWindow,
+    price,
+    async generate(request, call) {
+      const maxOutputTokens = request.maxOutputTokens ?? outputCap(model, allowances);
+      const worst = amountsOf({ inputTokens: inputBound(request), outputTokens: maxOutputTokens ?? 0 });
+      const purse = new Purse(context, worst);
+      let used = NOTHING;
+      // A call that is cut off, or breaks after it began to answer, may be billed in full.
+      const chargeInFull = (): void => {
+        used = worst;
+      };
+      const onToken = (text: string): void => {
+        chargeInFull();
+        call.onToken(text);
+      };
+      try {
+        for (const allowance of allowances) await purse.reserve(allowance);
+        call.signal.addEventListener("abort", chargeInFull);
+        const reply = await model.generate({ ...request, maxOutputTokens }, { signal: call.signal, onToken });
+        used = reply.usage ? amountsOf(reply.usage) : worst;
+        return reply;
+      } finally {
+        call.signal.removeEventListener("abort", chargeInFull);
+        await purse.settle(used);
+      }
+    },
+  };
+}
+
+/** No token is shorter than a byte. */
+function inputBound({ instructions, messages, tools }: ModelRequest): number {
+  let tokens = FRAME_TOKENS + Buffer.byteLength(instructions);
+  for (const part of [...tools, ...messages]) {
+    const files = "files" in part ? (part.files?.length ?? 0) : 0;
+    tokens += FRAME_TOKENS + files * FILE_TOKENS + Buffer.byteLength(JSON.stringify({ ...part, files: undefined }));
+  }
+  return tokens;
+}
+
+/** A reply with no limit of its own may take a quarter of the smallest budget. */
+function outputCap({ price }: Model, allowances: readonly Allowance[]): number | undefined {
+  const perToken = (price?.output ?? 0) / 1e6;
+  const sizes = allowances.flatMap(({ limits: { tokens, money } }) =>
+    [tokens ?? [], money ? money / perToken : []].flat(),
+  );
+  if (sizes.length === 0) return undefined;
+  return Math.max(FRAME_TOKENS, Math.min(MAX_OUTPUT_TOKENS, Math.floor(Math.min(...sizes) / 4)));
+}
+
+/** The reservations of one attempt at a model call. */
+class Purse {
+  readonly #context: EffectContext;
+  readonly #amount: Amounts;
+  readonly #clock: Clock;
+  readonly #held: string[] = [];
+
+  constructor(context: EffectContext, amount: Amounts) {
+    this.#context = context;
+    this.#amount = amount;
+    this.#clock = nodeOf(context.runtime).runtime.clock;
+  }
+
+  /** Waits while other calls hold what is left, and pauses the run when too little is. */
+  async reserve({ id, of, limits, daily }: Allowance): Promise<void> {
+    const { address, signal } = this.#context;
+    const by = { agent: address.agent, session: address.session };
+    for (let waitMs = FIRST_WAIT_MS; ; waitMs = Math.min(waitMs * 2, MAX_WAIT_MS)) {
+      signal.throwIfAborted();
+      const day = Math.floor(this.#clock.now() / DAY_MS) * DAY_MS;
+      const session = daily ? `${id}.${new Date(day).toISOString().slice(0, 10)}` : id;
+      const terms = { amount: this.#amount, of, limits, resetsAt: daily && day + DAY_MS, by };
+      try {
+        const { short } = ((await this.#send(session, "reserve", terms)) ?? {}) as { short?: string };
+        if (!short) return void this.#held.push(session);
+        const message = `The budget of ${of} is out of ${short}. An operator can top up "${session}".`;
+        throw new EffectError(message, { code: "paused" });
+      } catch (error) {
+        if (!(error instanceof Problem) || !(error.retryable || error.code === "not_possible")) throw error;
+      }
+      await sleep(this.#clock, waitMs);
+    }
+  }
+
+  /** A settlement that is lost leaves the reservation standing, which errs on the safe side. */
+  async settle(used: Amounts): Promise<void> {
+    await Promise.allSettled(this.#held.map((session) => this.#send(session, "settle", { used })));
+  }
+
+  async #send(
+    session: string,
+    type: string,
+    more: Omit<Reserve, "call" | "attempt"> | { used: Amounts },
+  ): Promise<unknown> {
+    const { runtime, address, idempotencyKey: call, attempt } = this.#context;
+    const event = { type, data: { call, attempt, ...more } };
+    const start = { input: "budget" };
+    return (await runtime.send(systemCaller(address.tenant), { agent: BUDGET, session }, event, { start })).reply;
+  }
+}

@@ -1,0 +1,34 @@
+import { z } from "zod";
+import { DefinitionError, describeIssues } from "../engine.ts";
+
+export const MEASURES = ["tokens", "money", "turns"] as const;
+
+const amount = z.number().positive().optional();
+export const limits = z.strictObject({ tokens: amount, money: amount, turns: amount });
+
+/** `money` is in the unit of the models' `price`. */
+export type Limits = z.output<typeof limits>;
+export type Amounts = Readonly<Record<(typeof MEASURES)[number], number>>;
+
+export const NOTHING: Amounts = { tokens: 0, money: 0, turns: 0 };
+
+/** A budget that a run draws on. A daily one is a new budget on each UTC day. */
+export interface Allowance {
+  readonly id: string;
+  /** Completes "The budget of ...". */
+  readonly of: string;
+  readonly limits: Limits;
+  readonly daily?: true;
+}
+
+export function sum(...parts: readonly Limits[]): Amounts {
+  const total = (measure: keyof Amounts): number => parts.reduce((all, part) => all + (part[measure] ?? 0), 0);
+  return { tokens: total("tokens"), money: total("money"), turns: total("turns") };
+}
+
+export function checkBudget(owner: string, budget: unknown, periods: readonly string[]): void {
+  const shape = Object.fromEntries(periods.map((period) => [period, limits.optional()]));
+  const parsed = z.strictObject(shape).optional().safeParse(budget);
+  if (!parsed.success)
+    throw new DefinitionError(`${owner}: its \`budget\` is not valid: ${describeIssues(parsed.error)}`);
+}

@@ -1,0 +1,115 @@
+/** Facts that reach a session go on to the approvals of its descendants, and stop them even while on their way. */
+import { z } from "zod";
+import type { Delivered, SessionRef, Step } from "../engine.ts";
+import type { Feature, ToolInvocation } from "../sdk/feature.ts";
+import { memory } from "../sdk/run.ts";
+import { eventName, ToolError } from "../sdk/tool.ts";
+import { mustExist, post, relayed } from "./assignment.ts";
+
+const RECHECK_MS = 500;
+
+const fact = z.object({
+  type: z.string(),
+  data: z.unknown().optional(),
+  /** How deep the session stands that first stored it, and its position there. */
+  depth: z.number(),
+  seq: z.number(),
+});
+
+export type Fact = z.output<typeof fact>;
+export const factEvent = { from: [], data: fact } as const;
+
+/** The position of the last fact of each type that this session passed down. */
+const passed = memory<Readonly<Record<string, number>>>("passed", {});
+
+interface Heard {
+  /** The position of the last fact heard from each ancestor, by its depth. */
+  readonly upTo: Readonly<Record<number, number>>;
+  /** Set within the step that a parent's fact arrives in, so that it is passed on once. */
+  readonly at?: number;
+  /** The calls whose start was committed before a parent's fact arrived. */
+  readonly late?: readonly string[];
+}
+
+const heard = memory<Heard>("heard", { upTo: {} });
+
+/** The positions up to which a new child need not hear from each of its ancestors. */
+export function alreadyKnown(step: Step, depth: number, since: number): Heard["upTo"] {
+  return { ...heardUpTo(step.state), [depth]: since };
+}
+
+function heardUpTo(state: unknown): Heard["upTo"] {
+  return { ...post.read(state)?.lineage?.known, ...heard.read(state).upTo };
+}
+
+export function passDown(step: Step, child: SessionRef, event: Delivered): void {
+  const { type, data, seq, sender = step.startedBy } = event;
+  const own = type !== "work.fact";
+  if (own && heard.get(step).at === seq) return;
+  if (own) passed.set(step, { ...passed.get(step), [type]: seq });
+  const depth = post.get(step)?.lineage?.ancestors.length ?? 0;
+  const as = relayed({ sub: sender.sub, roles: sender.roles, tenant: step.address.tenant });
+  step.send(child, { type: "work.fact", data: own ? { type, data, depth, seq } : data }, { as });
+}
+
+/** `declared` are the session's own events. `guarded` says whether any of its approvals can be invalidated. */
+export function parentFacts(declared: readonly string[], guarded: boolean): Feature {
+  const hearing: Feature = {
+    name: "parentFacts",
+    events: { "work.fact": factEvent },
+    on: {
+      "work.fact"(step, event) {
+        mustExist(step);
+        const { type, data, depth, seq } = event.data as Fact;
+        const before = heard.get(step);
+        heard.set(step, { ...before, upTo: { ...before.upTo, [depth]: seq }, at: step.seq });
+        if (declared.includes(type)) step.raise({ type, data });
+      },
+    },
+  };
+  if (!guarded) return hearing;
+  return {
+    ...hearing,
+    gate: (step, { tool }) => (tool.approval && post.get(step)?.lineage ? { carry: true } : undefined),
+    guards: (_, tool) => Boolean(tool.approval?.invalidatedBy?.length),
+    onItems(step, changes) {
+      const before = heard.get(step);
+      if (before.at !== step.seq) return;
+      const approvals = changes.map(({ item }) => item.data as { lateFact?: { seq: number }; call: string });
+      const late = approvals.filter(({ lateFact }) => lateFact?.seq === step.seq).map(({ call }) => call);
+      if (late.length > 0) heard.set(step, { ...before, late: [...late, ...(before.late ?? [])].slice(0, 128) });
+    },
+    async precondition(call) {
+      const type = await factOnItsWay(call);
+      // Once it has arrived, the approval itself judges whether it matters.
+      if (type) throw new ToolError(overtaken(type), { retry: { afterMs: RECHECK_MS } });
+      return undefined;
+    },
+    async aroundTool(call, next, phase) {
+      // The start is committed, so a fact that a parent stored before it is found here at the latest.
+      const mayHaveActed = call.tool.run && call.tool.effect === "idempotent" && call.context.attempt > 1;
+      const type = phase === "run" && !mayHaveActed ? await factOnItsWay(call) : undefined;
+      if (type) throw new ToolError(overtaken(type));
+      return next(call);
+    },
+  };
+}
+
+function overtaken(type: string): string {
+  return `It did not run. The event "${type}" reached the delegating session after the approval was asked for.`;
+}
+
+async function factOnItsWay({ id, tool, carried, approvals, context }: ToolInvocation): Promise<string | undefined> {
+  const types = tool.approval?.invalidatedBy?.map(eventName) ?? [];
+  if (!carried.parentFacts || approvals.length === 0 || types.length === 0) return undefined;
+  const { runtime, address } = context;
+  const own = (await runtime.peek(address))?.state ?? {};
+  const upTo = heardUpTo(own);
+  if (heard.read(own).late?.includes(id)) return types.join('" or "');
+  for (const [depth, ancestor] of (post.read(own)?.lineage?.ancestors ?? []).entries()) {
+    const positions = passed.read((await runtime.peek({ ...ancestor, tenant: address.tenant }))?.state ?? {});
+    const unheard = types.find((type) => (positions[type] ?? 0) > (upTo[depth] ?? 0));
+    if (unheard) return unheard;
+  }
+  return undefined;
+}

@@ -1,0 +1,126 @@
+/** Takes a schedule's occurrences from due to ended. Each step is one commit, so each occurrence starts once. */
+import { type Assignment, asSession, idOf, type Report, relayed } from "../delegation/assignment.ts";
+import type { Caller, EffectFailure } from "../engine.ts";
+import type { Notifier } from "../notifications/notifier.ts";
+import { iso, type Occurrence, type PastOccurrence, type ScheduleStep, type ScheduleTerms } from "./schedule-state.ts";
+import { dueAt, MAX_CATCH_UP, nextAfter } from "./timing.ts";
+
+const RECENT = 10;
+const MAX_RUNNING = 100;
+/** Long enough for a rolling deploy, in which some workers have not heard of a new trigger. */
+const RETIRE_AFTER_MS = 3_600_000;
+
+const termsOf = (step: ScheduleStep): ScheduleTerms => step.state.terms as ScheduleTerms;
+
+/** Sets the timer for the first occurrence after `after`. */
+export function arm(step: ScheduleStep, after: number): void {
+  const { anchor, firedUpTo } = step.state;
+  const nextAt = nextAfter(termsOf(step).timing, anchor, Math.max(after, firedUpTo));
+  step.setState({ nextAt, waitMs: nextAt === undefined ? undefined : nextAt - step.now });
+  step.raise({ type: nextAt === undefined ? "finish" : "arm" });
+}
+
+export function fire(step: ScheduleStep): void {
+  const { timing, missed } = termsOf(step);
+  const first = step.state.nextAt as number;
+  const due = dueAt(timing, step.state.anchor, first, step.now, missed);
+  if (due[0] !== first) remember(step, { scheduledFor: first, outcome: "missed" });
+  for (const at of due) admit(step, at, String(at), due.length > 1);
+  step.setState({ firedUpTo: step.now });
+  arm(step, step.now);
+}
+
+/** Applies the overlap policy. Occurrences that are made up for take turns, whatever it is. */
+export function admit(step: ScheduleStep, scheduledFor: number, key: string, catchingUp = false): void {
+  const { name, session, overlap } = termsOf(step);
+  const id = `${name}-${iso(scheduledFor).replace(/[-:]|\.\d+/g, "")}-${idOf(step.input.salt, key).slice(0, 12)}`;
+  const occurrence = { id, scheduledFor, session: session ?? id };
+  const { running, queued } = step.state;
+  const policy = catchingUp && overlap !== "allow" ? "queue" : overlap;
+  if (running.length === 0 || (policy === "allow" && running.length < MAX_RUNNING)) {
+    launch(step, occurrence);
+    return;
+  }
+  if (policy === "replace") {
+    withdrawAll(step);
+    launch(step, occurrence);
+    return;
+  }
+  step.run("look", running);
+  if (policy === "queue" && queued.length < MAX_CATCH_UP) step.setState({ queued: [...queued, occurrence] });
+  else remember(step, { scheduledFor, outcome: "skipped", reason: "An earlier run had not ended." });
+}
+
+function withdrawAll(step: ScheduleStep): void {
+  const { agent } = termsOf(step);
+  for (const { id, scheduledFor, session, assigned } of step.state.running) {
+    if (assigned) step.send({ agent, session }, { type: "work.withdrawn", data: { id } }, { as: asSession(step) });
+    remember(step, { scheduledFor, session, outcome: "cancelled", reason: "A later run replaced it." });
+  }
+  step.setState({ running: [], queued: [] });
+}
+
+/** Drops what has not reached its session yet. */
+export function dropWaiting(step: ScheduleStep): void {
+  step.setState({ queued: [], running: step.state.running.filter(({ assigned }) => assigned) });
+}
+
+function launch(step: ScheduleStep, occurrence: Occurrence): void {
+  const { agent, name, input, runAs, declaredIn } = termsOf(step);
+  step.setState({ running: [...step.state.running, occurrence] });
+  step.run("clear", { id: occurrence.id, agent, name, input, runAs, declared: declaredIn !== undefined });
+}
+
+/** A worker has checked whom the run acts for. */
+export function cleared(step: ScheduleStep, id: string, as: Caller): void {
+  const { running, lastSuccess } = step.state;
+  const occurrence = running.find((other) => other.id === id);
+  if (!occurrence) return;
+  const { agent, name, instruction, input, session, whenUnsure } = termsOf(step);
+  const times = { scheduledFor: iso(occurrence.scheduledFor), lastSuccess: lastSuccess && iso(lastSuccess) };
+  const assignment: Assignment = {
+    id,
+    trigger: { type: "schedule", name, ...times },
+    as,
+    instruction,
+    whenUnsure,
+    shared: session !== undefined,
+    history: `past:${idOf(step.address.session, as.sub)}`,
+    replyTo: { agent: step.address.agent, session: step.address.session },
+  };
+  const event = { type: "work.assigned", data: assignment };
+  step.send({ agent, session: occurrence.session }, event, { as: relayed(as), start: { input } });
+  const marked = running.map((other) => (other === occurrence ? { ...other, assigned: step.now } : other));
+  step.setState({ running: marked, undeclaredSince: undefined });
+}
+
+export function refused(step: ScheduleStep, notifier: Notifier, id: string, { code, message }: EffectFailure): void {
+  const { agent, name, runAs } = termsOf(step);
+  // Only a refusal is written for people; any other throw may hold anything.
+  const reason = code === "error" ? "Its identity could not be looked up. The node's log has the cause." : message;
+  if (code === "undeclared") {
+    const { undeclaredSince = step.now } = step.state;
+    step.setState({ undeclaredSince });
+    if (step.now - undeclaredSince >= RETIRE_AFTER_MS) step.raise({ type: "retire" });
+  } else {
+    const text = `${agent}: the schedule ${name} could not start a run.`;
+    notifier.send(step, { type: "runFailed", text, roles: ["operator"], for: runAs?.sub });
+  }
+  end(step, id, "refused", reason);
+}
+
+export function end(step: ScheduleStep, id: string, outcome: Report["outcome"] | "refused", reason?: string): void {
+  const occurrence = step.state.running.find((other) => other.id === id);
+  if (!occurrence) return;
+  const { scheduledFor, session } = occurrence;
+  remember(step, { scheduledFor, session: outcome === "refused" ? undefined : session, outcome, reason });
+  if (outcome === "completed") step.setState({ lastSuccess: Math.max(scheduledFor, step.state.lastSuccess ?? 0) });
+  const running = step.state.running.filter((other) => other !== occurrence);
+  const [next, ...queued] = running.length === 0 ? step.state.queued : [undefined, ...step.state.queued];
+  step.setState({ running, queued: queued as Occurrence[] });
+  if (next) launch(step, next);
+}
+
+function remember(step: ScheduleStep, past: PastOccurrence): void {
+  step.setState({ recent: [past, ...step.state.recent].slice(0, RECENT) });
+}

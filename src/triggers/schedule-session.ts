@@ -1,0 +1,153 @@
+/** One schedule is one session. While it waits it is a stored timer and nothing else. */
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import { type Assignment, idOf, reportEvent } from "../delegation/assignment.ts";
+import { type Caller, defineEffect, defineSession, EffectError, Problem } from "../engine.ts";
+import type { Notifier } from "../notifications/notifier.ts";
+import { checkMayRun, currentIdentity, nodeOf, ownIdentity } from "./node.ts";
+import { admit, arm, cleared, dropWaiting, end, fire, refused } from "./occurrences.ts";
+import {
+  detailsOf,
+  outlineOf,
+  SCHEDULE,
+  SCHEDULES,
+  type ScheduleState,
+  type ScheduleStep,
+  type ScheduleTerms,
+  scheduleState,
+} from "./schedule-state.ts";
+import { findTrigger } from "./trigger.ts";
+
+/** The list of the schedules that someone made at run time. */
+export const ownedBy = (sub: string): string => `schedules:${idOf(sub)}`;
+
+const clearing = z.object({
+  id: z.string(),
+  agent: z.string(),
+  name: z.string(),
+  input: z.unknown(),
+  runAs: z.custom<Caller>().optional(),
+  declared: z.boolean(),
+});
+
+/** Runs on a worker before each occurrence, and returns whom it acts for. */
+const clear = defineEffect({
+  effect: "read",
+  attempts: 8,
+  timeout: "30s",
+  input: clearing,
+  async run({ agent, name, input, runAs, declared }, { runtime, address }): Promise<Caller> {
+    if (declared && (await findTrigger(nodeOf(runtime).runtime, address.tenant, agent, name))?.type !== "schedule")
+      throw new EffectError("The app's code no longer declares it.", { code: "undeclared", retry: { afterMs: 250 } });
+    if (!runAs) return ownIdentity(address.tenant, agent, name);
+    try {
+      const as = await currentIdentity(runtime, runAs);
+      await checkMayRun(runtime, as, agent, input);
+      return as;
+    } catch (error) {
+      throw error instanceof Problem && !error.retryable ? new EffectError(error.message, { code: error.code }) : error;
+    }
+  },
+});
+
+/** Finds the runs whose sessions were erased. They will never report, and must not hold up the rest. */
+const look = defineEffect({
+  effect: "read",
+  input: z.custom<ScheduleState["running"]>(),
+  async run(running, { runtime, address }): Promise<string[]> {
+    const own = (await runtime.peek(address))?.state as ScheduleState;
+    const gone: string[] = [];
+    for (const { id, session, assigned } of running) {
+      // One that was assigned a moment ago may still be on its way.
+      if (!assigned || nodeOf(runtime).runtime.clock.now() - assigned < 60_000) continue;
+      if (!(await runtime.peek({ ...address, agent: own.terms?.agent as string, session }))) gone.push(id);
+    }
+    return gone;
+  },
+});
+
+function define(step: ScheduleStep, terms: ScheduleTerms): void {
+  const old = step.state.terms;
+  const revived = step.chartState === "new" || step.chartState === "deleted";
+  // A node with older code must not undo what a newer one declared.
+  if ((old?.declaredIn ?? 0) > (terms.declaredIn ?? 0) && !revived) return;
+  step.setState({ terms, undeclaredSince: undefined });
+  if (!revived && isDeepStrictEqual(old?.timing, terms.timing)) return;
+  step.setState({ anchor: step.now });
+  if (step.chartState !== "paused") arm(step, step.now);
+}
+
+export function scheduleSession(notifier: Notifier) {
+  const operator = ["operator"] as const;
+  const internal = { from: [] };
+  return defineSession({
+    name: SCHEDULE,
+    description: "A timetable on which an agent or a workflow runs.",
+    roles: {},
+    input: z.object({ salt: z.string() }),
+    state: scheduleState,
+    events: {
+      define: { from: [], data: z.custom<ScheduleTerms>() },
+      pause: { from: operator, description: "Let no occurrence come due until resumed." },
+      resume: { from: operator, description: "Carry on from the next occurrence." },
+      runNow: { from: operator, description: "Run once now, under the overlap policy." },
+      delete: { from: operator, description: "End the schedule. Runs under way go on." },
+      arm: internal,
+      finish: internal,
+      retire: internal,
+      "work.ended": reportEvent,
+    },
+    effects: { clear, look, ...notifier.effects },
+    on: {
+      define: (step, { data }) => define(step as ScheduleStep, data),
+      runNow: (step) => admit(step as ScheduleStep, step.now, step.mint("n")),
+      "work.ended": (step, { data }) => end(step as ScheduleStep, data.id, data.outcome),
+      "send.refused"(step, { data: { event, problem } }) {
+        if (event.type === "work.assigned")
+          refused(step as ScheduleStep, notifier, (event.data as Assignment).id, problem);
+      },
+      "effect.settled"(loose, { data: { name, input, output, error } }) {
+        const step = loose as ScheduleStep;
+        if (name === "look") for (const id of (output ?? []) as string[]) end(step, id, "cancelled", "It was erased.");
+        if (name !== "clear") return;
+        const { id } = input as z.output<typeof clearing>;
+        if (error) refused(step, notifier, id, error);
+        else cleared(step, id, output as Caller);
+      },
+    },
+    actions: {
+      fire: ({ step }) => fire(step as ScheduleStep),
+      resume: ({ step }) => arm(step as ScheduleStep, step.now),
+      dropWaiting: ({ step }) => dropWaiting(step as ScheduleStep),
+    },
+    machine: (chart) =>
+      chart(
+        {
+          initial: "new",
+          on: { arm: ".active", finish: ".finished", retire: ".deleted", delete: ".deleted" },
+          states: {
+            new: {},
+            active: { after: { due: { actions: "fire" } }, on: { pause: "paused" } },
+            paused: { on: { resume: { actions: "resume" } } },
+            finished: {},
+            deleted: { entry: "dropWaiting" },
+          },
+        },
+        { delays: { due: ({ context }) => context.waitMs ?? 0 } },
+      ),
+    refuse({ state, data, type }) {
+      if (state === "deleted" && (type === "runNow" || type === "delete")) return "This schedule was deleted.";
+      if (type === "delete" && data.terms?.declaredIn !== undefined)
+        return "This schedule is declared in code. Pause it, or take it out of the code.";
+      return undefined;
+    },
+    views: { operator: ({ state, data }) => detailsOf(state, data) },
+    index({ state, data }) {
+      if (!data.terms || state === "deleted") return [];
+      const { runAs, declaredIn } = data.terms;
+      const summary = outlineOf(state, data);
+      const owned = runAs && declaredIn === undefined ? [{ list: ownedBy(runAs.sub), audience: [], summary }] : [];
+      return [{ list: SCHEDULES, audience: operator, summary }, ...owned];
+    },
+  });
+}

@@ -1,0 +1,69 @@
+/** Lets an agent put itself on a timetable for the person that it is talking to. */
+import { z } from "zod";
+import { Problem } from "../engine.ts";
+import type { Feature } from "../sdk/feature.ts";
+import { currentRun } from "../sdk/run.ts";
+import { type ToolContext, ToolError, tool } from "../sdk/tool.ts";
+import { type ScheduleRules, Schedules, scheduleId, scheduleName, timingFields } from "./schedules.ts";
+
+async function forCaller<T>({ runtime, caller }: ToolContext, work: (schedules: Schedules) => Promise<T>): Promise<T> {
+  try {
+    // An operator's reach over other people's schedules is not the agent's to use.
+    const own = { ...caller, system: undefined, roles: caller.roles.filter((role) => role !== "operator") };
+    return await work(new Schedules(runtime, own));
+  } catch (error) {
+    throw error instanceof Problem && !error.retryable ? new ToolError(error.message) : error;
+  }
+}
+
+export function scheduleTools({ approval }: ScheduleRules): Feature {
+  const tools = {
+    create_schedule: tool({
+      description:
+        "Run an instruction later or repeatedly, in a new session each time. Give one of cron, every and at.",
+      input: z.object({
+        name: scheduleName.describe("A schedule of the same name is replaced."),
+        instruction: z
+          .string()
+          .min(1)
+          .max(16_000)
+          .describe("All that the run needs. It does not see this conversation."),
+        ...timingFields,
+      }),
+      effect: "idempotent",
+      approval,
+      run: (request, context) =>
+        forCaller(context, async (schedules) => {
+          const { agent } = context.address;
+          const input = (await context.runtime.peek(context.address))?.input;
+          const { name, next } = await schedules.create({ ...request, agent, input }, { approved: true });
+          return { name, next };
+        }),
+    }),
+    list_schedules: tool({
+      description: "List this person's schedules, with their instructions, next occurrences and latest runs.",
+      input: z.object({}),
+      effect: "read",
+      run: (_, context) =>
+        forCaller(context, async (schedules) => {
+          const own = (await schedules.list()).schedules.filter(({ agent }) => agent === context.address.agent);
+          return Promise.all(own.map(({ id }) => schedules.get(id, 3)));
+        }),
+    }),
+    change_schedule: tool({
+      description: "Pause, resume, run now or delete one of this person's schedules.",
+      input: z.object({ name: scheduleName, action: z.enum(["pause", "resume", "runNow", "delete"]) }),
+      effect: "idempotent",
+      run: ({ name, action }, context) =>
+        forCaller(context, (schedules) =>
+          schedules.act(scheduleId(context.address.agent, name, context.caller.sub), action, context.idempotencyKey),
+        ),
+    }),
+  };
+  return {
+    name: "schedules",
+    tools,
+    // Otherwise a payload that talked the model into it could give itself a timetable.
+    offers: (step, name) => !Object.hasOwn(tools, name) || currentRun(step)?.trigger.type === "person",
+  };
+}

@@ -1,0 +1,101 @@
+/** The ways in which senders sign webhooks. Each checks the raw bytes, and takes a delivery's id only from what is signed. */
+import { createHmac, hash, timingSafeEqual } from "node:crypto";
+import { Webhook } from "standardwebhooks";
+import { DefinitionError, Problem } from "../engine.ts";
+
+export type Scheme = "standard" | "github" | "slack";
+
+const SLACK_TOLERANCE_MS = 300_000;
+
+export interface Verified {
+  readonly id: string;
+  readonly payload: unknown;
+  /** The answer to a request that only tests the address. It starts nothing. */
+  readonly answer?: object;
+}
+
+export interface Verifier {
+  /** Throws a `Problem` unless one of the secrets signed it. */
+  verify(body: Buffer, headers: Headers, now: number): Verified;
+}
+
+export function signerOf(owner: string, secret: string | undefined): Webhook {
+  try {
+    return new Webhook(secret as string);
+  } catch {
+    throw new DefinitionError(`${owner} needs a \`secret\`: "whsec_" and then base64. Is its variable set?`);
+  }
+}
+
+function matches(given: string | null, prefix: string, secret: string, ...signed: (string | Buffer)[]): boolean {
+  const mac = createHmac("sha256", secret);
+  for (const part of signed) mac.update(part);
+  const expected = Buffer.from(prefix + mac.digest("hex"));
+  const actual = Buffer.from(given ?? "");
+  return actual.length === expected.length && timingSafeEqual(actual, expected);
+}
+
+/** JSON, or else the text itself. */
+export function payloadOf(bytes: Uint8Array): unknown {
+  const text = new TextDecoder().decode(bytes);
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+/** GitHub and Slack may post a form, with JSON in its `payload` field. */
+function formOrPayload(body: Buffer, headers: Headers): unknown {
+  if (!/^application\/x-www-form-urlencoded/i.test(headers.get("content-type") ?? "")) return payloadOf(body);
+  const form = Object.fromEntries(new URLSearchParams(body.toString()));
+  return form.payload === undefined ? form : payloadOf(Buffer.from(form.payload));
+}
+
+type Check = (body: Buffer, headers: Headers, now: number) => Verified | undefined;
+
+const SCHEMES: Readonly<Record<Scheme, (secret: string) => Check>> = {
+  standard(secret) {
+    const webhook = signerOf("A webhook", secret);
+    return (body, headers) => {
+      try {
+        webhook.verify(body, Object.fromEntries(headers), { jsonParse: false });
+      } catch {
+        return undefined;
+      }
+      return { id: headers.get("webhook-id") as string, payload: payloadOf(body) };
+    };
+  },
+  github: (secret) => (body, headers) => {
+    if (!matches(headers.get("x-hub-signature-256"), "sha256=", secret, body)) return undefined;
+    // GitHub signs neither a time nor its delivery id, so only the body tells a replay from a new event.
+    const answer = headers.get("x-github-event") === "ping" ? {} : undefined;
+    return { id: hash("sha256", body), payload: formOrPayload(body, headers), answer };
+  },
+  slack: (secret) => (body, headers, now) => {
+    const timestamp = headers.get("x-slack-request-timestamp") ?? "";
+    if (!(Math.abs(now - Number(timestamp) * 1000) <= SLACK_TOLERANCE_MS)) return undefined;
+    if (!matches(headers.get("x-slack-signature"), "v0=", secret, `v0:${timestamp}:`, body)) return undefined;
+    const payload = formOrPayload(body, headers);
+    const { type, challenge, event_id: event } = (payload ?? {}) as Record<string, unknown>;
+    const answer = type === "url_verification" ? { challenge } : undefined;
+    return { id: typeof event === "string" ? event : hash("sha256", body), payload, answer };
+  },
+};
+
+export function verifierOf(scheme: Scheme, secrets: readonly (string | undefined)[]): Verifier {
+  if (!Object.hasOwn(SCHEMES, scheme))
+    throw new DefinitionError('A webhook\'s `scheme` is "standard", "github" or "slack".');
+  if (secrets.length === 0 || secrets.some((secret) => typeof secret !== "string" || secret.trim() === ""))
+    throw new DefinitionError("A webhook needs a `secret`. Is its variable set?");
+  const checks = (secrets as string[]).map((secret) => SCHEMES[scheme](secret.trim()));
+  return {
+    verify(body, headers, now) {
+      for (const check of checks) {
+        const verified = check(body, headers, now);
+        if (verified) return verified;
+      }
+      throw new Problem("unauthenticated", "The signature is missing, wrong or too old.");
+    },
+  };
+}

@@ -1,0 +1,167 @@
+/** How triggers are declared. */
+import {
+  DefinitionError,
+  type EventInput,
+  messageOf,
+  type Problem,
+  type Runtime,
+  type SessionDefinition,
+} from "../engine.ts";
+import { checkWhenUnsure, type WhenUnsure } from "../questions/interaction.ts";
+import { type Scheme, type Verifier, verifierOf } from "./signatures.ts";
+import { parseTiming, type SchedulePolicies, schedulePolicies, type Timing, type TimingOptions } from "./timing.ts";
+
+export interface Identity {
+  readonly sub: string;
+  readonly roles: readonly string[];
+  readonly claims?: Readonly<Record<string, unknown>>;
+}
+
+export interface TriggerOptions {
+  /** What the model is asked to do. A workflow or a task agent needs none. */
+  readonly instruction?: string;
+  /** The input of the sessions that it starts. */
+  readonly input?: unknown;
+  /** The default is `default`. */
+  readonly tenant?: string;
+  /** Whom its runs act for. The default is an identity of the trigger's own, with no role. */
+  readonly runAs?: Identity;
+  /** The default is to decline. */
+  readonly whenUnsure?: WhenUnsure;
+}
+
+export interface ScheduleOptions extends TriggerOptions, TimingOptions, Partial<SchedulePolicies> {
+  /** Runs every occurrence in this one session. The default is a new session for each. */
+  readonly session?: string;
+}
+
+/** Where an outside event goes: to a run, or as a typed event to a session or a topic. */
+export type Route =
+  | {
+      /** The default is a new session, named after the delivery. */
+      readonly session?: string;
+      readonly input?: unknown;
+      /** What the model is shown, marked as data. The default is the whole payload. */
+      readonly data?: unknown;
+      readonly event?: undefined;
+    }
+  | { readonly session: string; readonly event: EventInput }
+  | { readonly topic: string; readonly event: EventInput };
+
+export interface OutsideOptions<Payload, About> extends TriggerOptions {
+  /** Filters and routes. Anything falsy drops the event, and `true` takes the default route. It must be repeatable. */
+  map?(payload: Payload, about: About): Route | boolean | null | undefined;
+}
+
+export interface WebhookOptions<Payload> extends OutsideOptions<Payload, { readonly headers: Headers }> {
+  /** Several, while one replaces another. */
+  readonly secret: string | undefined | readonly string[];
+  /** The default is `standard`. */
+  readonly scheme?: Scheme;
+}
+
+export interface NatsOptions<Payload> extends OutsideOptions<Payload, { readonly subject: string }> {
+  readonly subject: string;
+  /** The default is the cluster's own NATS, or else `NATS_URL`. */
+  readonly url?: string;
+}
+
+export interface FileChange {
+  readonly change: "written" | "removed";
+  /** From the watched folder, with forward slashes. */
+  readonly path: string;
+  readonly bytes: number;
+  readonly modifiedAt: string;
+}
+
+export interface FileOptions extends OutsideOptions<FileChange, { readonly file: string }> {
+  /** A folder, with all below it, or one file. */
+  readonly path: string;
+}
+
+export type ScheduleTrigger = ScheduleOptions &
+  SchedulePolicies & { readonly type: "schedule"; readonly timing: Timing };
+export type WebhookTrigger = OutsideOptions<unknown, { readonly headers: Headers }> & {
+  readonly type: "webhook";
+  readonly verifier: Verifier;
+};
+export type NatsTrigger = NatsOptions<unknown> & { readonly type: "nats" };
+export type FileTrigger = FileOptions & { readonly type: "file" };
+export type OutsideTrigger = WebhookTrigger | NatsTrigger | FileTrigger;
+export type TriggerDefinition = ScheduleTrigger | OutsideTrigger;
+export type Triggers = Readonly<Record<string, TriggerDefinition>>;
+
+/** Runs on a timetable: `cron` in a `timeZone`, `every` so often, or once `at` a time. */
+export function schedule(options: ScheduleOptions): ScheduleTrigger {
+  try {
+    const { missed, overlap } = options;
+    return { ...options, ...schedulePolicies({ missed, overlap }), type: "schedule", timing: parseTiming(options) };
+  } catch (error) {
+    throw new DefinitionError(`A schedule is not valid. ${messageOf(error)}`);
+  }
+}
+
+/** Runs on a signed request to `/v1/webhooks/{agent}/{trigger}`. */
+export function webhook<Payload = unknown>({ secret, scheme, ...options }: WebhookOptions<Payload>): WebhookTrigger {
+  return { ...options, type: "webhook", verifier: verifierOf(scheme ?? "standard", [secret].flat()) };
+}
+
+/** Runs on each message of a NATS subject, read through JetStream. */
+export function natsSubject<Payload = unknown>(options: NatsOptions<Payload>): NatsTrigger {
+  if (!/^[^\s.*>$_][^\s.*>]*(\.([^\s.*>]+|\*))*(\.>)?$/.test(options.subject ?? ""))
+    throw new DefinitionError(`"${options.subject}" is not a NATS subject that begins with a plain token.`);
+  return { ...options, type: "nats" };
+}
+
+/** Runs when a file is written or removed. */
+export function fileChange(options: FileOptions): FileTrigger {
+  if (typeof options.path !== "string" || options.path === "") throw new DefinitionError("fileChange needs a `path`.");
+  return { ...options, type: "file" };
+}
+
+export function triggersOf(definition: SessionDefinition | undefined): Triggers {
+  return (definition as { config?: { triggers?: Triggers } } | undefined)?.config?.triggers ?? {};
+}
+
+/** The tenant matters only for an agent that is defined at run time. */
+export async function findTrigger(
+  runtime: Runtime,
+  tenant: string,
+  agent: string,
+  name: string,
+): Promise<TriggerDefinition | undefined> {
+  const definition = await runtime
+    .definitionOf({ tenant, agent, session: "" })
+    .catch((error: Problem) => (error.code === "not_found" ? undefined : Promise.reject(error)));
+  const triggers = triggersOf(definition);
+  return Object.hasOwn(triggers, name) ? triggers[name] : undefined;
+}
+
+export interface TriggerHost {
+  readonly name: string;
+  readonly roles: readonly string[];
+  readonly input: SessionDefinition["input"];
+  /** Whether a session knows what to do without an instruction. */
+  readonly hasTask: boolean;
+}
+
+export function checkTriggers({ name: agent, roles, input, hasTask }: TriggerHost, triggers: Triggers = {}): void {
+  for (const [name, trigger] of Object.entries(triggers)) {
+    const owner = `"${agent}", trigger "${name}"`;
+    const refuse = (why: string): never => {
+      throw new DefinitionError(`${owner}: ${why}`);
+    };
+    if (!/^[A-Za-z][\w-]{0,62}$/.test(name)) refuse("a name is a letter and then up to 62 letters, digits, _ and -.");
+    if (!["schedule", "webhook", "nats", "file"].includes(trigger?.type))
+      refuse("make it with schedule, webhook, natsSubject or fileChange.");
+    const mapped = trigger.type !== "schedule" && trigger.map !== undefined;
+    if (!trigger.instruction && !hasTask && !mapped) refuse("it needs an `instruction`.");
+    if (!mapped && input?.safeParse(trigger.input).success === false)
+      refuse("it needs an `input` that fits the schema.");
+    checkWhenUnsure(owner, trigger.whenUnsure);
+    const { runAs } = trigger;
+    if (runAs && (!runAs.sub || !Array.isArray(runAs.roles))) refuse("`runAs` needs `sub` and `roles`.");
+    if (runAs && !runAs.roles.some((role) => roles.includes(role)))
+      refuse(`\`runAs\` holds none of its roles (${roles.join(", ")}).`);
+  }
+}

@@ -1,0 +1,20 @@
+import { z } from "zod";
+import { defineSession } from "../engine.ts";
+
+export const WATCH = "_watch";
+
+/** Remembers when a file trigger first ran. Files that have not changed since then start nothing. */
+export const watchSession = defineSession({
+  name: WATCH,
+  description: "Since when a file trigger has watched.",
+  roles: {},
+  state: z.object({ since: z.number().optional() }),
+  events: { begin: { from: [], data: z.object({ at: z.number() }) } },
+  on: {
+    begin(step, { data }) {
+      step.setState({ since: step.state.since ?? data.at });
+      step.reply(step.state.since);
+    },
+  },
+  views: { operator: ({ data }) => data },
+});
