@@ -7,8 +7,8 @@ import { AgentPage } from "./pages/agent.tsx";
 import { AgentsPage } from "./pages/agents.tsx";
 import { AttentionPage } from "./pages/attention.tsx";
 import { InboxPage } from "./pages/inbox.tsx";
-import { NodesPage } from "./pages/nodes.tsx";
 import { SessionPage } from "./pages/session.tsx";
+import { SystemPage } from "./pages/system.tsx";
 import { Button, Empty, Loading } from "./parts/basics.tsx";
 import { Boundary } from "./parts/boundary.tsx";
 import { useLiveList } from "./parts/lists.tsx";
@@ -32,7 +32,7 @@ const AREAS: readonly Area[] = [
   { name: "inbox", icon: Inbox, counted: true, offered: takesPart, page: () => <InboxPage /> },
   { name: "agents", icon: Bot, offered: () => true, page: agentsArea },
   { name: "attention", icon: TriangleAlert, counted: true, offered: operates, page: () => <AttentionPage /> },
-  { name: "nodes", icon: Server, offered: operates, page: () => <NodesPage /> },
+  { name: "system", icon: Server, offered: (viewer) => viewer.oversees, page: ([tab]) => <SystemPage tab={tab} /> },
 ];
 
 function agentsArea([agent, tab, session, sessionTab]: readonly string[]): ReactNode {

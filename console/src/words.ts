@@ -2,7 +2,7 @@ export type Tone = "plain" | "good" | "wait" | "bad" | "busy";
 
 /** `awaitingApproval` becomes "Awaiting approval". */
 export function label(name: string): string {
-  const words = name
+  const words = (name === "seq" ? "position" : name)
     .replace(/([a-z\d])([A-Z])/g, "$1 $2")
     .replace(/[_.-]+/g, " ")
     .trim()

@@ -2,6 +2,7 @@
 import type { AnyStateNode } from "xstate";
 import { z } from "zod";
 import type { SessionDefinition } from "../machines/session.ts";
+import { RELEASED } from "../policy/switches.ts";
 import { isAgent } from "../sdk/agent-config.ts";
 
 const names = z.array(z.string());
@@ -22,6 +23,7 @@ export const agentOutline = z.object({
   name: z.string(),
   version: z.int(),
   model: z.string().optional(),
+  switchable: z.boolean().describe("Whether an operator can switch it off."),
   roles: z.array(z.object({ name: z.string(), sessions: z.enum(["own", "all", "rule"]), starts: z.boolean() })),
   tools: z.array(
     z.object({ name: z.string(), description: z.string(), effect: z.string().optional(), approvers: names }),
@@ -41,6 +43,7 @@ export function outlineAgent(definition: SessionDefinition): AgentOutline {
     name: definition.name,
     version: definition.root.version,
     model: agent?.config.model.name,
+    switchable: definition.events.has(RELEASED),
     roles: [...definition.roles].map(([name, { sessions, start = false }]) => ({
       name,
       sessions: typeof sessions === "string" ? sessions : "rule",

@@ -47,6 +47,9 @@ test("every empty page fits a phone, and axe finds nothing serious in light or d
   await tour(await visit(await shop.link("manager,operator", "", "max")), "empty", {
     inbox: "Nothing is waiting for you",
     attention: "Nothing needs attention",
+    "system/budgets": "No budgets in use",
+    "system/record": "Nothing on record yet",
+    "agents/thrifty/triggers": "No triggers",
     "agents/refunds": "No sessions yet",
     "agents/refunds/activity": "No runs have ended yet",
     "agents/refunds/lessons": "No lessons yet",
@@ -69,6 +72,13 @@ test("every full page fits a phone, and axe finds nothing serious in light or da
     .client("manager")
     .request("POST", "/v1/agents/refunds/lessons", { body: { text: "Offer a replacement before a refund." } });
 
+  await shop
+    .client("manager")
+    .request("POST", "/v1/schedules", {
+      body: { agent: "refunds", name: "morning", instruction: "List the open refunds.", cron: "0 9 * * 1-5" },
+    });
+  await shop.client("operator").request("POST", "/v1/agents/refunds/sessions/order-1018/forks");
+
   await tour(await visit(await shop.link("manager")), "manager", {
     inbox: "48.5",
     "agents/refunds/lessons": "Offer a replacement",
@@ -77,16 +87,26 @@ test("every full page fits a phone, and axe finds nothing serious in light or da
   await tour(await visit(await shop.link("operator")), "operator", {
     agents: /Version 1/,
     attention: "Discard",
-    nodes: "Sessions awake",
+    system: "Sessions awake",
+    "system/budgets": "Top up",
+    "system/record": "Fork",
+    "agents/refunds/triggers": "Run now",
     "agents/refunds": "order-1020",
     "agents/refunds/activity": "Latest runs",
     "agents/refunds/capabilities": "Refund an order.",
     "agents/refunds/statecharts": "runs model",
     "agents/refunds/sessions/order-1017": "Resolve",
-    "agents/refunds/sessions/order-1020/delegation": /This session|No delegated/,
+    "agents/refunds/sessions/order-1020/delegation": "This session",
   });
   const auditor = await visit(await shop.link("auditor"));
   await tour(auditor, "auditor", { "agents/refunds/sessions/order-1020/timeline": "The session at position" });
   await button(card(auditor, "Approval: Refund"), "Why?").click();
   await check(auditor, "auditor-why", /Run r\d/);
+  await auditor.keyboard.press("Escape");
+  await button(auditor, "Manage").click();
+  await check(auditor, "auditor-manage", "Download the whole session");
+  await auditor.keyboard.press("Escape");
+  await auditor.getByRole("link", { name: "Statecharts" }).click();
+  await auditor.getByLabel("Statechart of", { exact: true }).selectOption({ index: 1 });
+  await check(auditor, "auditor-chart", "Unused");
 });

@@ -21,9 +21,15 @@ export function obey({ messages }) {
   return (role === "user" && /^say (.*)$/s.exec(text)?.[1]) || "I have taken care of it.";
 }
 
-export async function openShop({ script = obey, app = {}, tokens = keys, port = 0 } = {}) {
+export async function openShop({
+  script = obey,
+  model = { ...scriptedModel(script), name: "scripted", price: { input: 2, output: 8 } },
+  app = {},
+  tokens = keys,
+  port = 0,
+} = {}) {
   const world = { paid: [] as string[], handlerWorks: false };
-  const model = { ...scriptedModel(script), name: "scripted", price: { input: 2, output: 8 } };
+
   const roles = {
     customer: { sessions: "own", chat: true },
     manager: { sessions: "all", chat: true },

@@ -1,5 +1,5 @@
 import { Graph as Layout, layout } from "@dagrejs/dagre";
-import { type ReactNode, useId, useMemo } from "react";
+import { type ReactNode, useEffect, useId, useMemo, useRef } from "react";
 import type { Tone } from "../words.ts";
 
 export interface GraphNode {
@@ -74,7 +74,7 @@ function arrange({ nodes, links }: GraphProps["graph"]) {
       points: [] as Point[],
     };
     drawing.setEdge(from, to, line, String(position));
-    return { position, labels, line };
+    return { position, from, labels, line };
   });
   layout(drawing);
   const { width = 0, height = 0 } = drawing.graph() as { width?: number; height?: number };
@@ -94,9 +94,19 @@ function curve(points: readonly Point[]): string {
 export default function Graph({ name, graph, active = [], onChoose }: GraphProps): ReactNode {
   const { frames, boxes, lines, width, height } = useMemo(() => arrange(graph), [graph]);
   const arrow = useId();
+  const frame = useRef<HTMLDivElement>(null);
+  const focus = boxes.findLast(({ node }) => active.includes(node.id))?.box ?? boxes[0]?.box;
+  useEffect(() => {
+    if (!frame.current || !focus) return;
+    const { scrollWidth, scrollHeight, clientWidth, clientHeight } = frame.current;
+    frame.current.scrollTo(
+      (focus.x / width) * scrollWidth - clientWidth / 2,
+      (focus.y / height) * scrollHeight - clientHeight / 2,
+    );
+  }, [focus, width, height]);
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard must be able to scroll a wide graph
-    <div className="graph" tabIndex={0}>
+    <div ref={frame} className="graph" tabIndex={0}>
       <svg
         role="img"
         aria-label={name}
@@ -117,8 +127,8 @@ export default function Graph({ name, graph, active = [], onChoose }: GraphProps
             rx={10}
           />
         ))}
-        {lines.map(({ position, labels, line }) => (
-          <g className="link" key={position}>
+        {lines.map(({ position, from, labels, line }) => (
+          <g className="link" key={position} data-active={active.includes(from) || undefined}>
             <path d={curve(line.points)} markerEnd={`url(#${arrow})`} />
             {labels.map((text, row) => (
               <text key={text} x={line.x} y={line.y + (row - (labels.length - 1) / 2) * LINE_PX}>

@@ -28,7 +28,7 @@ function graphOf({ states, transitions }: ChartOutline): GraphProps["graph"] {
   const idOf = (path: string): string => `:${path}`;
   const parentOf = (path: string): string => path.split(".").slice(0, -1).join(".");
   const links = new Map<string, GraphLink>();
-  for (const { from, to, on } of transitions) {
+  for (const { from, to, on } of transitions.filter(({ from, to }) => from !== to)) {
     const key = `${from}>${to}`;
     links.set(key, { from: idOf(from), to: idOf(to), labels: [...new Set([...(links.get(key)?.labels ?? []), on])] });
   }
@@ -47,6 +47,9 @@ function graphOf({ states, transitions }: ChartOutline): GraphProps["graph"] {
         ...(initial ? ["initial"] : []),
         ...(type === "parallel" ? ["parallel"] : []),
         ...effects.map((effect) => `runs ${effect}`),
+        ...new Set(
+          transitions.filter(({ from, to }) => from === path && to === path).map(({ on }) => `stays on ${on}`),
+        ),
       ],
     })),
     links: [...entries, ...links.values()],

@@ -6,6 +6,7 @@ import { Capabilities } from "../agent/capabilities.tsx";
 import { Lessons, lessonsPath } from "../agent/lessons.tsx";
 import { Sessions } from "../agent/sessions.tsx";
 import { Switch, useSwitches } from "../agent/switches.tsx";
+import { Triggers } from "../agent/triggers.tsx";
 import { useAgent, useOutline, useRead, useViewer } from "../identity/viewer.tsx";
 import { Button, Failure, Notice, Time } from "../parts/basics.tsx";
 import { Page, Tabs } from "../parts/page.tsx";
@@ -28,13 +29,14 @@ export function AgentPage({ name, tab = "sessions" }: { name: string; tab?: stri
       capabilities: outline && <Capabilities outline={outline} />,
       statecharts: <Charts agent={name} />,
     }),
+    ...(agent && (operates || agent.canStart) && { [operates ? "triggers" : "schedules"]: <Triggers agent={agent} /> }),
     ...(learns && { lessons: <Lessons agent={name} /> }),
   };
   const current = Object.hasOwn(tabs, tab) ? tab : "sessions";
   const facts = outline && [`Version ${outline.version}`, outline.model].filter(Boolean).join(" · ");
   const controls = (
     <>
-      {(outline?.model !== undefined || outline?.tools.length !== 0) && outline && <Switch agent={name} />}
+      {outline?.switchable && <Switch agent={name} />}
       {agent?.canStart && (
         <Button look="primary" onClick={() => location.assign(sessionLink({ agent: name, session: newSessionId() }))}>
           <Plus /> New session

@@ -10,6 +10,7 @@ import { titleOf } from "../session/bodies.tsx";
 import { Controls, RESOLUTION } from "../session/controls.tsx";
 import { HOUSEKEEPING } from "../session/live.tsx";
 import { SingleItem } from "../session/single.tsx";
+import { type Budget, TopUp, usageOf } from "../system/budgets.tsx";
 import { fieldsOf, label } from "../words.ts";
 import { Origin, SteadyList } from "./inbox.tsx";
 
@@ -80,7 +81,7 @@ function Need({ entry, left }: { entry: ListEntry; left: boolean }): ReactNode {
       {!left && (
         <>
           {advice && <p>{advice}</p>}
-          {need !== "unknown" && !isBlank(details) && <Value value={details} />}
+          {need !== "unknown" && need !== "budget" && !isBlank(details) && <Value value={details} />}
           <Remedies entry={entry} />
         </>
       )}
@@ -96,6 +97,17 @@ function Remedies({ entry }: { entry: ListEntry }): ReactNode {
       <div className="row controls">
         <Action title="Load again" look="primary" run={() => session.view({ limit: 0 })} />
       </div>
+    );
+  }
+  if (need === "budget") {
+    const budget = { ...(entry.summary as Budget), id: entry.session };
+    return (
+      <>
+        <Value value={{ budgetOf: budget.of, spent: usageOf(budget), runsPaused: budget.paused }} />
+        <div className="row controls">
+          <TopUp budget={budget} />
+        </div>
+      </>
     );
   }
   if (need === "failedEvent") {

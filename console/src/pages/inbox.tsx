@@ -52,6 +52,8 @@ export function SteadyList(props: {
 }
 
 export function Origin({ entry }: { entry: ListEntry }): ReactNode {
+  // The runtime's own sessions have names that mean nothing to a reader.
+  if (entry.agent.startsWith("_")) return null;
   return (
     <p className="muted small text">
       {label(entry.agent)} · <a href={sessionLink(entry)}>{entry.session}</a>

@@ -28,7 +28,7 @@ export function SessionPage({ of, tab: asked = "live" }: { of: Ref; tab?: string
       <Page
         title={of.session}
         above={above}
-        shape={tab === "live" ? "filled" : undefined}
+        shape={oversees ? (tab === "live" ? "filled" : undefined) : "filled narrow"}
         controls={
           <>
             <Status live={live} />

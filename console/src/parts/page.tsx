@@ -8,7 +8,7 @@ interface PageProps {
   /** The pages above it, as name and link. */
   readonly above?: readonly (readonly [string, string])[];
   readonly controls?: ReactNode;
-  readonly shape?: "narrow" | "filled";
+  readonly shape?: "narrow" | "filled" | "filled narrow";
   readonly children: ReactNode;
 }
 

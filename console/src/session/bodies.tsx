@@ -24,8 +24,13 @@ export function Body({ item }: { item: ItemView }): ReactNode {
   if (item.kind === "artifact" && item.view.name) return <Artifact item={item} />;
   if (item.kind === "question" && item.view.question) return <Question item={item} />;
   if (item.kind === "delegation") return <Delegation item={item} />;
-  const { reason, ...rest } = item.view;
-  const fields = typeof reason === "string" ? rest : item.view;
+  // The title names the tool, and the reason has a line of its own.
+  const { reason, tool } = item.view;
+  const shownElsewhere = {
+    ...(typeof reason === "string" && { reason: undefined }),
+    ...(typeof tool === "string" && { tool: undefined }),
+  };
+  const fields = { ...item.view, ...shownElsewhere };
   return (
     <>
       {typeof reason === "string" && <Notice tone={toneOf(item.state)}>Reason: {reason}</Notice>}

@@ -2,18 +2,22 @@ import { Ellipsis } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import type { SessionView } from "troupe-runtime/client";
 import { Action } from "../forms/action.tsx";
+import { useViewer } from "../identity/viewer.tsx";
 import { Button, Dialog } from "../parts/basics.tsx";
 import { useScene } from "./context.ts";
 import { actionOf } from "./controls.tsx";
+import { keepingActions } from "./keeping.ts";
 import { HOUSEKEEPING } from "./live.tsx";
 
 /** What is done to a session as a whole, and seldom. */
 export function SessionMenu({ session }: { session: SessionView }): ReactNode {
   const scene = useScene();
   const [open, setOpen] = useState(false);
-  const actions = session.can
+  const viewer = useViewer();
+  const events = session.can
     .filter((type) => HOUSEKEEPING.includes(type) && !type.endsWith("Event"))
     .map((type) => actionOf(scene, type));
+  const actions = [...events, ...keepingActions(viewer, scene.of)];
   if (actions.length === 0) return null;
   return (
     <>

@@ -2,6 +2,7 @@ import { History } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import type { JournalEntry, SessionView } from "troupe-runtime/client";
 import { sessionPath } from "../address.ts";
+import { Action } from "../forms/action.tsx";
 import { useOutline, useRead, useViewer } from "../identity/viewer.tsx";
 import { Badge, Button, Empty, Loaded, Notice, Section, Time } from "../parts/basics.tsx";
 import { useSettled } from "../parts/lists.tsx";
@@ -9,6 +10,7 @@ import { isBlank, Value } from "../parts/value.tsx";
 import { label } from "../words.ts";
 import { useScene } from "./context.ts";
 import { Item } from "./item.tsx";
+import { forkAction } from "./keeping.ts";
 import { SessionFacts } from "./live.tsx";
 
 const ENTRIES = 40;
@@ -17,7 +19,7 @@ const ITEMS = 30;
 /** The journal beside the session as it stood at one position. */
 export function Timeline({ latest }: { latest: number }): ReactNode {
   const { of } = useScene();
-  const { audits } = useViewer();
+  const { client, audits, operates } = useViewer();
   // It does not follow `latest`: an auditor's every read adds an entry, which would cause another read.
   const [position, setPosition] = useState(latest);
   const [role, setRole] = useState("");
@@ -28,7 +30,6 @@ export function Timeline({ latest }: { latest: number }): ReactNode {
     query: { after, limit: ENTRIES },
     keep: true,
   });
-  // What one role sees must never stand under another's name, so only a move in time keeps the old view.
   return (
     <div className="stack loose">
       <div className="card">
@@ -46,6 +47,7 @@ export function Timeline({ latest }: { latest: number }): ReactNode {
             onChange={({ target }) => setPosition(target.valueAsNumber)}
           />
           <Button onClick={() => setPosition(latest)}>Latest</Button>
+          {operates && !of.agent.startsWith("_") && <Action {...forkAction(client, of, position)} />}
           {audits && (
             <select aria-label="View as" value={role} onChange={({ target }) => setRole(target.value)}>
               <option value="">View as auditor</option>
@@ -78,6 +80,7 @@ export function Timeline({ latest }: { latest: number }): ReactNode {
             )}
           </Loaded>
         </Section>
+        {/* The key drops the old view at once: what one role saw must never stand under another's name. */}
         <Then key={role} at={at} role={role} />
       </div>
     </div>

@@ -2,16 +2,11 @@ import type { ReactNode } from "react";
 import type { NodesReport } from "../../../src/oversight/nodes.ts";
 import { useRead } from "../identity/viewer.tsx";
 import { Badge, Figures, Loaded, Notice, Section, Table } from "../parts/basics.tsx";
-import { Page } from "../parts/page.tsx";
 import { counted, figure } from "../words.ts";
 
-export function NodesPage(): ReactNode {
+export function Nodes(): ReactNode {
   return (
-    <Page title="Nodes" note="The processes that run your agents, and the work that waits for them.">
-      <Loaded query={useRead<NodesReport>("/v1/nodes", { everyMs: 3_000 })}>
-        {(report) => <Report {...report} />}
-      </Loaded>
-    </Page>
+    <Loaded query={useRead<NodesReport>("/v1/nodes", { everyMs: 3_000 })}>{(report) => <Report {...report} />}</Loaded>
   );
 }
 
