@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { publishedAgents } from "../../builder/shelf.ts";
 import { holdsAny, mayStart, notFound } from "../../machines/access.ts";
 import { checkName } from "../../machines/address.ts";
 import type { EventDefinition } from "../../machines/events.ts";
@@ -22,8 +23,8 @@ export const agentRoutes: readonly Route[] = [
     summary: "Describe the agents that the caller may use.",
     access: "token",
     response: z.object({ agents: z.array(agentDescription) }),
-    handle: ({ runtime, caller }) => ({
-      agents: runtime.app.agents
+    handle: async ({ runtime, caller }) => ({
+      agents: [...runtime.app.agents, ...(await publishedAgents(runtime, caller.tenant))]
         .filter(({ name }) => !name.startsWith("_"))
         .flatMap((definition) => describeAgent(definition, caller) ?? []),
     }),

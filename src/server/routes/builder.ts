@@ -1,3 +1,6 @@
+import { agUiRoutes } from "../../ag-ui/routes.ts";
+import { definitionRoutes } from "../../builder/routes.ts";
+import { inspectorRoutes } from "../../inspector/routes.ts";
 import type { Route } from "../route.ts";
 
-export const builderRoutes: readonly Route[] = [];
+export const builderRoutes: readonly Route[] = [...definitionRoutes, ...inspectorRoutes, ...agUiRoutes];

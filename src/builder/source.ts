@@ -1,0 +1,122 @@
+/** Reads a definition from YAML or JSON, and says where in the text each fault is. */
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, stringify, visit } from "yaml";
+import type { z } from "zod";
+import { messageOf, Problem } from "../engine.ts";
+import { type AgentDocument, agentDocument, DOCUMENT_BYTES } from "./document.ts";
+import type { Fault } from "./shapes.ts";
+
+const MAX_ALIASES = 100;
+const MAX_FAULTS = 20;
+
+/** A document as data, or as the text of a file. */
+export interface Submission {
+  readonly document?: unknown;
+  readonly source?: string;
+  readonly file?: string;
+}
+
+interface Read {
+  readonly value: unknown;
+  place(fault: Fault): Fault;
+}
+
+/** Throws a `Problem` that lists the faults: those of its text, else of its shape, else those that `check` finds. */
+export function readDocument(
+  { document, source, file }: Submission,
+  check: (document: AgentDocument) => readonly Fault[] = () => [],
+): AgentDocument {
+  if ((document === undefined) === (source === undefined))
+    throw new Problem("invalid_request", "Give either `document`, or `source` with the text of a YAML or JSON file.");
+  const { value, place }: Read =
+    source === undefined ? { value: document, place: (fault) => fault } : parse(source, file);
+  checkBytes(JSON.stringify(value) ?? "", file);
+  const parsed = agentDocument.safeParse(value, {
+    error: ({ input, path }) => (input === undefined && path?.length ? "It is missing." : undefined),
+  });
+  const faults = parsed.success ? check(parsed.data) : parsed.error.issues.flatMap(faultsOf);
+  if (!parsed.success || faults.length > 0) throw refusal(file, faults.slice(0, MAX_FAULTS).map(place));
+  return parsed.data;
+}
+
+export function writeDocument(document: AgentDocument, format: "yaml" | "json"): string {
+  return format === "json"
+    ? `${JSON.stringify(document, null, 2)}\n`
+    : stringify(document, { lineWidth: 0, aliasDuplicateObjects: false });
+}
+
+export function checkBytes(text: string | Uint8Array, file = "The definition"): void {
+  if (Buffer.byteLength(text) > DOCUMENT_BYTES)
+    throw new Problem("too_large", `${file} is larger than ${DOCUMENT_BYTES / 1024} KiB.`);
+}
+
+function parse(source: string, file: string | undefined): Read {
+  checkBytes(source, file);
+  const lineCounter = new LineCounter();
+  const at = (offset: number, fault: Fault): Fault => {
+    const { line, col } = lineCounter.linePos(offset);
+    return { ...fault, line, column: col };
+  };
+  const refuse = (offset: number, message: string): never => {
+    throw refusal(file, [at(offset, { path: [], message })]);
+  };
+  // The library's own search for repeated keys takes quadratic time.
+  const options = { lineCounter, prettyErrors: false, uniqueKeys: false, stringKeys: true, merge: true };
+  const yaml = parseDocument(source.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n"), options);
+  const [error] = [...yaml.errors, ...yaml.warnings];
+  if (error) refuse(error.pos[0], error.code === "MULTIPLE_DOCS" ? "A file holds one definition." : error.message);
+  if (!isMap(yaml.contents)) refuse(0, "A definition is a mapping with a `name`, a `model` and `instructions`.");
+  let aliases = 0;
+  visit(yaml, {
+    Alias(_, alias, above) {
+      const offset = offsetOf(alias);
+      if (++aliases > MAX_ALIASES) refuse(offset, `A definition may have ${MAX_ALIASES} aliases.`);
+      const target = alias.resolve(yaml);
+      if (!target || above.includes(target))
+        refuse(offset, `*${alias.source} must name an anchor that ends before it.`);
+    },
+    Map(_, { items }) {
+      const seen = new Set<string>();
+      for (const { key } of items) {
+        if (seen.has(String(key))) refuse(offsetOf(key), `"${key}" is given twice.`);
+        seen.add(String(key));
+      }
+    },
+  });
+  try {
+    const value: unknown = yaml.toJS({ maxAliasCount: MAX_ALIASES });
+    return { value, place: (fault) => at(locate(yaml, fault.path), fault) };
+  } catch (error) {
+    return refuse(0, messageOf(error));
+  }
+}
+
+function offsetOf(node: unknown): number {
+  return (isNode(node) && node.range?.[0]) || 0;
+}
+
+/** The offset of the deepest part of the path that is in the text. */
+function locate(yaml: Document, path: Fault["path"]): number {
+  let node: unknown = yaml.contents;
+  let offset = offsetOf(node);
+  for (const part of path) {
+    const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && key.value === part) : undefined;
+    node = isSeq(node) ? node.items[Number(part)] : pair?.value;
+    offset = offsetOf(pair?.key ?? node) || offset;
+  }
+  return offset;
+}
+
+function faultsOf(issue: z.core.$ZodIssue): Fault[] {
+  const path = issue.path as Fault["path"];
+  if (issue.code === "unrecognized_keys")
+    return issue.keys.map((key) => ({ path: [...path, key], message: "There is no such setting." }));
+  return [{ path, message: (issue.code === "invalid_key" && issue.issues[0]?.message) || issue.message }];
+}
+
+function refusal(file = "definition", faults: readonly Fault[]): Problem {
+  const lines = faults.map(({ path, message, line, column }) => {
+    const place = line === undefined ? file : `${file}:${line}:${column}`;
+    return [place, path.join("."), message].filter(Boolean).join(": ").slice(0, 1_000);
+  });
+  return new Problem("invalid_request", lines.join("\n"), { faults });
+}
