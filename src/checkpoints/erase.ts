@@ -8,7 +8,7 @@ import type { Runtime } from "../runtime/runtime.ts";
 import { checkRight, erasureOf, recordAct, wasErased } from "./acts.ts";
 import { latestItems } from "./dump-rules.ts";
 import { FORKED } from "./fork.ts";
-import { addressFor, existing, originOf, readStored } from "./stored.ts";
+import { addressFor, existing, originOf, readStored, unless } from "./stored.ts";
 
 /**
  * Removes a session from the store, the lists and the archive, with its forks and the sessions that it delegated to.
@@ -65,10 +65,4 @@ async function* offspringOf(runtime: Runtime, dump: SessionDump): AsyncGenerator
     const found = await readStored(runtime, { tenant: address.tenant, agent, session });
     if (found?.journal[0]?.key?.startsWith(bornOfIt) && !originOf(found).fork) yield found;
   }
-}
-
-function unless(code: Problem["code"]): (error: Problem) => void {
-  return (error) => {
-    if (error.code !== code) throw error;
-  };
 }

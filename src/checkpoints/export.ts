@@ -5,7 +5,7 @@ import type { Caller } from "../machines/records.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { checkRight, recordAct } from "./acts.ts";
 import { type Exported, writeExport } from "./export-format.ts";
-import { addressesIn, addressFor, readStored } from "./stored.ts";
+import { addressesIn, addressFor, isArchived, readStored, unless } from "./stored.ts";
 
 /** Everything in the caller's tenant, the sessions of one agent, or one session. */
 export type Scope =
@@ -27,6 +27,9 @@ export async function exportSessions(
   if (one && !(await runtime.reader(one).outline())) throw notFound();
   if (!one && agent !== undefined) await runtime.definitionOf({ tenant: caller.tenant, agent, session: "" });
   await recordAct(runtime, caller, { act: "export", agent, session });
+  // An archived or set-aside session stays as it is, and has the record above alone.
+  if (one && !(await isArchived(runtime, one)))
+    await runtime.note(one, "audit.exported", caller).catch(unless("set_aside"));
   return writeExport(read(runtime, one ? [one] : addressesIn(runtime, caller.tenant, agent)));
 }
 

@@ -68,6 +68,13 @@ export function withEntry(dump: SessionDump, entry: Omit<JournalEntry, "seq">): 
   return { ...dump, head: { ...dump.head, seq }, journal: [...dump.journal, { ...entry, seq }] };
 }
 
+/** For `catch`: lets one refusal pass. */
+export function unless(code: Problem["code"]): (error: Problem) => void {
+  return (error) => {
+    if (error.code !== code) throw error;
+  };
+}
+
 async function scan(runtime: Runtime, prefix: string, after: string | undefined, limit: number): Promise<string[]> {
   const rows = await runtime.ports.store.scan(prefix, after, limit).catch(() => Promise.reject(storeUnavailable()));
   return rows.map(([key]) => key);

@@ -48,10 +48,12 @@ export class Nodes {
   readonly #ground: Ground;
   /** Calls of the app's effects that have not returned. */
   #working = 0;
+  #started = false;
 
   static async start(ground: Ground): Promise<Nodes> {
     const nodes = new Nodes(ground);
-    await nodes.#start();
+    await nodes.#seeThrough(nodes.#start());
+    nodes.#started = true;
     return nodes;
   }
 
@@ -74,9 +76,24 @@ export class Nodes {
   }
 
   async halt(): Promise<void> {
+    await this.#seeThrough(this.#stop());
+  }
+
+  #stop(): Promise<unknown> {
     this.crashed = true;
     this.gates.length = 0;
-    await Promise.all([this.#worker.halt(), this.owner.halt()]);
+    return Promise.all([this.#worker.halt(), this.owner.halt()]);
+  }
+
+  /** Lets time pass for an extension that uses sessions as it starts or stops. */
+  async #seeThrough(work: Promise<unknown>): Promise<void> {
+    let ended = false;
+    void Promise.allSettled([work]).then(() => {
+      ended = true;
+    });
+    for (const deadline = Date.now() + PATIENCE_MS; !ended; await this.quiet())
+      if (Date.now() > deadline) throw new Error(`An extension did not start or stop within ${PATIENCE_MS} ms.`);
+    await work;
   }
 
   async #start(): Promise<void> {
@@ -107,10 +124,10 @@ export class Nodes {
   }
 
   async #commit(writes: readonly SessionWrite[]): Promise<Verdict[]> {
-    const fate = this.crashed ? "crash before" : this.#ground.fate(writes);
+    const fate = this.crashed ? "crash before" : this.#started ? this.#ground.fate(writes) : "stored";
     const verdicts = fate === "crash before" ? [] : writes.map((write) => this.#ground.disk.write(write));
     if (fate === "stored") return verdicts;
-    void this.halt();
+    void this.#stop();
     return writes.map(() => "unknown");
   }
 

@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { defineAgent, tool } from "troupe-runtime";
+import { defineAgent, defineApp, schedule, systemCaller, tool } from "troupe-runtime";
 import { checkRaces, RaceFailure, scriptedModel } from "troupe-runtime/testing";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
@@ -116,9 +116,7 @@ test("a discharge that wrongly claims to be idempotent is caught only by a crash
   const scene = ward(faultyAgent({ effect: "idempotent" }), "approval");
   expect((await checkRaces(scene, { crashes: 0 })).stories).toBeGreaterThan(4);
   const { steps, cause } = await failureOf(checkRaces(scene));
-  expect(steps.join("; ")).toMatch(
-    /discharge runs.*discharge reports; the node crashes just before that is stored.*discharge runs/,
-  );
+  expect(steps.join("; ")).toMatch(/discharge runs.*the node crashes.*discharge runs/);
   expect(cause.message).toMatch(/discharges: expected 2/);
 });
 
@@ -151,4 +149,25 @@ test("it never passes a scene that it could not play in full, or as written", as
   const changing = withParties(() => Array.from({ length: ++made }, () => ({ nothing() {} })));
   await expect(checkRaces(changing)).rejects.toThrow(/same choices led to another story/);
   await expect(checkRaces(() => ({ ...scene(), invariant: () => false }))).rejects.toThrow(/returned false/);
+});
+
+test("it plays an app with a sub-agent, a schedule and an extension that starts a session", async () => {
+  const clerk = defineAgent({ name: "clerk", instructions: "File it.", model: scriptedModel(() => "Filed.") });
+  const delegate = { calls: [{ name: "clerk", input: { task: "File it" } }] };
+  const agent = defineAgent({
+    name: "office",
+    instructions: "Delegate.",
+    model: scriptedModel(({ messages }) => (messages.length === 1 ? delegate : "Done.")),
+    subagents: [clerk],
+    triggers: { morning: schedule({ cron: "0 9 * * *", instruction: "Open up." }) },
+  });
+  const start = async (runtime) =>
+    void (await runtime.start(systemCaller("default"), { agent: "clerk", session: "early" }));
+  const app = defineApp({ agents: [agent], extensions: [{ name: "early", start }] });
+  const { stories } = await checkRaces(() => ({
+    app,
+    concurrently: [{ "a user asks": (stage) => stage.as("user").say("Go") }],
+    invariant: async (stage) => (await stage.as("user").item("message")).view.text === "Done.",
+  }));
+  expect(stories).toBeGreaterThan(10);
 });

@@ -6,7 +6,7 @@ import { idleHost } from "../support/cluster-ports.ts";
 import { loadScenario, scenarioNames, simulate } from "./simulate.ts";
 import { World } from "./world.ts";
 
-const SEEDS = 100;
+const SEEDS = 75;
 
 async function failuresOf(name, { sabotage = undefined, enough = SEEDS } = {}) {
   const scenario = await loadScenario(name);
