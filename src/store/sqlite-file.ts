@@ -56,6 +56,10 @@ const HEAD = "head";
 type Statements = Record<keyof typeof STATEMENTS, Database.Statement>;
 type Pair = [string, string];
 
+function removes([, , , erase, hot]: FlatWrite): boolean {
+  return erase && hot.every((value, at) => at % 2 === 0 || value === null);
+}
+
 /** The database file. Its calls block, so it lives on a thread of its own. */
 export class SqliteFile {
   readonly #db: Database.Database;
@@ -122,7 +126,7 @@ export class SqliteFile {
       committing = true;
       this.#sql.commit.run([]);
       // Until a checkpoint, the write-ahead log still holds what was erased.
-      if (writes.some(([, , , erase]) => erase)) this.#db.exec("pragma wal_checkpoint(truncate)");
+      if (writes.some(removes)) this.#db.exec("pragma wal_checkpoint(truncate)");
       return verdicts;
     } catch (error) {
       onError(error);
@@ -137,7 +141,8 @@ export class SqliteFile {
     this.#db.close();
   }
 
-  #write([key, position, wakeAt, erase, hot, cold, index]: FlatWrite): Verdict {
+  #write(write: FlatWrite): Verdict {
+    const [key, position, wakeAt, erase, hot, cold, index] = write;
     const sql = this.#sql;
     const stored = sql.session.get([key]) as [id: number, position: number] | undefined;
     if ((stored?.[1] ?? 0) !== position) return "conflict";
@@ -150,7 +155,7 @@ export class SqliteFile {
       if (index[at + 1] === null) sql.dropEntry.run([index[at]]);
       else sql.putEntry.run([index[at], index[at + 1]]);
     }
-    if (erase && hot.every((value, at) => at % 2 === 0 || value === null)) {
+    if (removes(write)) {
       sql.remove.run([id]);
       return "stored";
     }
