@@ -4,6 +4,7 @@
  */
 import { hash } from "node:crypto";
 import { z } from "zod";
+import { mustExist } from "../delegation/assignment.ts";
 import {
   type Address,
   type Delivered,
@@ -57,12 +58,14 @@ export const artifactEvents = {
 
 export const artifactHandlers = {
   "artifact.part"(step: Step, { data }: Delivered): void {
+    mustExist(step);
     const total = storedBytes.get(step) + Buffer.byteLength(data as string, "base64");
     if (total > ARTIFACT_LIMITS.sessionBytes)
       step.refuse(`A session's artifacts hold at most ${ARTIFACT_LIMITS.sessionBytes} bytes.`, "too_large");
     storedBytes.set(step, total);
   },
   "artifact.stored"(step: Step, { data }: Delivered): void {
+    mustExist(step);
     step.reply(step.add(artifactItem.create(data as ArtifactData)));
   },
 };

@@ -6,13 +6,13 @@ import type { DecisionData } from "../policy/policy.ts";
 import type { SandboxUse } from "../sandbox/feature.ts";
 import type { ApprovalData } from "../sdk/approval.ts";
 import type { ToolCallData } from "../sdk/tool-call.ts";
-import { childWork } from "./delegation-links.ts";
+import { childWork, workAfter, workBefore } from "./delegation-links.ts";
 import type { FactIds, StateChange } from "./fact.ts";
 import { namedId, reasoningId } from "./fact-id.ts";
 import type { FeedbackData, FeedbackState } from "./feedback.ts";
-import { drawnOn, filesOf, knowledgeAt, subjectOf } from "./knowledge-links.ts";
+import { drawnOn, filesOf, knowledgeAt } from "./knowledge-links.ts";
 import { causeIds } from "./reasoning-links.ts";
-import type { Link, Trail, Version } from "./trail.ts";
+import { type Link, subjectOf, type Trail, type Version } from "./trail.ts";
 
 /** One item with what its links are found from. */
 interface Subject {
@@ -94,12 +94,14 @@ function callLink(subject: Subject): Link {
       ...(await bornWith(trail, versions, "approval", item.id)),
       ...(await bornWith(trail, versions, "policyDecision", item.id)),
       ...present(ids.reasoningObjectId ?? ids.runId),
+      ...(await workBefore(trail, item)),
       ...present(ids.capabilityId, ...drawnOn(notes).map((local) => trail.id(local))),
     ],
     effects: async () => [
       ...(await bornWith(trail, versions, "feedback", item.id)),
       ...(await artifactsOf(subject)),
       ...(returned === undefined ? await toldOf(subject, item.id) : [trail.id(returned)]),
+      ...(await workAfter(trail, item)),
     ],
   };
 }
@@ -140,11 +142,12 @@ function otherLink(subject: Subject): Link {
   const detail = { ...progress, kind: item.kind };
   return {
     fact: { ...base, fact: "runtime", kind: "item", ids, detail, content: { data: item.data } },
-    causes: async () => present(ids.toolCallId ?? ids.runId),
+    causes: async () => [...present(ids.toolCallId ?? ids.runId), ...(await workBefore(trail, item))],
     effects: async () => [
       ...(await childWork(trail, item)),
       ...(await artifactsOf(subject)),
       ...(await toldOf(subject, item.id, call?.id)),
+      ...(await workAfter(trail, item)),
     ],
   };
 }

@@ -5,7 +5,7 @@ import type { Line } from "../sdk/transcript.ts";
 import { childAnswer } from "./delegation-links.ts";
 import { knowledgeId, namedId, reasoningId } from "./fact-id.ts";
 import { JUDGEMENT_TOOL } from "./judgement.ts";
-import type { Link, Trail } from "./trail.ts";
+import { type Link, subjectOf, type Trail } from "./trail.ts";
 
 type Shown = Exclude<Line, { is: "reply" }>;
 
@@ -27,11 +27,6 @@ export async function knowledgeAt(trail: Trail, seq: number): Promise<Knowledge[
 
 export function textOf(line: Shown): string {
   return line.is === "setup" ? line.instructions : line.text;
-}
-
-/** The item that a line tells of. */
-export function subjectOf(line: Shown): string | undefined {
-  return line.is === "result" ? line.call : "about" in line ? line.about?.item : undefined;
 }
 
 export function filesOf(line: Shown): readonly string[] {
@@ -57,15 +52,11 @@ export async function knowledgeLink(trail: Trail, seq: number, index: number): P
       const own = [...(item === undefined ? [] : [item]), ...filesOf(line)].map((local) => trail.id(local));
       return item === undefined ? own : [...own, ...(await childAnswer(trail, item, seq))];
     },
-    effects: () => nextReasoning(trail, seq),
+    async effects() {
+      const reply = await trail.replyAfter(seq);
+      return reply ? [trail.id(reasoningId(reply.turn))] : [];
+    },
   };
-}
-
-/** The first reasoning that had seen this position. */
-export async function nextReasoning(trail: Trail, seq: number): Promise<string[]> {
-  for await (const { turn, saw } of trail.replies(seq, trail.records.head.seq))
-    if (saw >= seq) return [trail.id(reasoningId(turn))];
-  return [];
 }
 
 /** The skills and lessons in the notes of a turn or a call, as local ids. */

@@ -2,11 +2,11 @@
 import type { ItemRecord } from "../engine.ts";
 import type { RunEnd } from "../sdk/run.ts";
 import type { ToolCallData } from "../sdk/tool-call.ts";
-import { isWork, parentOfRun } from "./delegation-links.ts";
+import { isWork, parentHeard, parentOfRun } from "./delegation-links.ts";
 import type { FactIds } from "./fact.ts";
 import { reasoningId } from "./fact-id.ts";
 import { JUDGEMENT_TOOL, type Judgement } from "./judgement.ts";
-import { drawnOn, knowledgeAt, nextReasoning, textOf } from "./knowledge-links.ts";
+import { drawnOn, knowledgeAt, textOf } from "./knowledge-links.ts";
 import type { Link, Reply, Trail } from "./trail.ts";
 
 export function causeIds(trail: Trail, { run, turn }: { run?: string; turn?: string }): FactIds {
@@ -56,7 +56,7 @@ export async function turnLink(trail: Trail, turn: string): Promise<Link | undef
 export async function reasoningLink(trail: Trail, reply: Reply): Promise<Link> {
   const { seq, saw, turn } = reply;
   const id = trail.id(reasoningId(turn));
-  const [{ text = "", reasoning: rationale, notes }, born, { from = 1 }, at] = await Promise.all([
+  const [{ text = "", reasoning: rationale, notes }, born, { from = 1, run }, at] = await Promise.all([
     trail.resultOf(reply),
     trail.born(seq),
     trail.loopAt(saw),
@@ -89,7 +89,10 @@ export async function reasoningLink(trail: Trail, reply: Reply): Promise<Link> {
     ],
     async effects() {
       const proposed = born.filter(isProposal).map((item) => trail.id(item.id));
-      return [...proposed, ...(await nextReasoning(trail, seq))];
+      const next = await trail.replyAfter(seq);
+      const until = next ? next.seq - 1 : trail.records.head.seq;
+      const heard = run?.trigger.type === "delegation" ? await parentHeard(trail, seq, until) : [];
+      return [...proposed, ...heard, ...(next ? [trail.id(reasoningId(next.turn))] : [])];
     },
   };
 }

@@ -88,11 +88,13 @@ export class Trail {
     return reply;
   }
 
-  async *replies(from: number, to: number): AsyncGenerator<Reply> {
-    for await (const [seq, log] of this.scan("log", from, to)) {
+  /** The first reply that had seen this position. */
+  async replyAfter(seen: number): Promise<Reply | undefined> {
+    for await (const [seq, log] of this.scan("log", seen, this.records.head.seq)) {
       const reply = log && (await this.replyAt(seq));
-      if (reply) yield reply;
+      if (reply && reply.saw >= seen) return reply;
     }
+    return undefined;
   }
 
   /** Undefined for a turn whose model call failed, was cancelled or is still out. */
@@ -100,9 +102,8 @@ export class Trail {
     const known = this.#replies.get(turn);
     const start = known ? undefined : await this.turnStart(turn);
     if (start === undefined) return known;
-    for await (const reply of this.replies(start, this.records.head.seq))
-      if (reply.saw >= start) return reply.turn === turn ? reply : undefined;
-    return undefined;
+    const reply = await this.replyAfter(start);
+    return reply?.turn === turn ? reply : undefined;
   }
 
   async resultOf({ seq }: Reply): Promise<Partial<TurnResult>> {
@@ -169,4 +170,9 @@ export interface Link {
   readonly fact: Fact;
   causes(): Promise<readonly string[]>;
   effects(): Promise<readonly string[]>;
+}
+
+/** The item that a line tells of. */
+export function subjectOf(line: Line): string | undefined {
+  return line.is === "result" ? line.call : "about" in line ? line.about?.item : undefined;
 }

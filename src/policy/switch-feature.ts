@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { mustExist } from "../delegation/assignment.ts";
 import { type EffectContext, EffectError, type Step, systemCaller } from "../engine.ts";
 import type { ModelReply } from "../models/model.ts";
 import type { Feature, Turn } from "../sdk/feature.ts";
@@ -18,12 +19,14 @@ export const switchFeature: Feature = {
   events: { [HELD]: { from: [], data: z.object({ turn: z.string().optional() }) }, [RELEASED]: { from: [] } },
   on: {
     [HELD](step, { data }) {
+      mustExist(step);
       if (step.chartState !== "thinking" || step.cause.turn !== (data as { turn?: string }).turn) return;
       step.subscribe(releaseTopic(step.address.agent));
       loop.patch(step, { error: { code: SWITCHED_OFF, message: `${AGENT_OFF} It carries on once it is back on.` } });
       step.raise({ type: "pause" });
     },
     [RELEASED](step) {
+      mustExist(step);
       step.unsubscribe(releaseTopic(step.address.agent));
       if (step.chartState === "paused" && loop.get(step).error?.code === SWITCHED_OFF) step.raise({ type: "resume" });
     },
@@ -38,7 +41,9 @@ export const switchFeature: Feature = {
   afterTurn(step: Step, _reply: ModelReply, note: unknown) {
     if (note || offAtTurn.get(step)) offAtTurn.set(step, note as string[] | undefined);
   },
-  gate: (step, { name }) => (offAtTurn.get(step)?.includes(name) ? { deny: capabilityOff(name) } : undefined),
+  // A person's edit may come long after that turn, and is left to the worker.
+  gate: (step, { name }) =>
+    !step.caller && offAtTurn.get(step)?.includes(name) ? { deny: capabilityOff(name) } : undefined,
   async precondition({ context, name }) {
     const off = await offFor(context);
     if (off.some(isWholeAgent)) return AGENT_OFF;

@@ -13,6 +13,7 @@ import {
 } from "../engine.ts";
 import { BUILT_IN_ROLES } from "../machines/session.ts";
 import { isAgent } from "../sdk/agent-config.ts";
+import { isWorkflow } from "../workflows/workflow-config.ts";
 
 const SWITCHES = "_switches";
 const MAX_SWITCHES = 1_000;
@@ -133,8 +134,9 @@ async function checkTarget(runtime: Runtime, tenant: string, { agent, capability
   const definition = await runtime.definitionOf({ tenant, agent, session: "" });
   if (!definition.events.has(RELEASED))
     throw new Problem("invalid_request", `"${agent}" has neither a model nor tools to switch off.`);
-  if (capability === undefined || !isAgent(definition) || Object.hasOwn(definition.tools, capability)) return;
-  if (definition.features.some((feature) => feature.findTool?.(capability))) return;
-  const known = Object.keys(definition.tools).join(", ");
+  const tools = isWorkflow(definition) ? definition.config.tools : isAgent(definition) ? definition.tools : undefined;
+  if (capability === undefined || !tools || Object.hasOwn(tools, capability)) return;
+  if (isAgent(definition) && definition.features.some((feature) => feature.findTool?.(capability))) return;
+  const known = Object.keys(tools).join(", ");
   throw new Problem("invalid_request", `"${agent}" has no capability "${capability}". It has: ${known}.`);
 }

@@ -1,5 +1,8 @@
+import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
 import { lstat, mkdir, readdir, rm, utimes } from "node:fs/promises";
 import { join } from "node:path";
+import { promisify } from "node:util";
 import { SandboxUnavailable } from "./sandbox.ts";
 
 const SWEEP_EVERY_MS = 600_000;
@@ -32,8 +35,12 @@ export class Workspaces {
     return { folder, fresh };
   }
 
-  release(owner: string): Promise<void> {
-    return rm(join(this.#root, owner), { recursive: true, force: true });
+  async release(owner: string): Promise<void> {
+    const folder = join(this.#root, owner);
+    if (!existsSync(folder)) return;
+    // A command may have left folders that their owner cannot empty. `chmod` follows no link within them.
+    await promisify(execFile)("chmod", ["-R", "u+rwX", "--", folder]);
+    await rm(folder, { recursive: true, force: true });
   }
 
   async #sweep(): Promise<void> {
