@@ -1,5 +1,5 @@
-import { Bot, Inbox, LogOut, type LucideIcon, SearchX, Server, TriangleAlert } from "lucide-react";
-import { type ReactNode, Suspense, useEffect, useRef } from "react";
+import { Blocks, Bot, Inbox, LogOut, type LucideIcon, SearchX, Server, TriangleAlert } from "lucide-react";
+import { lazy, type ReactNode, Suspense, useEffect, useRef } from "react";
 import { usePlace } from "./address.ts";
 import { Brand } from "./identity/door.tsx";
 import { useViewer, type Viewer } from "./identity/viewer.tsx";
@@ -16,6 +16,8 @@ import { Page } from "./parts/page.tsx";
 import { ThemeButton } from "./parts/theme.tsx";
 import { label } from "./words.ts";
 
+const Builder = lazy(() => import("./builder/builder.tsx"));
+
 interface Area {
   readonly name: string;
   readonly icon: LucideIcon;
@@ -25,13 +27,20 @@ interface Area {
   page(path: readonly string[]): ReactNode;
 }
 
-const takesPart = ({ me }: Viewer): boolean => me.roles.some((role) => role !== "operator" && role !== "auditor");
+const takesPart = ({ me }: Viewer): boolean =>
+  me.roles.some((role) => !["operator", "auditor", "builder"].includes(role));
 const operates = (viewer: Viewer): boolean => viewer.operates;
 
 const AREAS: readonly Area[] = [
   { name: "inbox", icon: Inbox, counted: true, offered: takesPart, page: () => <InboxPage /> },
   { name: "agents", icon: Bot, offered: () => true, page: agentsArea },
   { name: "attention", icon: TriangleAlert, counted: true, offered: operates, page: () => <AttentionPage /> },
+  {
+    name: "builder",
+    icon: Blocks,
+    offered: ({ oversees, builds }) => oversees || builds,
+    page: ([name, tab]) => <Builder name={name} tab={tab} />,
+  },
   { name: "system", icon: Server, offered: (viewer) => viewer.oversees, page: ([tab]) => <SystemPage tab={tab} /> },
 ];
 

@@ -1,4 +1,4 @@
-import { defineApp, openaiModel } from "troupe-runtime";
+import { builder, defineApp, openaiModel } from "troupe-runtime";
 import { dischargeAgent } from "./agent.ts";
 import { laboratory } from "./laboratory.ts";
 import { standInModel, standInReviewer } from "./stand-in.ts";
@@ -7,7 +7,12 @@ export { welcome } from "./welcome.ts";
 
 const real = process.env.OPENAI_API_KEY ? openaiModel(process.env.OPENAI_MODEL ?? "gpt-5-mini") : undefined;
 
+const discharge = dischargeAgent(real ?? standInModel, real ?? standInReviewer);
+const { model, roles, events, items, tools } = discharge.config;
+
 export default defineApp({
-  agents: [dischargeAgent(real ?? standInModel, real ?? standInReviewer), laboratory],
+  agents: [discharge, laboratory],
+  // What people may make agents of their own from, in the console.
+  extensions: [builder({ models: { standard: model }, roles, events, items, tools })],
   natsRoles: ["lab"],
 });

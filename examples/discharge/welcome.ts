@@ -13,6 +13,7 @@ export async function welcome({ url, command, token }: Dev): Promise<string> {
     `pane=laboratory/desk/${await token("lab", "lena")}`,
     `token=${await token("operator", "otto")}`,
     `token=${await token("auditor", "audrey")}`,
+    `token=${await token("builder", "bea")}`,
     "say=Can+patient+42+go+home%3F",
   ];
   const model = process.env.OPENAI_API_KEY

@@ -81,6 +81,7 @@ function outlineChart(root: AnyStateNode): ChartOutline {
 /** An event as its author would say it, in place of the names that XState makes up. */
 function occasion(type: string): string {
   if (type === "") return "always";
+  if (type === "*") return "other events";
   const [, what, delay] = /^xstate\.(after|done|error)\.([^.]*)/.exec(type) ?? [];
   return what === "after" ? `after ${delay}` : (what ?? type);
 }

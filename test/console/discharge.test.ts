@@ -66,6 +66,7 @@ test("the printed link and the printed commands each play the story, and a PDF i
   await sees(card(nurse, "Proposal"), /a new lab result came in \(blood culture: report not read yet\)/);
   await sees(nurse, /advise against .* blood culture: positive/);
   await sees(card(administrator, "Proposal"), "Invalidated");
+  await sees(nurse.getByRole("alert"), "Proposal invalidated");
   expect(await button(nurse, "Approve").count()).toBe(0);
   if (process.env.TROUPE_SCREENSHOTS)
     await page.screenshot({ path: join(process.env.TROUPE_SCREENSHOTS, "side-by-side-2.png") });

@@ -44,7 +44,9 @@ test("every empty page fits a phone, and axe finds nothing serious in light or d
 }, async () => {
   const shop = await openShop();
   await check(await visit(shop.url), "sign-in", "prints one");
-  await tour(await visit(await shop.link("manager,operator", "", "max")), "empty", {
+  await tour(await visit(await shop.link("manager,operator,builder", "", "max")), "empty", {
+    builder: "No agents have been built",
+    "builder/new": "Chat with the draft",
     inbox: "Nothing is waiting for you",
     attention: "Nothing needs attention",
     "system/budgets": "No budgets in use",
@@ -72,11 +74,9 @@ test("every full page fits a phone, and axe finds nothing serious in light or da
     .client("manager")
     .request("POST", "/v1/agents/refunds/lessons", { body: { text: "Offer a replacement before a refund." } });
 
-  await shop
-    .client("manager")
-    .request("POST", "/v1/schedules", {
-      body: { agent: "refunds", name: "morning", instruction: "List the open refunds.", cron: "0 9 * * 1-5" },
-    });
+  await shop.client("manager").request("POST", "/v1/schedules", {
+    body: { agent: "refunds", name: "morning", instruction: "List the open refunds.", cron: "0 9 * * 1-5" },
+  });
   await shop.client("operator").request("POST", "/v1/agents/refunds/sessions/order-1018/forks");
 
   await tour(await visit(await shop.link("manager")), "manager", {
@@ -98,6 +98,36 @@ test("every full page fits a phone, and axe finds nothing serious in light or da
     "agents/refunds/sessions/order-1017": "Resolve",
     "agents/refunds/sessions/order-1020/delegation": "This session",
   });
+  const document = {
+    name: "helper",
+    description: "Answers questions about orders.",
+    model: "scripted",
+    instructions: "Be kind.",
+    tools: ["lookUp", "ship"],
+  };
+  const ticket = {
+    states: ["open", "closed"],
+    fields: { title: { type: "text" } },
+    events: { close: { from: ["manager"], in: ["open"], to: "closed" } },
+    views: { manager: "{{title}}" },
+  };
+  for (const more of [{}, { approvals: { ship: { from: ["manager"] } }, items: { ticket } }]) {
+    await shop
+      .client("builder")
+      .request("POST", "/v1/builder/agents/helper/versions", { body: { document: { ...document, ...more } } });
+  }
+  const builder = await visit(await shop.link("builder"));
+  await tour(builder, "builder", {
+    builder: "Version 2 is live",
+    "builder/helper/versions": "Roll back",
+    "builder/helper": "Who may decide",
+  });
+  await builder.getByText("Who may decide").evaluate((element) => element.scrollIntoView({ block: "center" }));
+  await check(builder, "builder-approvals", "Who may decide");
+  await builder
+    .getByText("Buttons", { exact: true })
+    .evaluate((element) => element.scrollIntoView({ block: "center" }));
+  await check(builder, "builder-items", "Who may press it");
   const auditor = await visit(await shop.link("auditor"));
   await tour(auditor, "auditor", { "agents/refunds/sessions/order-1020/timeline": "The session at position" });
   await button(card(auditor, "Approval: Refund"), "Why?").click();

@@ -2,7 +2,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { defineAgent, defineApp, startRuntime, tool } from "troupe-runtime";
+import { builder, defineAgent, defineApp, startRuntime, tool } from "troupe-runtime";
 import { createClient } from "troupe-runtime/client";
 import { scriptedModel } from "troupe-runtime/testing";
 import { onTestFinished } from "vitest";
@@ -13,10 +13,11 @@ const keys = { secret: "a secret that only these browser tests use" };
 const order = z.object({ orderId: z.string(), amount: z.number().default(25) });
 
 /** "tool {json}" calls that tool, "say text" answers with the text, and anything else is acknowledged. */
-export function obey({ messages }) {
+export function obey({ instructions, messages }) {
   const { role, text: tagged } = messages.at(-1);
   const text = /<message[^>]*>(.*)<\/message>/s.exec(tagged)?.[1] ?? "";
   const [, name, input] = (role === "user" && /^(\w+) (\{.*\})$/m.exec(text)) || [];
+  if (text === "Who are you?") return instructions.split("\n")[0];
   if (name) return { calls: [{ name, arguments: input }] };
   return (role === "user" && /^say (.*)$/s.exec(text)?.[1]) || "I have taken care of it.";
 }
@@ -95,16 +96,25 @@ export async function openShop({
       }),
     },
   });
+  const { tools, events } = refunds.config;
+  const extensions = [builder({ models: { scripted: model }, roles, tools, events, subagents: [researcher] })];
   const data = mkdtempSync(join(tmpdir(), "console-"));
   const logger = { debug() {}, info() {}, warn() {}, error() {} };
-  const runtime = await startRuntime(defineApp({ agents: [refunds, thrifty], ...app }), { data, logger });
+  const runtime = await startRuntime(defineApp({ agents: [refunds, thrifty], extensions, ...app }), { data, logger });
   const server = await serve(runtime, { port, tokens });
   onTestFinished(async () => {
     await server.close();
     await runtime.halt();
     rmSync(data, { recursive: true });
   });
-  const names = { customer: "carla", manager: "max", shop: "webshop", operator: "otto", auditor: "audrey" };
+  const names = {
+    customer: "carla",
+    manager: "max",
+    shop: "webshop",
+    operator: "otto",
+    auditor: "audrey",
+    builder: "bea",
+  };
   const token = (role: string, sub = names[role]) => signToken({ sub, roles: role.split(",") }, keys);
   const client = (role: string, sub?: string) => createClient({ url: server.url, token: () => token(role, sub) });
   return {

@@ -51,8 +51,9 @@ export function Control(props: ControlProps): ReactNode {
   );
 }
 
-function inputFor({ type, enum: choices, contentEncoding }: Schema): (props: InputProps) => ReactNode {
+function inputFor({ type, enum: choices, format, contentEncoding }: Schema): (props: InputProps) => ReactNode {
   if (choices) return Choice;
+  if (format === "lines") return Lines;
   if (contentEncoding === "base64") return Upload;
   if (type === "number" || type === "integer") return Amount;
   return type === "string" ? Text : Json;
@@ -66,10 +67,21 @@ function Text({ title, schema, value, onChange, common }: InputProps): ReactNode
       {...common}
       type={type}
       maxLength={schema.maxLength}
+      pattern={schema.wholePattern}
       value={String(value ?? "")}
       onChange={({ target }) => onChange(target.value || undefined)}
     />
   );
+}
+
+function Lines({ value, onChange, common }: InputProps): ReactNode {
+  const [text, setText] = useState(() => [value ?? []].flat().join("\n"));
+  function split({ target }: ChangeEvent<HTMLTextAreaElement>): void {
+    const lines = target.value.split("\n").flatMap((line) => line.trim() || []);
+    setText(target.value);
+    onChange(lines.length > 0 ? lines : undefined);
+  }
+  return <textarea {...common} value={text} onChange={split} />;
 }
 
 function Amount({ schema, value, onChange, common }: InputProps): ReactNode {

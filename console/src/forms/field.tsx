@@ -9,6 +9,7 @@ import { initial, type Schema } from "./schema.ts";
 export function Field(props: ControlProps): ReactNode {
   const { schema } = props;
   if (schema.const !== undefined) return null;
+  if (schema.given) return <Shifting {...props} />;
   if (schema.type === "array" && schema.items) return schema.items.enum ? <Checks {...props} /> : <List {...props} />;
   if (schema.properties) return <Nested {...props} />;
   return schema.type === "object" && fieldsOf(schema.additionalProperties).type ? (
@@ -46,6 +47,16 @@ function Group({ title, schema, bare, children }: ControlProps & { bare?: boolea
   );
 }
 
+/** When the value changes its schema, the fields that the new one lacks are dropped. */
+function Shifting(props: ControlProps): ReactNode {
+  const schemaFor = (value: unknown): Schema => props.schema.given?.(value) ?? {};
+  function change(value: unknown): void {
+    const { properties = {} } = schemaFor(value);
+    props.onChange(Object.fromEntries(Object.entries(fieldsOf(value)).filter(([key]) => key in properties)));
+  }
+  return <Field {...props} schema={schemaFor(props.value)} onChange={change} />;
+}
+
 /** An optional group stays folded until it is wanted, so that its required fields do not bind. */
 function Nested(props: ControlProps): ReactNode {
   const { title, schema, required, value, onChange } = props;
@@ -71,12 +82,13 @@ function Nested(props: ControlProps): ReactNode {
 }
 
 function Checks(props: ControlProps): ReactNode {
-  const chosen: unknown[] = Array.isArray(props.value) ? props.value : [];
+  const { notes, default: preset } = props.schema;
+  const chosen: unknown[] = [props.value ?? preset ?? []].flat();
   // A value that is no longer on offer still shows, so that it can be taken out.
   const choices = [...new Set([...(props.schema.items?.enum ?? []), ...chosen])];
   return (
     <Group {...props} bare>
-      <div className="row">
+      <div className={notes ? "choices" : "row"}>
         {choices.length === 0 && <span className="muted">There are none to choose from.</span>}
         {choices.map((choice) => (
           <label className="check" key={String(choice)}>
@@ -87,7 +99,9 @@ function Checks(props: ControlProps): ReactNode {
                 props.onChange(target.checked ? [...chosen, choice] : chosen.filter((other) => other !== choice))
               }
             />
-            {String(choice)}&ensp;
+            <span>
+              {String(choice)} <span className="muted small">{notes?.get(choice)}</span>&ensp;
+            </span>
           </label>
         ))}
       </div>
@@ -152,6 +166,7 @@ function Named(props: ControlProps): ReactNode {
   const entries = fieldsOf(value);
   const [name, setName] = useState("");
   const key = name.trim();
+  const free = props.schema.propertyNames?.enum?.map(String).filter((choice) => !Object.hasOwn(entries, choice));
   function add(): void {
     if (key === "" || Object.hasOwn(entries, key)) return;
     onChange({ ...entries, [key]: initial(schema) });
@@ -174,17 +189,26 @@ function Named(props: ControlProps): ReactNode {
         </div>
       ))}
       <div className="row">
-        <input
-          aria-label={`New name in ${title}`}
-          placeholder="Name"
-          value={name}
-          onChange={({ target }) => setName(target.value)}
-          onKeyDown={(event) => {
-            if (event.key !== "Enter") return;
-            event.preventDefault();
-            add();
-          }}
-        />
+        {free ? (
+          <select aria-label={`New name in ${title}`} value={name} onChange={({ target }) => setName(target.value)}>
+            <option value="">Choose…</option>
+            {free.map((choice) => (
+              <option key={choice}>{choice}</option>
+            ))}
+          </select>
+        ) : (
+          <input
+            aria-label={`New name in ${title}`}
+            placeholder="Name"
+            value={name}
+            onChange={({ target }) => setName(target.value)}
+            onKeyDown={(event) => {
+              if (event.key !== "Enter") return;
+              event.preventDefault();
+              add();
+            }}
+          />
+        )}
         <Add title={title} onClick={add} />
       </div>
     </Group>

@@ -18,6 +18,15 @@ export interface Schema {
   readonly format?: string;
   readonly contentEncoding?: string;
   readonly contentMediaType?: string;
+
+  readonly propertyNames?: Schema;
+  // The rest is beyond JSON Schema, for the console's own forms.
+  /** As an input takes it: it must match all of the text. */
+  readonly wholePattern?: string;
+  /** A line about each choice. */
+  readonly notes?: ReadonlyMap<unknown, string>;
+  /** The schema for a value, where it depends on one. */
+  given?(value: unknown): Schema;
 }
 
 /** What a form holds before anyone has typed. */

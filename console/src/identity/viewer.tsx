@@ -18,6 +18,7 @@ export interface Viewer {
   readonly operates: boolean;
   readonly audits: boolean;
   readonly oversees: boolean;
+  readonly builds: boolean;
 }
 
 /** Long enough for a node to restart, and short enough that a person is not left guessing. */
@@ -58,7 +59,7 @@ export function ViewerScope(props: {
   useEffect(() => {
     client.me().then((me) => {
       const [operates, audits] = [me.roles.includes("operator"), me.roles.includes("auditor")];
-      setViewer({ client, me, operates, audits, oversees: operates || audits });
+      setViewer({ client, me, operates, audits, oversees: operates || audits, builds: me.roles.includes("builder") });
     }, setRefusal);
   }, [client]);
   if (refusal) return props.refused(refusal);

@@ -1,6 +1,6 @@
 import { Plus } from "lucide-react";
 import type { ReactNode } from "react";
-import { agentLink, newSessionId, sessionLink } from "../address.ts";
+import { agentLink, newSessionId, sessionLink, url } from "../address.ts";
 import { Activity } from "../agent/activity.tsx";
 import { Capabilities } from "../agent/capabilities.tsx";
 import { Lessons, lessonsPath } from "../agent/lessons.tsx";
@@ -22,6 +22,7 @@ export function AgentPage({ name, tab = "sessions" }: { name: string; tab?: stri
     query: { limit: 0 },
     enabled: agent?.events.message !== undefined,
   }).isSuccess;
+  const isBuilt = useRead(url`/v1/builder/agents/${name}`, { enabled: oversees }).isSuccess;
   const tabs: Readonly<Record<string, ReactNode>> = {
     sessions: <Sessions agent={name} />,
     ...(operates && { activity: <Activity agent={name} /> }),
@@ -36,6 +37,11 @@ export function AgentPage({ name, tab = "sessions" }: { name: string; tab?: stri
   const facts = outline && [`Version ${outline.version}`, outline.model].filter(Boolean).join(" · ");
   const controls = (
     <>
+      {isBuilt && (
+        <a className="button" href={url`#/builder/${name}/versions`}>
+          Versions
+        </a>
+      )}
       {outline?.switchable && <Switch agent={name} />}
       {agent?.canStart && (
         <Button look="primary" onClick={() => location.assign(sessionLink({ agent: name, session: newSessionId() }))}>

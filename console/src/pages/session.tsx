@@ -6,6 +6,7 @@ import { Page, Tabs } from "../parts/page.tsx";
 import { Charts } from "../session/charts.tsx";
 import { SceneContext } from "../session/context.ts";
 import { DelegationTree } from "../session/delegation.tsx";
+import { InspectButton } from "../session/inspector.tsx";
 import { LiveView, Status, useLive } from "../session/live.tsx";
 import { SessionMenu } from "../session/menu.tsx";
 import { Timeline } from "../session/timeline.tsx";
@@ -14,7 +15,7 @@ import { label } from "../words.ts";
 const TABS = ["live", "timeline", "statecharts", "delegation"];
 
 export function SessionPage({ of, tab: asked = "live" }: { of: Ref; tab?: string }): ReactNode {
-  const { oversees } = useViewer();
+  const { operates, oversees } = useViewer();
   const { live, scene } = useLive(of);
   const { session } = live;
   const tabs = oversees && session ? TABS : [];
@@ -32,6 +33,7 @@ export function SessionPage({ of, tab: asked = "live" }: { of: Ref; tab?: string
         controls={
           <>
             <Status live={live} />
+            {session && operates && <InspectButton />}
             {session && <SessionMenu session={session} />}
           </>
         }

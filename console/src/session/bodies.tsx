@@ -7,7 +7,7 @@ import { type Ref, sessionLink, sessionPath, url } from "../address.ts";
 import { Action } from "../forms/action.tsx";
 import { useViewer } from "../identity/viewer.tsx";
 import { Notice, Time } from "../parts/basics.tsx";
-import { save } from "../parts/download.ts";
+import { saveAnswer } from "../parts/download.ts";
 import { isBlank, Value } from "../parts/value.tsx";
 import { fieldsOf, figure, isFields, label, toneOf } from "../words.ts";
 import { useScene } from "./context.ts";
@@ -123,7 +123,7 @@ function Artifact({ item }: { item: ItemView }): ReactNode {
   const { name, size } = item.view as { name: string; size: number };
   const { client } = useViewer();
   const { of } = useScene();
-  const download = (): Promise<void> => save(client, sessionPath(of) + url`/artifacts/${item.id}`, name);
+  const download = (): Promise<void> => saveAnswer(client, sessionPath(of) + url`/artifacts/${item.id}`, name);
   return (
     <div className="row controls">
       <span className="text">{name}</span>

@@ -2,7 +2,7 @@ import type { Client } from "troupe-runtime/client";
 import { agentLink, type Ref, sessionLink, sessionPath } from "../address.ts";
 import type { ActionProps } from "../forms/action.tsx";
 import type { Viewer } from "../identity/viewer.tsx";
-import { save } from "../parts/download.ts";
+import { saveAnswer } from "../parts/download.ts";
 import { fieldsOf } from "../words.ts";
 
 export function forkAction(client: Client, of: Ref, at?: number): ActionProps {
@@ -30,7 +30,7 @@ export function keepingActions({ client, operates, audits }: Viewer, of: Ref): A
   const download: ActionProps = {
     title: "Export",
     description: "Download the whole session, content included.",
-    run: () => save(client, `${route}/export`, `${of.agent}-${of.session}.ndjson`),
+    run: () => saveAnswer(client, `${route}/export`, `${of.agent}-${of.session}.ndjson`),
   };
   const erase: ActionProps = {
     title: "Erase",

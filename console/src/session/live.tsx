@@ -14,6 +14,7 @@ import { type Scene, useScene } from "./context.ts";
 import { actionOf, Controls, RUN_CONTROLS } from "./controls.tsx";
 import { Item } from "./item.tsx";
 import { Draft } from "./message.tsx";
+import { Overtaken } from "./overtaken.tsx";
 
 /** Events that the page's header and the list of what needs attention offer. */
 export const HOUSEKEEPING = [
@@ -106,6 +107,7 @@ export function LiveView({ live, suggestion }: { live: SessionState; suggestion?
           </div>
         )}
       </div>
+      <Overtaken items={items} />
       <SessionFacts view={session?.view} />
       {!sole && <Controls can={can} />}
       {chats && (

@@ -1,0 +1,100 @@
+import { Blocks, Plus } from "lucide-react";
+import type { ReactNode } from "react";
+import { TroupeError } from "troupe-runtime/client";
+import type { CatalogueView, DefinitionDetails, DefinitionSummary } from "../../../src/builder/shapes.ts";
+import { url } from "../address.ts";
+import { Action } from "../forms/action.tsx";
+import type { Schema } from "../forms/schema.ts";
+import { useRead } from "../identity/viewer.tsx";
+import { Badge, Empty, Failure, Loaded, Loading, Table, Time } from "../parts/basics.tsx";
+import { Page } from "../parts/page.tsx";
+import { fieldsOf } from "../words.ts";
+import { Editor } from "./editor.tsx";
+
+const NAMING: Schema = {
+  type: "object",
+  required: ["name"],
+  properties: {
+    name: {
+      type: "string",
+      wholePattern: "[A-Za-z][\\w\\-]{0,47}",
+      description: "Letters, digits, _ and -, such as ward-helper.",
+    },
+  },
+};
+
+const isMissing = (error: Error | null): boolean => error instanceof TroupeError && error.status === 404;
+
+export default function Builder({ name, tab }: { name?: string; tab?: string }): ReactNode {
+  const { data: catalogue, error } = useRead<CatalogueView>("/v1/builder/catalogue");
+  if (catalogue)
+    return name ? (
+      <Definition key={name} name={name} tab={tab} catalogue={catalogue} />
+    ) : (
+      <Definitions catalogue={catalogue} />
+    );
+  if (!error) return <Loading />;
+  return (
+    <Page title="Builder">
+      {isMissing(error) ? (
+        <Empty icon={Blocks} title="The builder is not turned on">
+          A developer turns it on by adding <code>builder()</code> to the app, with the models and tools that it may
+          use.
+        </Empty>
+      ) : (
+        <Failure error={error} />
+      )}
+    </Page>
+  );
+}
+
+function Definitions({ catalogue }: { catalogue: CatalogueView }): ReactNode {
+  const open = async (data: unknown): Promise<void> => location.assign(url`#/builder/${String(fieldsOf(data).name)}`);
+  const controls = catalogue.canEdit && (
+    <Action title="New agent" look="primary" icon={<Plus />} schema={NAMING} run={open} />
+  );
+  return (
+    <Page title="Builder" note="Make an agent from a form, try it safely, and publish it." controls={controls}>
+      <Loaded query={useRead<{ agents: DefinitionSummary[] }>("/v1/builder/agents")}>
+        {({ agents }) =>
+          agents.length === 0 ? (
+            <Empty icon={Blocks} title="No agents have been built">
+              {!catalogue.canEdit && "Making one needs the role builder."}
+            </Empty>
+          ) : (
+            <Table name="Built agents" columns={["Agent", "State", "Changed by", "Changed"]}>
+              {agents.map(({ name, description, live, hasDraft, by, at }) => (
+                <tr key={name}>
+                  <td className="wordy">
+                    <a href={url`#/builder/${name}`}>{name}</a>
+                    <p className="muted small">{description}</p>
+                  </td>
+                  <td>
+                    {live !== undefined && <Badge state={`Version ${live} is live`} tone="good" />}{" "}
+                    {hasDraft && <Badge state="draft" />}
+                  </td>
+                  <td>{by}</td>
+                  <td>
+                    <Time at={at} />
+                  </td>
+                </tr>
+              ))}
+            </Table>
+          )
+        }
+      </Loaded>
+    </Page>
+  );
+}
+
+function Definition({ name, tab, catalogue }: { name: string; tab?: string; catalogue: CatalogueView }): ReactNode {
+  const { data, error, isFetched } = useRead<DefinitionDetails>(url`/v1/builder/agents/${name}`);
+  if (!isFetched) return <Loading />;
+  if (!data && error && !isMissing(error))
+    return (
+      <Page title={name}>
+        <Failure error={error} />
+      </Page>
+    );
+  return <Editor name={name} tab={tab} catalogue={catalogue} details={data} />;
+}
