@@ -155,5 +155,5 @@ function isWorking({ state, items }: SessionView): boolean {
 /** A sub-agent that needs a person may wait for days. */
 function isUnderWay({ kind, state, view }: ItemView): boolean {
   if (state !== "running") return false;
-  return kind === "toolCall" || (kind === "delegation" && !(view as { needs?: unknown[] } | null)?.needs?.length);
+  return kind === "toolCall" || (kind === "delegation" && !(view as { waitsFor?: unknown[] } | null)?.waitsFor?.length);
 }

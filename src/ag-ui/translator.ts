@@ -30,8 +30,12 @@ export class Translator {
   }
 
   take(frame: Frame): void {
-    if (frame.type === "token") return this.#write(frame.stream, frame.text);
-    if (frame.type === "reset") return this.closeTexts(frame.stream === undefined ? undefined : [frame.stream]);
+    if (frame.type === "token") this.#write(frame.stream, frame.text);
+    else if (frame.type === "reset") this.closeTexts(frame.stream === undefined ? undefined : [frame.stream]);
+    else this.#commit(frame);
+  }
+
+  #commit(frame: Frame): void {
     const before = new Map(this.view?.items.map((item) => [item.id, item]));
     this.#live = applyFrame(this.#live, frame);
     if (frame.type === "change") {

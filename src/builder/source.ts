@@ -8,6 +8,13 @@ import type { Fault } from "./shapes.ts";
 const MAX_ALIASES = 100;
 const MAX_FAULTS = 20;
 
+/** What a line that cannot be parsed may show of the cause, which the parser's own words would not name. */
+const CAUSES: readonly (readonly [RegExp, string])[] = [
+  [/^\s*```/, "Remove the Markdown fence."],
+  [/^\s*\/[/*]/, "Remove this comment, or begin it with #."],
+  [/(^|:)\u00A0/, "This line has a no-break space where a plain one is needed."],
+];
+
 /** A document as data, or as the text of a file. */
 export interface Submission {
   readonly document?: unknown;
@@ -30,8 +37,8 @@ export function readDocument(
   const { value, place }: Read =
     source === undefined ? { value: document, place: (fault) => fault } : parse(source, file);
   checkBytes(JSON.stringify(value) ?? "", file);
-  const parsed = agentDocument.safeParse(value, {
-    error: ({ input, path }) => (input === undefined && path?.length ? "It is missing." : undefined),
+  const parsed = agentDocument.safeParse(withoutBlanks(value), {
+    error: ({ input, path }) => (input == null && path?.length ? "It needs a value." : undefined),
   });
   const faults = parsed.success ? check(parsed.data) : parsed.error.issues.flatMap(faultsOf);
   if (!parsed.success || faults.length > 0) throw refusal(file, faults.slice(0, MAX_FAULTS).map(place));
@@ -61,9 +68,14 @@ function parse(source: string, file: string | undefined): Read {
   };
   // The library's own search for repeated keys takes quadratic time.
   const options = { lineCounter, prettyErrors: false, uniqueKeys: false, stringKeys: true, merge: true };
-  const yaml = parseDocument(source.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n"), options);
+  const text = source.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
+  const yaml = parseDocument(text, options);
   const [error] = [...yaml.errors, ...yaml.warnings];
-  if (error) refuse(error.pos[0], error.code === "MULTIPLE_DOCS" ? "A file holds one definition." : error.message);
+  if (error?.code === "MULTIPLE_DOCS") refuse(error.pos[0], "A file holds one definition.");
+  if (error) {
+    const line = text.split("\n")[lineCounter.linePos(error.pos[0]).line - 1] ?? "";
+    refuse(error.pos[0], CAUSES.find(([sign]) => sign.test(line))?.[1] ?? error.message);
+  }
   if (!isMap(yaml.contents)) refuse(0, "A definition is a mapping with a `name`, a `model` and `instructions`.");
   let aliases = 0;
   visit(yaml, {
@@ -88,6 +100,12 @@ function parse(source: string, file: string | undefined): Read {
   } catch (error) {
     return refuse(0, messageOf(error));
   }
+}
+
+/** A setting with no value is left out. Deeper down that would hide a half-written rule, so there it is a fault. */
+function withoutBlanks(value: unknown): unknown {
+  if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
+  return Object.fromEntries(Object.entries(value).filter(([, setting]) => setting !== null));
 }
 
 function offsetOf(node: unknown): number {

@@ -107,14 +107,15 @@ class Feed {
   }
 
   announce(item: ItemRecord, at: number): void {
-    const { id, kind } = item;
+    const { id, kind, value } = item;
+    const chartless = { id: kind, initial: value, states: { [String(value)]: {} } };
     this.#announced.add(id);
     this.#send({
       type: "@xstate.actor",
       ...this.#about(id, at),
       name: id === ROOT ? this.#address.agent : `${kind} ${id}`,
       parentId: id === ROOT ? undefined : this.#rootId,
-      definition: this.#definitions.get(kind) ?? JSON.stringify({ id: kind }),
+      definition: this.#definitions.get(kind) ?? JSON.stringify(chartless),
       snapshot: this.#snapshot(item),
     });
   }

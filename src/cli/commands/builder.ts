@@ -5,10 +5,8 @@ import { type CliCommand, command } from "../command.ts";
 import { table } from "../terminal.ts";
 
 async function load(file: string): Promise<{ source: string; document: { name: string } }> {
-  const [{ readSource }, { readDocument }] = await Promise.all([
-    import("../../builder/file.ts"),
-    import("../../builder/source.ts"),
-  ]);
+  const { readSource } = await import("../../builder/file.ts");
+  const { readDocument } = await import("../../builder/source.ts");
   const source = await readSource(file);
   return { source, document: readDocument({ source, file }) };
 }
@@ -54,7 +52,7 @@ export const builderCommands: readonly CliCommand[] = [
       const [client, at] = [await connect(), path`/v1/builder/agents/${document.name}`];
       if (draft) {
         const saved = await client.request<{ agent: string }>("PUT", `${at}/draft`, { body: { source, file } });
-        return print(saved, `Saved. Try it with: troupe chat ${saved.agent}`);
+        return print(saved, `Saved. Try it with: troupe chat ${saved.agent} --role builder`);
       }
       const made = await client.request<{ version: number; changed: boolean }>("POST", `${at}/versions`, {
         body: { source, file, note },
