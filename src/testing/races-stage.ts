@@ -37,7 +37,7 @@ export interface RaceScene {
   /** Leads up to the race. Each of its events is followed to its end, with no crash. */
   given?(stage: RaceStage): unknown;
   /** One record for each party, of what it does in order. Each action is named as it should read in a story. */
-  readonly concurrently: readonly Readonly<Record<string, (stage: RaceStage) => unknown>>[];
+  readonly concurrently: readonly Readonly<Record<string, ((stage: RaceStage) => unknown) | undefined>>[];
   /** Runs when a story has come to rest. It throws, or returns false, if the outcome is wrong. */
   invariant(stage: RaceStage): unknown;
   /** Runs after each story. */

@@ -27,6 +27,8 @@ const STAGES: Readonly<Record<Gate["stage"], string>> = {
 /** Picks one of `count` ways on. */
 export type Choose = (count: number) => number;
 
+type Action = [name: string, act: RaceScene["concurrently"][number][string]];
+
 export interface Ending {
   readonly steps: readonly string[];
   /** Set if the invariant did not hold. */
@@ -95,7 +97,7 @@ export class Story implements Ground {
   }
 
   /** Once every party is done, effects go on in the order in which they became ready. */
-  async #proceed(parties: [name: string, act: (stage: RaceStage) => unknown][][]): Promise<void> {
+  async #proceed(parties: Action[][]): Promise<void> {
     for (let steps = 0; steps < MAX_STEPS; steps++) {
       await this.#quiet();
       const ready = parties.filter((actions) => actions.length > 0);
@@ -114,10 +116,10 @@ export class Story implements Ground {
     );
   }
 
-  async #act(name: string, act: (stage: RaceStage) => unknown): Promise<void> {
+  async #act(...[name, act]: Action): Promise<void> {
     const step = this.#steps.push(name) - 1;
     try {
-      await act(this.#stage);
+      await act?.(this.#stage);
     } catch (error) {
       // Losing a race is an outcome. Any other refusal is a mistake in the scene, which must not pass unnoticed.
       if (!(error instanceof Problem && ["not_possible", "not_found", "handler_failed"].includes(error.code)))
