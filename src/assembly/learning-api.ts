@@ -8,4 +8,6 @@ export { type Lessons, lessonsOf } from "../lessons/api.ts";
 export type { Lesson } from "../lessons/lesson.ts";
 export type { LessonOptions } from "../lessons/library.ts";
 export type { McpAuth, McpServerConfig, McpToolRule } from "../mcp/config.ts";
+export { mcpTools } from "../mcp/source.ts";
+export type { ProposalOptions } from "../proposals/feature.ts";
 export { loadSkill, type Skill } from "../skills/skill.ts";

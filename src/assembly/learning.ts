@@ -9,9 +9,13 @@ import { lessonsFeature } from "../lessons/feature.ts";
 import type { LessonOptions } from "../lessons/library.ts";
 import type { McpServerConfig } from "../mcp/config.ts";
 import { mcpFeature } from "../mcp/feature.ts";
+import { poolExtension } from "../mcp/pool.ts";
+import { type ProposalOptions, proposalsOf } from "../proposals/feature.ts";
 import type { LooseAgentConfig } from "../sdk/agent-config.ts";
 import type { Feature } from "../sdk/feature.ts";
 import { loadSkills, skillsFeature } from "../skills/feature.ts";
+import { isWorkflow, type WorkAgentOptions } from "./work.ts";
+import { workflowFromJson } from "./work-workflows.ts";
 
 export interface LearningAgentOptions<Role extends string = string> {
   /** Folders that hold a SKILL.md. A relative path starts at the working directory. */
@@ -22,22 +26,36 @@ export interface LearningAgentOptions<Role extends string = string> {
   readonly capabilities?: CapabilityOptions<Role>;
   /** Lets the agent keep lessons for each person, and recall them in later sessions. */
   readonly lessons?: boolean | LessonOptions<Role>;
+  /** Proposes to turn a skill whose runs repeat into a workflow, and a workflow that keeps failing into a skill. */
+  readonly proposals?: ProposalOptions<Role>;
   /** On by default. With `false`, the model is always sent everything. */
   readonly compaction?: false | CompactionOptions;
 }
 
 export type LearningAppOptions = object;
 
-export function learningFeatures(agent: LooseAgentConfig & LearningAgentOptions, _app: LearningAppOptions): Feature[] {
+export function learningFeatures(
+  agent: LooseAgentConfig & LearningAgentOptions & Pick<WorkAgentOptions, "workflows">,
+  app: Parameters<typeof workflowFromJson>[2],
+): Feature[] {
   const { mcp, lessons, compaction } = agent;
   const skills = agent.skills ? loadSkills(agent.name, agent.skills) : [];
   const { window, resultChars } = limitsOf(agent.model, compaction || undefined);
   const groups = [...skills.map(({ name }) => `skill:${name}`), ...Object.keys(mcp ?? {}).map((name) => `mcp:${name}`)];
+  const workflows = (agent.workflows ?? [])
+    .map((entry) => (typeof entry === "object" && "agent" in entry ? entry.agent : entry))
+    .flatMap((entry) => (typeof entry === "object" && isWorkflow(entry) ? entry.config : []));
+  const proposals =
+    agent.proposals &&
+    proposalsOf(agent, agent.proposals, skills, workflows, (described, parts) =>
+      workflowFromJson(described, parts, app),
+    );
   // The order matters: capabilities say what the others may add, and compaction measures what they have added.
   return [
     capabilitiesFeature(agent, agent.capabilities, groups),
     compaction !== false && largeResultsFeature(resultChars),
-    skills.length > 0 && skillsFeature(skills, resultChars),
+    (skills.length > 0 || proposals) && skillsFeature(skills, resultChars, proposals?.shelf),
+    proposals?.feature,
     lessons && lessonsFeature(agent, lessons === true ? {} : lessons, window * CHARS_PER_TOKEN),
     mcp && mcpFeature(agent, mcp),
     compaction !== false && compactionFeature(window),
@@ -46,5 +64,5 @@ export function learningFeatures(agent: LooseAgentConfig & LearningAgentOptions,
 }
 
 export function learningExtensions(_app: LearningAppOptions): Extension[] {
-  return [];
+  return [poolExtension];
 }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { DefinitionError, type Delivered, type Step } from "../engine.ts";
 import type { Agent, LooseAgentConfig } from "../sdk/agent-config.ts";
-import type { Feature } from "../sdk/feature.ts";
+import type { Feature, ToolInvocation } from "../sdk/feature.ts";
 import { memory } from "../sdk/run.ts";
 import type { ToolCallKind } from "../sdk/tool-call.ts";
 import { agentChanges, type Changes, changed, changeEvents, defineAgentChanges, removalsTopic } from "./changes.ts";
@@ -118,15 +118,23 @@ export function capabilitiesFeature(
       else step.unsubscribe(topic);
     },
     // The topic ends waiting calls promptly; this catches a removal that is still on its way.
-    async precondition({ name, input, context: { runtime, address } }) {
-      const needs = capabilitiesOfCall(name, input);
-      const changes = await agentChanges(runtime, address.tenant, agentName);
-      if (!needs.some((needed) => changes[needed] === false)) return undefined;
-      const own = ownChanges.read((await runtime.peek(address))?.state ?? {});
-      const lacking = offIn(options, changes, own).find((off) => needs.includes(off));
-      return lacking === undefined ? undefined : gone(lacking);
-    },
+    precondition: (call) => lackOf(agent, call),
   };
+}
+
+/** Says, from what is stored now, why a call in one of the agent's sessions may not run. */
+export async function lackOf(
+  agent: Agent,
+  { name, input, context: { runtime, address } }: ToolInvocation,
+): Promise<string | undefined> {
+  const { options } = agent.features.find((feature) => feature.name === "capabilities") as CapabilitiesFeature;
+  const [changes, session] = await Promise.all([
+    options ? agentChanges(runtime, address.tenant, agent.name) : {},
+    runtime.peek(address),
+  ]);
+  const needs = capabilitiesOfCall(name, input);
+  const lacking = offIn(options, changes, ownChanges.read(session?.state ?? {})).find((off) => needs.includes(off));
+  return lacking === undefined ? undefined : gone(lacking);
 }
 
 /** A call that has started is left to finish: its outcome is a fact either way. */

@@ -6,7 +6,7 @@ import { memory } from "../sdk/run.ts";
 import { eventName } from "../sdk/tool.ts";
 import { checkServer, type McpServerConfig } from "./config.ts";
 import { prefixOf } from "./names.ts";
-import { poolExtensions } from "./pool.ts";
+import { connectingAhead } from "./pool.ts";
 import { Source } from "./source.ts";
 
 /** Providers take 128 tools; a few places are left for those that other features add. */
@@ -35,7 +35,7 @@ export function mcpFeature(agent: LooseAgentConfig, servers: Readonly<Record<str
     tools: listed,
     approvers: rests.flatMap(({ approval }) => approval?.from ?? []),
     queues: rests.flatMap(({ queue }) => queue ?? []),
-    extensions: poolExtensions(agent.name, servers),
+    extensions: [connectingAhead(agent.name, servers)],
     findTool: (name) => sources.find((source) => name.startsWith(prefixOf(source.name)))?.find(name),
     async aroundTurn(turn, next) {
       const wanted = sources.filter(({ name }) => !isWithheld(turn, `mcp:${name}`));

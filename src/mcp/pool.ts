@@ -42,28 +42,27 @@ export function poolOf(runtime: Gateway): Pool {
   return runtime.use(poolService) as Pool;
 }
 
-/** Gives each node a pool, and has workers connect ahead of the first turn. */
-export function poolExtensions(agent: string, servers: Readonly<Record<string, McpServerConfig>>): Extension[] {
-  return [
-    {
-      name: "mcp",
-      setUp(runtime) {
-        const pool = new Pool(runtime.logger);
-        runtime.provide(poolService, pool);
-        return () => pool.close();
-      },
+export const poolExtension: Extension = {
+  name: "mcp",
+  setUp(runtime) {
+    const pool = new Pool(runtime.logger);
+    runtime.provide(poolService, pool);
+    return () => pool.close();
+  },
+};
+
+/** Has workers connect to an agent's servers ahead of its first turn. */
+export function connectingAhead(agent: string, servers: Readonly<Record<string, McpServerConfig>>): Extension {
+  return {
+    name: `mcp:${agent}`,
+    start(runtime) {
+      for (const [name, config] of runtime.roles.includes("workers") ? Object.entries(servers) : []) {
+        if (credentialOf(config)) continue;
+        poolOf(runtime)
+          .connection(name, config)
+          .then((connection) => connection.tools())
+          .catch(() => {});
+      }
     },
-    {
-      name: `mcp:${agent}`,
-      start(runtime) {
-        for (const [name, config] of runtime.roles.includes("workers") ? Object.entries(servers) : []) {
-          if (credentialOf(config)) continue;
-          poolOf(runtime)
-            .connection(name, config)
-            .then((connection) => connection.tools())
-            .catch(() => {});
-        }
-      },
-    },
-  ];
+  };
 }

@@ -4,7 +4,7 @@ import { brokerService } from "../credentials/broker.ts";
 import type { ModelTool } from "../models/model.ts";
 import type { Turn } from "../sdk/feature.ts";
 import { type Tool, type ToolContext, ToolError, tool } from "../sdk/tool.ts";
-import { credentialOf, type McpServerConfig, type McpToolRule } from "./config.ts";
+import { checkServer, credentialOf, type McpServerConfig, type McpToolRule } from "./config.ts";
 import { outputOf } from "./content.ts";
 import { offeredNames, prefixOf } from "./names.ts";
 import { poolOf } from "./pool.ts";
@@ -26,19 +26,19 @@ export class Source {
   readonly config: McpServerConfig;
   /** The tools that the config names, by the names that the model uses. */
   readonly listed: Readonly<Record<string, Tool>>;
-  readonly #listedNames: ReadonlyMap<string, string>;
+  readonly listedNames: ReadonlyMap<string, string>;
   readonly #rest = new Map<string, Tool>();
   readonly #offers = new WeakMap<readonly RemoteTool[], ReadonlyMap<string, Offer>>();
 
   constructor(name: string, config: McpServerConfig) {
     this.name = name;
     this.config = config;
-    this.#listedNames = offeredNames(
+    this.listedNames = offeredNames(
       name,
       Object.keys(config.tools).filter((own) => own !== "*"),
     );
     this.listed = Object.fromEntries(
-      [...this.#listedNames].map(([own, offered]) => [offered, this.#tool(offered, config.tools[own] ?? {})]),
+      [...this.listedNames].map(([own, offered]) => [offered, this.#tool(offered, config.tools[own] ?? {})]),
     );
   }
 
@@ -71,13 +71,13 @@ export class Source {
     const known = this.#offers.get(tools);
     if (known) return known;
     const { tools: rules, trustReadOnlyHints } = this.config;
-    const rest = rules["*"] ? tools.map(({ name }) => name).filter((own) => !this.#listedNames.has(own)) : [];
-    const restNames = offeredNames(this.name, rest, this.#listedNames.values());
+    const rest = rules["*"] ? tools.map(({ name }) => name).filter((own) => !this.listedNames.has(own)) : [];
+    const restNames = offeredNames(this.name, rest, this.listedNames.values());
     const offers = new Map<string, Offer>();
     for (const remote of tools) {
-      const name = this.#listedNames.get(remote.name) ?? restNames.get(remote.name);
+      const name = this.listedNames.get(remote.name) ?? restNames.get(remote.name);
       if (name === undefined) continue;
-      const rule = rules[this.#listedNames.has(remote.name) ? remote.name : "*"];
+      const rule = rules[this.listedNames.has(remote.name) ? remote.name : "*"];
       const description = (rule?.description ?? remote.description ?? remote.name).slice(0, MAX_DESCRIPTION);
       const trustedRead = Boolean(trustReadOnlyHints && !rule?.effect && remote.annotations?.readOnlyHint);
       offers.set(name, { tool: { name, description, parameters: parametersOf(remote) }, remote, trustedRead });
@@ -105,6 +105,16 @@ export class Source {
     if (!offer) throw new ToolError(`There is no tool "${name}".`);
     return outputOf(await connection.call(offer.remote, input, context), context);
   }
+}
+
+/** The tools that a server's config lists, by the server's names for them, for a workflow's steps. */
+export function mcpTools<const Config extends McpServerConfig>(
+  name: string,
+  config: Config,
+): Record<Exclude<keyof Config["tools"], "*">, Tool<string, string, Record<string, unknown>>> {
+  checkServer(`The MCP server "${name}"`, name, config);
+  const { listed, listedNames } = new Source(name, config);
+  return Object.fromEntries([...listedNames].map(([own, offered]) => [own, listed[offered]])) as never;
 }
 
 /** Providers refuse a whole request over one schema with a combinator at its top. The server still checks those. */

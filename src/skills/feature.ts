@@ -43,6 +43,10 @@ export function skillsInUse(step: Step, run: string | undefined): SkillUse[] {
     .map(({ name, version }) => ({ name, version }));
 }
 
+export function skillsLoadedBy(step: Step, run: string): string[] {
+  return loadedSkills.get(step).flatMap((skill) => (skill.run === run ? skill.name : []));
+}
+
 export function skillsFeature(own: readonly Skill[], pageChars: number, shelf: SkillShelf = async () => own): Feature {
   const chosen = new WeakMap<ToolContext["signal"], Skill>();
   const tools = skillTools((_, { signal }) => chosen.get(signal) as Skill, pageChars);

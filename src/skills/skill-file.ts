@@ -32,10 +32,17 @@ export function parseSkillFile(file: string, bytes: Uint8Array): SkillText {
   const closing = lines.findIndex((line, at) => at > opening && line.trimEnd() === "---");
   if (closing < 0) refuse(opening + 1, "The front matter that starts here has no closing line of ---.");
 
+  const garbled = lines.findIndex((line, at) => at < closing && /(?!\t)\p{Cc}/u.test(line));
+  if (garbled >= 0) refuse(garbled + 1, "The front matter has a control character, such as a terminal's colour code.");
+
   // Agents are defined synchronously, and most have no skills.
   const { isMap, isNode, LineCounter, parseDocument }: typeof import("yaml") = createRequire(import.meta.url)("yaml");
   const lineCounter = new LineCounter();
-  const source = lines.slice(opening + 1, closing).join("\n");
+  // Text copied from a web page has no-break spaces, which YAML does not take for spaces.
+  const source = lines
+    .slice(opening + 1, closing)
+    .join("\n")
+    .replaceAll("\u00A0", " ");
   const matter = parseDocument(source, { lineCounter, schema: "failsafe", prettyErrors: false });
   const lineAt = (offset: number): number => opening + 1 + lineCounter.linePos(offset).line;
   const [error] = matter.errors;

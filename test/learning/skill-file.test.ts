@@ -12,6 +12,7 @@ test.each([
   ["CRLF", "SKILL.md", clean.replaceAll("\n", "\r\n")],
   ["CR", "SKILL.md", clean.replaceAll("\n", "\r")],
   ["a BOM", "SKILL.md", `\uFEFF${clean}`],
+  ["a no-break space", "SKILL.md", clean.replace("name: ", "name:\u00A0")],
   ["leading blank lines", "SKILL.md", `\n\n${clean}`],
   ["a decomposed accent", "SKILL.md", clean.normalize("NFD")],
   ["another letter case", "skill.MD", clean.replace("name:", "Name:")],
@@ -36,6 +37,7 @@ test.each<[string | Uint8Array, string]>([
   ["---\nname: a\ndescription: [b]\n---\n", "3: `description` must be text"],
   ["---\r\nname: a\r\ndescription: Use when: asked\r\n---\r\n", "3: The front matter is not valid YAML"],
   ["---\nname: a\nname: b\ndescription: c\n---\n", "3: The front matter is not valid YAML"],
+  ["---\nname: a\n\u001b[1mdescription: b\n---\n", "3: The front matter has a control character"],
   [Buffer.from("---\nname: a\ndescription: café\n---\n", "latin1"), "3: This is not UTF-8"],
 ])("the invalid skill %j is refused with its file and line", (text, message) => {
   const folder = folderOf({ "SKILL.md": text });

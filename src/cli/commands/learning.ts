@@ -84,6 +84,31 @@ export const learningCommands: readonly CliCommand[] = [
       print(page, page.next ? `${list}\nMore: --cursor ${page.next}` : list);
     },
   }),
+  command({
+    usage: "proposals <agent>",
+    summary: "List what is proposed for an agent's skills and workflows, decide a proposal, or roll back.",
+    options: {
+      "--accept <id>": "Make this proposal the new version.",
+      "--reject <id>": "Turn this proposal down.",
+      "--roll-back <name>": "Take this skill or workflow back to its version before.",
+      "--to <version>": "With --roll-back: to this version. Version 0 is the code's.",
+    },
+    role: "operator",
+    async run({ args, options: { accept, reject, rollBack, to }, print, connect }) {
+      const { agent, session } = (await import("../../proposals/methods-session.ts")).methodsOf(args.agent);
+      const methods = (await connect()).session(agent, session);
+      if (accept) await methods.send({ type: "approve", item: accept });
+      if (reject) await methods.send({ type: "reject", item: reject });
+      if (rollBack) await methods.send({ type: "rollBack", data: { method: rollBack, to: to && Number(to) } });
+      const view = await methods.view();
+      const { current } = view.view as { current: Record<string, number> };
+      const lines = view.items.map(({ id, state, view: shown }) =>
+        state === "pending" && shown ? `${id} is pending: ${JSON.stringify(shown, null, 2)}` : `${id} is ${state}.`,
+      );
+      const versions = Object.entries(current).map(([name, version]) => `${name} is at version ${version}.`);
+      print(view, [...lines, ...versions].join("\n") || "Nothing has been proposed.");
+    },
+  }),
 ];
 
 function renderReport({ variants, metrics, verdict }: EvalReport): string {

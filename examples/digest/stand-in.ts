@@ -1,0 +1,54 @@
+/** Fixed rules in place of a model, so that the example runs with no API key. */
+import { type Model, type ModelReply, type ModelRequest, openaiModel } from "troupe-runtime";
+
+interface Message {
+  readonly channel: string;
+  readonly from: string;
+  readonly text: string;
+}
+
+function write(json: string, format: string, channels?: readonly string[]): string {
+  const all: Message[] = JSON.parse(json);
+  const chosen = channels?.flatMap((wanted) => all.filter(({ channel }) => channel === wanted)) ?? all;
+  const mark = (at: number): string => (/numbered/i.test(format) ? `${at + 1}.` : "-");
+  return chosen.map(({ channel, from, text }, at) => `${mark(at)} #${channel}, ${from}: ${text}`).join("\n");
+}
+
+function decide({ instructions, messages, tools }: ModelRequest): ModelReply {
+  const start = messages.findLastIndex(({ role }) => role === "user");
+  const asked = messages[start]?.text.replace(/^<[^>]*>|<[^>]*>$/g, "") ?? "";
+  const results = messages.slice(start).flatMap(({ role, text }) => (role === "tool" ? text : []));
+  const format = /\[p\d+\] ([^<\n]*)/.exec(instructions)?.[1] ?? "a plain list";
+  const say = (text: string): ModelReply => ({ text: `(Rule-based stand-in) ${text}` });
+  const follow = (...steps: (() => [name: string, input: object])[]): ModelReply => {
+    const last = results.at(-1);
+    const [name, input] = (!/^(Error|The outcome is unknown)/.test(last ?? "") && steps[results.length]?.()) || [];
+    if (!name) return say(last ?? "");
+    return { text: "", toolCalls: [{ id: `call_${messages.length}`, name, arguments: JSON.stringify(input) }] };
+  };
+  const read = (): [string, object] => ["team__read_messages", {}];
+  const skill = "morning-digest";
+
+  if (tools.some(({ name }) => name === "finish")) {
+    const task = JSON.parse(asked);
+    return follow(() => ["finish", { digest: write(task.messages, task.format) }]);
+  }
+  if (/prefer/i.test(asked)) return follow(() => ["remember", { lesson: asked }]);
+  if (/workflow/i.test(asked)) return follow(() => ["post_digest", { format }]);
+  if (/rules/i.test(asked)) {
+    const channels = /in order: (.*)\./.exec(results[1] ?? "")?.[1]?.split(", ");
+    return follow(
+      () => ["load_skill", { skill }],
+      () => ["read_skill_file", { skill, path: "references/priorities.md" }],
+      read,
+      () => ["team__post", { text: write(results[2] ?? "", format, channels) }],
+    );
+  }
+  if (/summar|digest/i.test(asked))
+    return follow(read, () => ["team__post", { text: write(results[0] ?? "", format) }]);
+  return say("Ask me for a digest, or tell me what format you prefer.");
+}
+
+const standIn: Model = { name: "rule-based-stand-in", scripted: true, generate: async (request) => decide(request) };
+
+export const model = process.env.OPENAI_API_KEY ? openaiModel(process.env.OPENAI_MODEL ?? "gpt-5-mini") : standIn;
