@@ -8,7 +8,9 @@ RUN npm run build && npm prune --omit=dev --ignore-scripts
 
 FROM node:24-slim
 ENV NODE_ENV=production TROUPE_HOST=0.0.0.0 TROUPE_PORT=7700 TROUPE_DATA=/data
-RUN install -d -o node -g node /data
+# Bubblewrap is for sandboxes, which also need the pod to allow user namespaces.
+RUN apt-get update && apt-get install -y --no-install-recommends bubblewrap && rm -rf /var/lib/apt/lists/* \
+  && install -d -o node -g node /data
 WORKDIR /app
 COPY --from=build /app/package.json ./
 COPY --from=build /app/node_modules node_modules

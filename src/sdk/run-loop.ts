@@ -163,6 +163,8 @@ export class RunLoop {
   #hear(step: Step, { text, files, from, roles }: MessageData, as: Step["caller"]): void {
     const { run, next, askers = [] } = loop.get(step);
     const sub = from as string;
+    // The limit is on what the agent does unattended, so a person who speaks starts it anew.
+    if (run) loop.patch(step, { turnsFrom: run.turns });
     const earlier = run || next?.trigger.type === "person" ? askers : [];
     if (earlier.length !== askers.length || !askers.includes(sub))
       loop.patch(step, { askers: [...new Set([...earlier, sub])] });

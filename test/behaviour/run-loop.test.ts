@@ -246,3 +246,9 @@ test("whatever is cancelled, paused, decided or crashed, every request is valid 
     { seed: 7, numRuns: 30 },
   );
 });
+
+test("a person who chats on while an approval is pending does not use up the run's turns", async () => {
+  const script = ({ messages }) => (messages.length === 1 ? callRefund("7") : "Still waiting.");
+  const { customer } = await refunds(script, { approval: { from: ["manager"] } }, { maxTurns: 2 });
+  for (const text of ["Refund 7", "Well?", "Well?", "Well?"]) expect((await customer.say(text)).state).toBe("waiting");
+});
