@@ -29,6 +29,7 @@ import { scheduleTools } from "../triggers/schedule-tools.ts";
 import type { ScheduleRules } from "../triggers/schedules.ts";
 import { checkTriggers, type Triggers } from "../triggers/trigger.ts";
 import { buildWorkflow } from "../workflows/build-workflow.ts";
+import { standingApprovals } from "../workflows/progress.ts";
 import type { Workflow, WorkflowPlan } from "../workflows/workflow-config.ts";
 import { type AccountabilityAppOptions, accountabilityFeatures } from "./accountability.ts";
 
@@ -62,7 +63,7 @@ export interface WorkAppOptions {
   readonly budget?: AppBudget;
 }
 
-type App = WorkAppOptions & { readonly agents: readonly SessionDefinition[] };
+type App = WorkAppOptions & { readonly agents: readonly SessionDefinition[]; readonly policy?: unknown };
 type Host = Pick<LooseAgentConfig, "name" | "roles" | "events" | "input"> & Party & WorkAgentOptions;
 
 export function workFeatures(agent: LooseAgentConfig & WorkAgentOptions, app: App): Feature[] {
@@ -89,7 +90,7 @@ export function workFeatures(agent: LooseAgentConfig & WorkAgentOptions, app: Ap
 export function assembleWorkflow(plan: WorkflowPlan, app: App & AccountabilityAppOptions): Workflow {
   const delegation = delegationOf(plan, app);
   const features = [
-    ...accountabilityFeatures({ ...plan, result: undefined }, app),
+    ...accountabilityFeatures({ ...plan, result: undefined, policy: undefined }, app),
     delegation.feature(false),
     ...hostFeatures(plan, app, true, []),
     ...(plan.features ?? []),
@@ -101,12 +102,17 @@ export function assembleWorkflow(plan: WorkflowPlan, app: App & AccountabilityAp
 function hostFeatures(host: Host, app: App, hasTask: boolean, kinds: readonly AnyItemKind[]): Feature[] {
   const { name, input, events = {} } = host;
   const { all, starters } = rolesOf(host);
-  checkTriggers({ name, roles: all, input, hasTask }, host.triggers);
+  checkTriggers({ name, roles: all, input, hasTask, runsOnce: "nodes" in host }, host.triggers);
   checkBudget(`"${name}"`, host.budget, ["perRun", "perDay"]);
   const notifier = new Notifier(app.notify);
   return [
     intake,
-    parentFacts(Object.keys(events), invalidatorsOf(host).length > 0),
+    parentFacts({
+      declared: Object.keys(events),
+      guarded: invalidatorsOf(host, app.policy).length > 0,
+      policed: Boolean(host.policy || app.policy),
+      standing: "nodes" in host ? standingApprovals : undefined,
+    }),
     ...(notifier.silent ? [] : [notifications({ notifier, remindBefore: app.remindBefore, kinds, starters })]),
   ];
 }
@@ -115,7 +121,7 @@ function hostFeatures(host: Host, app: App, hasTask: boolean, kinds: readonly An
 export function delegationOf(host: Host, app: App): Delegation {
   const declared = app.agents.flatMap((agent) => (agent && "config" in agent ? [agent.config as Party] : []));
   const known = partiesFrom([...declared, host]);
-  const below = invalidatorsBelow(host, known);
+  const below = invalidatorsBelow(host, known, app.policy);
   return new Delegation({
     children: childrenOf(host, known, app.agents.length > 0),
     controllers: rolesOf(host).starters,

@@ -48,6 +48,10 @@ function shortOf({ limits: given, added }: State, wanted: Amounts): keyof Limits
   return MEASURES.find((measure) => wanted[measure] > (given[measure] ?? Infinity) + added[measure] + TOLERANCE);
 }
 
+function waitersBut({ waiters }: State, one: SessionRef): SessionRef[] {
+  return waiters.filter(({ agent, session }) => agent !== one.agent || session !== one.session);
+}
+
 function onReserve(step: BudgetStep, { call, attempt, amount, of, limits: given, resetsAt, by }: Reserve): void {
   const earlier = step.state.held[call];
   if (earlier && earlier.attempt > attempt) step.refuse("A later attempt has taken this call over.", "forbidden");
@@ -59,8 +63,7 @@ function onReserve(step: BudgetStep, { call, attempt, amount, of, limits: given,
   step.setState({ of, limits: given, spent, held: Object.fromEntries(live) });
   const short = shortOf(step.state, sum(spent, amount));
   if (short) {
-    const others = step.state.waiters.filter(({ agent, session }) => agent !== by.agent || session !== by.session);
-    const waiters = [...others, by].slice(-MAX_WAITERS);
+    const waiters = [...waitersBut(step.state, by), by].slice(-MAX_WAITERS);
     step.setState({ short, waiters, resetsInMs: resetsAt === undefined ? undefined : resetsAt - step.now });
     step.raise({ type: "ranOut" });
     step.reply({ short });
@@ -88,6 +91,8 @@ export function budgetSession(notifier: Notifier) {
       reserve: { from: [], data: reserve },
       settle: { from: [], data: z.object({ call: z.string(), attempt: z.number(), used: amounts }) },
       ranOut: { from: [] },
+      unwanted: { from: [] },
+      leave: { from: [], data: z.custom<SessionRef>() },
       topUp: {
         from: ["operator"],
         data: limits.refine((given) => Object.keys(given).length > 0, "Give tokens, money or turns."),
@@ -100,6 +105,10 @@ export function budgetSession(notifier: Notifier) {
       settle(step, { data: { call, attempt, used } }) {
         const { [call]: hold, ...held } = step.state.held;
         if (hold?.attempt === attempt) step.setState({ held, spent: sum(step.state.spent, used) });
+      },
+      leave(step, { data }) {
+        step.setState({ waiters: waitersBut(step.state, data) });
+        if (step.state.waiters.length === 0) step.raise({ type: "unwanted" });
       },
       topUp: (step, { data }) => step.setState({ added: sum(step.state.added, data) }),
     },
@@ -121,7 +130,12 @@ export function budgetSession(notifier: Notifier) {
           initial: "open",
           states: {
             open: { on: { ranOut: "exhausted", topUp: { actions: "wake" } } },
-            exhausted: { entry: "notify", exit: "wake", after: { reset: "open" }, on: { topUp: "open" } },
+            exhausted: {
+              entry: "notify",
+              exit: "wake",
+              after: { reset: "open" },
+              on: { topUp: "open", unwanted: "open" },
+            },
           },
         },
         { delays: { reset: ({ context }) => context.resetsInMs ?? Number.POSITIVE_INFINITY } },

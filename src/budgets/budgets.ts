@@ -1,10 +1,10 @@
 /** Reserves before each model call, and settles after it. */
-import { idOf, mustExist, post } from "../delegation/assignment.ts";
+import { asSession, idOf, mustExist, post } from "../delegation/assignment.ts";
 import { type Clock, type EffectContext, EffectError, Problem, type Step, sleep, systemCaller } from "../engine.ts";
 import type { Model, ModelRequest, Usage } from "../models/model.ts";
 import type { Feature, Turn } from "../sdk/feature.ts";
 import { costOf } from "../sdk/model-effect.ts";
-import { currentRun, loop } from "../sdk/run.ts";
+import { currentRun, loop, type Run } from "../sdk/run.ts";
 import { nodeOf } from "../triggers/node.ts";
 import { BUDGET, type Reserve } from "./budget-session.ts";
 import { type Allowance, type Amounts, type Limits, NOTHING } from "./limits.ts";
@@ -30,13 +30,15 @@ export interface AppBudget {
   readonly perTenantPerDay?: Limits | ((tenant: string) => Limits | undefined);
 }
 
+type Allowances = (step: Step, run?: Run) => readonly Allowance[];
+
 /** Every budget that a session's current run draws on, outermost first. */
-export function allowancesOf(own: AgentBudget = {}, app: AppBudget = {}): (step: Step) => readonly Allowance[] {
+export function allowancesOf(own: AgentBudget = {}, app: AppBudget = {}): Allowances {
   const { perRun, perDay } = own;
   const { perTenantPerDay } = app;
   const inherited = (step: Step): readonly Allowance[] => post.get(step)?.lineage?.allowances ?? NONE;
   if (!perRun && !perDay && !perTenantPerDay) return inherited;
-  return (step) => {
+  return (step, run = currentRun(step)) => {
     const { tenant, agent, session } = step.address;
     const all = new Map(inherited(step).map((allowance) => [allowance.id, allowance]));
     const add = (id: string, of: string, limits: Limits | undefined, daily?: true): unknown =>
@@ -48,14 +50,13 @@ export function allowancesOf(own: AgentBudget = {}, app: AppBudget = {}): (step:
       true,
     );
     add(`agent.${agent}`, `the agent ${agent}`, perDay, true);
-    const run = currentRun(step);
     add(`run.${idOf(agent, session, run?.id, run?.startedAt)}`, `a run of ${agent}`, perRun);
     return [...all.values()];
   };
 }
 
 /** Every agent has it, because any may be the child of one with a budget. With none it passes each call straight on. */
-export function budgets(allowances: (step: Step) => readonly Allowance[]): Feature {
+export function budgets(allowances: Allowances): Feature {
   return {
     name: "budgets",
     events: { "budget.raised": { from: [] } },
@@ -68,12 +69,22 @@ export function budgets(allowances: (step: Step) => readonly Allowance[]): Featu
         if (overtook || loop.get(step).error?.code === "paused") step.raise({ type: "resume" });
       },
     },
+    onRunEnd(step, run, { outcome }) {
+      if (outcome !== "cancelled") return;
+      const event = { type: "leave", data: { agent: step.address.agent, session: step.address.session } };
+      for (const allowance of allowances(step, run))
+        step.send({ agent: BUDGET, session: budgetOn(allowance, step.now) }, event, { as: asSession(step) });
+    },
     beforeTurn(step) {
       const drawn = allowances(step);
       return drawn.length > 0 ? drawn : undefined;
     },
     aroundTurn: (turn, next) => next(turn.carried.budgets ? { ...turn, model: metered(turn) } : turn),
   };
+}
+
+function budgetOn({ id, daily }: Allowance, at: number): string {
+  return daily ? `${id}.${new Date(at).toISOString().slice(0, 10)}` : id;
 }
 
 /** The turn's model, with every call of it held to the run's budgets. */
@@ -153,13 +164,14 @@ class Purse {
   }
 
   /** Waits while other calls hold what is left, and pauses the run when too little is. */
-  async reserve({ id, of, limits, daily }: Allowance): Promise<void> {
+  async reserve(allowance: Allowance): Promise<void> {
+    const { of, limits, daily } = allowance;
     const { address, signal } = this.#context;
     const by = { agent: address.agent, session: address.session };
     for (let waitMs = FIRST_WAIT_MS; ; waitMs = Math.min(waitMs * 2, MAX_WAIT_MS)) {
       signal.throwIfAborted();
       const day = Math.floor(this.#clock.now() / DAY_MS) * DAY_MS;
-      const session = daily ? `${id}.${new Date(day).toISOString().slice(0, 10)}` : id;
+      const session = budgetOn(allowance, day);
       const terms = { amount: this.#amount, of, limits, resetsAt: daily && day + DAY_MS, by };
       try {
         const { short } = ((await this.#send(session, "reserve", terms)) ?? {}) as { short?: string };

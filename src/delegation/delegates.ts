@@ -1,6 +1,6 @@
 /** Whom a session may hand work to: agents and workflows, given as themselves or, for recursion, by name. */
 import { z } from "zod";
-import { DefinitionError, type SessionDefinition } from "../engine.ts";
+import { type AnyItemKind, DefinitionError, type SessionDefinition } from "../engine.ts";
 import { type ApprovalRule, eventName, type Tools } from "../sdk/tool.ts";
 
 export interface DelegateOptions<Role extends string = string> {
@@ -22,6 +22,8 @@ export interface Party {
   readonly input?: z.ZodType;
   readonly events?: Readonly<Record<string, unknown>>;
   readonly tools?: Tools;
+  readonly items?: readonly AnyItemKind[];
+  readonly policy?: unknown;
   readonly subagents?: readonly Delegate[];
   readonly workflows?: readonly Delegate[];
 }
@@ -70,13 +72,16 @@ export function childrenOf(party: Party, known: ReadonlyMap<string, Party>, stri
   });
 }
 
-export function invalidatorsOf({ tools = {} }: Party): string[] {
-  return Object.values(tools).flatMap(({ approval }) => approval?.invalidatedBy?.map(eventName) ?? []);
+/** The events that its approvals, or items of its own kinds, answer to. A policy may name any. */
+export function invalidatorsOf({ tools = {}, items = [], events = {}, policy }: Party, appPolicy: unknown): string[] {
+  if (policy || appPolicy) return Object.keys(events);
+  const named = Object.values(tools).flatMap((tool) => tool?.approval?.invalidatedBy?.map(eventName) ?? []);
+  return [...named, ...items.flatMap((kind) => [...kind.listens.keys()])].filter((type) => Object.hasOwn(events, type));
 }
 
 /** The events that invalidate an approval of any descendant. */
-export function invalidatorsBelow(party: Party, known: ReadonlyMap<string, Party>): Set<string> {
+export function invalidatorsBelow(party: Party, known: ReadonlyMap<string, Party>, appPolicy: unknown): Set<string> {
   const below = new Set(childrenOf(party, known, false).map((child) => child.party));
   for (const descendant of below) for (const child of childrenOf(descendant, known, false)) below.add(child.party);
-  return new Set([...below].flatMap(invalidatorsOf));
+  return new Set([...below].flatMap((descendant) => invalidatorsOf(descendant, appPolicy)));
 }

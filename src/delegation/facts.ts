@@ -52,8 +52,24 @@ export function passDown(step: Step, child: SessionRef, event: Delivered): void 
   step.send(child, { type: "work.fact", data: own ? { type, data, depth, seq } : data }, { as });
 }
 
-/** `declared` are the session's own events. `guarded` says whether any of its approvals can be invalidated. */
-export function parentFacts(declared: readonly string[], guarded: boolean): Feature {
+export interface FactSetup {
+  /** The session's own events. */
+  readonly declared: readonly string[];
+  /** Whether any of its approvals can be invalidated. */
+  readonly guarded: boolean;
+  /** Whether a policy may ask for approvals, which any of its events may then invalidate. */
+  readonly policed: boolean;
+  /** Approvals that were granted earlier, and that all later calls rest on. */
+  readonly standing?: { invalidatedBy(step: Step): string[]; haveFallen(state: unknown): boolean };
+}
+
+/** The events that can stop a call: through an approval of its own, or through one that it rests on. */
+interface Threats {
+  readonly own: readonly string[];
+  readonly standing: readonly string[];
+}
+
+export function parentFacts({ declared, guarded, policed, standing }: FactSetup): Feature {
   const hearing: Feature = {
     name: "parentFacts",
     events: { "work.fact": factEvent },
@@ -70,8 +86,12 @@ export function parentFacts(declared: readonly string[], guarded: boolean): Feat
   if (!guarded) return hearing;
   return {
     ...hearing,
-    gate: (step, { tool }) => (tool.approval && post.get(step)?.lineage ? { carry: true } : undefined),
-    guards: (_, tool) => Boolean(tool.approval?.invalidatedBy?.length),
+    gate(step, { tool }) {
+      if (!post.get(step)?.lineage) return undefined;
+      const own = policed ? declared : (tool.approval?.invalidatedBy?.map(eventName) ?? []);
+      return { carry: { own, standing: standing?.invalidatedBy(step) ?? [] } satisfies Threats };
+    },
+    guards: (_, tool) => Boolean(policed || standing || tool.approval?.invalidatedBy?.length),
     onItems(step, changes) {
       const before = heard.get(step);
       if (before.at !== step.seq) return;
@@ -80,7 +100,7 @@ export function parentFacts(declared: readonly string[], guarded: boolean): Feat
       if (late.length > 0) heard.set(step, { ...before, late: [...late, ...(before.late ?? [])].slice(0, 128) });
     },
     async precondition(call) {
-      const type = await factOnItsWay(call);
+      const type = await factOnItsWay(call, standing);
       // Once it has arrived, the approval itself judges whether it matters.
       if (type) throw new ToolError(overtaken(type), { retry: { afterMs: RECHECK_MS } });
       return undefined;
@@ -88,7 +108,7 @@ export function parentFacts(declared: readonly string[], guarded: boolean): Feat
     async aroundTool(call, next, phase) {
       // The start is committed, so a fact that a parent stored before it is found here at the latest.
       const mayHaveActed = call.tool.run && call.tool.effect === "idempotent" && call.context.attempt > 1;
-      const type = phase === "run" && !mayHaveActed ? await factOnItsWay(call) : undefined;
+      const type = phase === "run" && !mayHaveActed ? await factOnItsWay(call, standing) : undefined;
       if (type) throw new ToolError(overtaken(type));
       return next(call);
     },
@@ -99,13 +119,17 @@ function overtaken(type: string): string {
   return `It did not run. The event "${type}" reached the delegating session after the approval was asked for.`;
 }
 
-async function factOnItsWay({ id, tool, carried, approvals, context }: ToolInvocation): Promise<string | undefined> {
-  const types = tool.approval?.invalidatedBy?.map(eventName) ?? [];
-  if (!carried.parentFacts || approvals.length === 0 || types.length === 0) return undefined;
+async function factOnItsWay(
+  { id, carried, approvals, context }: ToolInvocation,
+  standing: FactSetup["standing"],
+): Promise<string | undefined> {
+  const threats = carried.parentFacts as Threats | undefined;
+  const types = threats ? [...(approvals.length > 0 ? threats.own : []), ...threats.standing] : [];
+  if (types.length === 0) return undefined;
   const { runtime, address } = context;
   const own = (await runtime.peek(address))?.state ?? {};
   const upTo = heardUpTo(own);
-  if (heard.read(own).late?.includes(id)) return types.join('" or "');
+  if (heard.read(own).late?.includes(id) || standing?.haveFallen(own)) return types.join('" or "');
   for (const [depth, ancestor] of (post.read(own)?.lineage?.ancestors ?? []).entries()) {
     const positions = passed.read((await runtime.peek({ ...ancestor, tenant: address.tenant }))?.state ?? {});
     const unheard = types.find((type) => (positions[type] ?? 0) > (upTo[depth] ?? 0));

@@ -34,7 +34,7 @@ export const intake: Feature = {
     "work.assigned": { from: [], data: z.custom<Assignment>() },
     "work.withdrawn": { from: [], data: z.object({ id: z.string() }) },
   },
-  on: { "work.assigned": assigned, "work.withdrawn": withdrawn },
+  on: { "work.assigned": assigned, "work.withdrawn": withdrawn, runCancelled: cancelledEarly },
   onItems(step, changes) {
     if (post.get(step)?.lineage) for (const change of changes) showNeed(step, change);
   },
@@ -96,14 +96,29 @@ function withdrawn(step: Step, event: Delivered): void {
   }
 }
 
+/** A paused session holds its assignment with no run begun, so no run's end will report a cancel. */
+function cancelledEarly(step: Step): void {
+  const { current, ...kept } = post.get(step) ?? {};
+  if (!current || currentRun(step)) return;
+  post.set(step, kept);
+  report(step, current, { outcome: "cancelled" });
+  for (const { id, data } of step.open(waiting)) {
+    step.tell(waiting, id, { type: "drop" });
+    report(step, data.assignment, { outcome: "cancelled" });
+  }
+}
+
+function report(step: Step, { id, replyTo }: Pick<Assignment, "id" | "replyTo">, end: RunEnd): void {
+  if (!replyTo) return;
+  const { item, ...to } = replyTo;
+  step.send(to, { type: "work.ended", item, data: { ...end, id } }, { as: asSession(step) });
+}
+
 function ended(step: Step, run: Run, end: RunEnd): void {
   const { current, ...kept } = post.get(step) ?? {};
   if (current) post.set(step, kept);
   if (current && kept.history) step.add(pastRun.create({ list: kept.history, summary: summaryOf(run, end) }));
-  if (current?.replyTo) {
-    const { item, ...to } = current.replyTo;
-    step.send(to, { type: "work.ended", item, data: { ...end, id: current.id } }, { as: asSession(step) });
-  }
+  if (current) report(step, current, end);
   const [next] = step.open(waiting);
   if (!next) return;
   if (end.outcome === "failed") {

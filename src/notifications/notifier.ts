@@ -1,7 +1,7 @@
 import { DefinitionError, type EffectDefinition, EffectError, type EffectFamily, type Step } from "../engine.ts";
 import { type Channel, NOTIFICATION_TYPES, type Notification, type Send } from "./notification.ts";
 
-/** With the backoff between them, about an hour. */
+/** With the backoff between them, about 45 minutes. */
 const ATTEMPTS = 16;
 export const NOTIFY = "notify";
 

@@ -143,9 +143,14 @@ export interface TriggerHost {
   readonly input: SessionDefinition["input"];
   /** Whether a session knows what to do without an instruction. */
   readonly hasTask: boolean;
+  /** Whether a session ends with its first run, as a workflow's does. */
+  readonly runsOnce: boolean;
 }
 
-export function checkTriggers({ name: agent, roles, input, hasTask }: TriggerHost, triggers: Triggers = {}): void {
+export function checkTriggers(
+  { name: agent, roles, input, hasTask, runsOnce }: TriggerHost,
+  triggers: Triggers = {},
+): void {
   for (const [name, trigger] of Object.entries(triggers)) {
     const owner = `"${agent}", trigger "${name}"`;
     const refuse = (why: string): never => {
@@ -158,6 +163,8 @@ export function checkTriggers({ name: agent, roles, input, hasTask }: TriggerHos
     if (!trigger.instruction && !hasTask && !mapped) refuse("it needs an `instruction`.");
     if (!mapped && input?.safeParse(trigger.input).success === false)
       refuse("it needs an `input` that fits the schema.");
+    if (runsOnce && "session" in trigger && trigger.session)
+      refuse("each run of a workflow needs a session of its own.");
     checkWhenUnsure(owner, trigger.whenUnsure);
     const { runAs } = trigger;
     if (runAs && (!runAs.sub || !Array.isArray(runAs.roles))) refuse("`runAs` needs `sub` and `roles`.");

@@ -18,7 +18,9 @@ import { runCancelled } from "../sdk/loop-chart.ts";
 import { actingAs, currentRun, loop, type Run, type RunEnd, runItem } from "../sdk/run.ts";
 import { chartOf, flowEvents } from "./chart.ts";
 import { allNodes } from "./flow.ts";
-import { progress, Runner } from "./runner.ts";
+import { progress } from "./progress.ts";
+import { Runner } from "./runner.ts";
+import { deferredMove } from "./step-item.ts";
 import type { Workflow, WorkflowPlan, WorkflowView } from "./workflow-config.ts";
 
 export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], delegation: Delegation): Workflow {
@@ -71,6 +73,7 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
     ]),
     items: [
       runner.kind,
+      deferredMove,
       calls.toolCall,
       calls.approval,
       runItem,

@@ -5,30 +5,16 @@ import type { Delegation } from "../delegation/delegation.ts";
 import { type DelegationData, describeDelegation } from "../delegation/delegation-item.ts";
 import { type Delivered, type Item, type ItemChange, messageOf, type Step, toMs } from "../engine.ts";
 import type { Calls } from "../sdk/calls.ts";
-import { memory } from "../sdk/run.ts";
 import { eventName, ToolError } from "../sdk/tool.ts";
 import type { ToolCallData } from "../sdk/tool-call.ts";
 import type { Way } from "./chart.ts";
-import type { Failure, FlowNode, Leaf, Scope } from "./flow.ts";
-import { defineStep, type StepData, type StepKind } from "./step-item.ts";
-
-interface Progress {
-  readonly results: Readonly<Record<string, unknown>>;
-  /** The data of awaited events that no step has taken yet. */
-  readonly early: Readonly<Record<string, { readonly data?: unknown }>>;
-  /** Approvals are held against the facts after this position: the start, or the last failure that was caught. */
-  readonly since: number;
-  /** Approval steps that have passed, and that a fact can still take back. */
-  readonly standing: readonly string[];
-  /** Why a granted approval no longer stands, until a step has failed of it. */
-  readonly stale?: string;
-  readonly failure?: Failure;
-  readonly result?: unknown;
-}
-
-export const progress = memory<Progress>("flow", { results: {}, early: {}, since: 0, standing: [] });
+import { allNodes, type Block, type Failure, type FlowNode, type Leaf, type Scope } from "./flow.ts";
+import { patch, progress, without } from "./progress.ts";
+import { deferredMove, defineStep, type StepData, type StepKind } from "./step-item.ts";
 
 const MAX_RETRY_WAIT_MS = 86_400_000;
+/** One commit can raise only so many events in a row, so a longer stretch of instant steps goes on in the next. */
+const MOVES_PER_COMMIT = 8;
 
 export interface RunnerSetup {
   readonly nodes: ReadonlyMap<string, FlowNode>;
@@ -38,8 +24,6 @@ export interface RunnerSetup {
 }
 
 type Outcome = { readonly output: unknown } | Omit<Failure, "step">;
-
-const patch = (step: Step, fields: Partial<Progress>): void => progress.set(step, { ...progress.get(step), ...fields });
 
 export class Runner {
   readonly kind: StepKind;
@@ -96,23 +80,26 @@ export class Runner {
   }
 
   caught(step: Step, name: string): void {
-    const { results, failure } = progress.get(step);
+    const { results, failure, standing, fallen } = progress.get(step);
+    const abandoned = allNodes((this.#setup.nodes.get(name) as Block).paths[0] ?? []).map((node) => node.name);
+    patch(step, { standing: without(standing, abandoned), fallen: without(fallen, abandoned) });
     patch(step, { results: { ...results, [name]: failure }, failure: undefined, since: step.seq });
   }
 
   /** One of the workflow's own events. */
   hear(step: Step, { type, data }: Delivered): void {
-    const { early, standing } = progress.get(step);
+    const { early, standing, fallen } = progress.get(step);
     const awaits = (node: FlowNode | undefined): boolean => node?.type === "event" && node.event === type;
     const waiting = step.open(this.kind).filter((item) => awaits(this.#setup.nodes.get(item.data.name)));
     for (const { id } of waiting) this.#finish(step, id, { output: data });
     if (waiting.length === 0 && [...this.#setup.nodes.values()].some(awaits))
       patch(step, { early: { ...early, [type]: { data } } });
 
-    const undone = standing.filter((name) => this.#invalidates(step, name, type, data));
+    const undone = Object.keys(standing).filter((name) => this.#invalidates(step, name, type, data));
     if (undone.length === 0) return;
     const stale = `The approval "${undone[0]}" was invalidated by the event "${type}".`;
-    patch(step, { stale, standing: standing.filter((name) => !undone.includes(name)) });
+    const reasons = Object.fromEntries(undone.map((name) => [name, stale]));
+    patch(step, { fallen: { ...fallen, ...reasons }, standing: without(standing, undone) });
     for (const { id, data: open } of step.open(this.kind)) {
       // An action that has started cannot be called back. The step after it fails in its place.
       const started =
@@ -139,7 +126,8 @@ export class Runner {
     const { name, failure } = (step.item(this.kind, id) as Item<StepData>).data;
     if (failure) return;
     const node = this.#leaf(name);
-    const { stale, since, early } = progress.get(step);
+    const { fallen, since, early } = progress.get(step);
+    const [stale] = Object.values(fallen);
     if (stale) {
       this.#finish(step, id, { code: "invalidated", message: stale });
       return;
@@ -189,7 +177,8 @@ export class Runner {
     if ("output" in outcome) {
       step.update(this.kind, id, outcome);
       step.tell(this.kind, id, { type: "succeed" });
-      const stands = node.type === "approval" && node.rule.invalidatedBy?.length ? [...standing, name] : standing;
+      const facts = node.type === "approval" ? node.rule.invalidatedBy?.map(eventName) : undefined;
+      const stands = facts ? { ...standing, [name]: facts } : standing;
       patch(step, { results: { ...results, [name]: outcome.output ?? null }, standing: stands });
       this.#go(step, name, "on");
       return;
@@ -203,11 +192,14 @@ export class Runner {
   }
 
   #go(step: Step, name: string, way: Way | Omit<Failure, "step">): void {
-    if (typeof way !== "string") {
-      const { failure, stale } = progress.get(step);
-      patch(step, { failure: failure ?? { ...way, step: name }, stale: way.message === stale ? undefined : stale });
-    }
-    step.raise({ type: "flow.next", data: { step: name, way: typeof way === "string" ? way : "fail" } });
+    const { failure, moves } = progress.get(step);
+    const count = moves?.seq === step.seq ? moves.count + 1 : 1;
+    const failed = typeof way === "string" ? undefined : { ...way, step: name };
+    patch(step, { failure: failure ?? failed, moves: { seq: step.seq, count } });
+    const data = { step: name, way: typeof way === "string" ? way : "fail" } as const;
+    // A failure is never put off: other paths must stop in the commit that it happens in.
+    if (count > MOVES_PER_COMMIT && !failed) step.add(deferredMove.create(data));
+    else step.raise({ type: "flow.next", data });
   }
 
   #stopWork(step: Step, { type, item }: StepData): void {

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { defineItem, type Step, type ViewArgs } from "../engine.ts";
+import { flowEvents } from "./chart.ts";
 import type { Failure } from "./flow.ts";
 
 const stepData = z.object({
@@ -22,6 +23,15 @@ export interface StepHost {
   perform(step: Step, id: string, data: StepData): void;
   timeUp(step: Step, id: string, data: StepData): void;
 }
+
+/** Moves the chart on in a commit of its own. */
+export const deferredMove = defineItem({
+  kind: "move",
+  data: flowEvents["flow.next"].data,
+  actions: { move: ({ step, data }) => step.raise({ type: "flow.next", data }) },
+  machine: (chart) =>
+    chart({ initial: "due", states: { due: { after: { "0ms": "made" } }, made: { type: "final", entry: "move" } } }),
+});
 
 /** The record of one try at one step. It also holds that try's timers. */
 export function defineStep(host: StepHost) {

@@ -10,7 +10,8 @@ import { call, hasResults, mailbox, operator, statesOf } from "../support/work.t
 
 const now = new Date("2027-01-04T12:00:00Z");
 const price = { input: 1_000, output: 1_000 };
-const exhausted = async (s) => (await s.runtime.list(operator, ATTENTION)).entries;
+const exhausted = async (s) =>
+  (await s.runtime.list(operator, ATTENTION)).entries.filter(({ summary }) => summary.need === "budget");
 const figures = async (s) => (await s.runtime.list(operator, "budgets")).entries[0].summary;
 const topUp = async (s, data) => s.runtime.send(operator, (await exhausted(s))[0], { type: "topUp", data });
 
@@ -127,4 +128,15 @@ test("a limit on money stops a model that has no price, and a mistyped budget is
 
   expect((await s.as("user").say("Go.")).view.error.message).toContain("has no `price`");
   expect(() => defineAgent({ ...base, budget: { tokens: 5 } })).toThrow("tokens");
+});
+
+test("a budget leaves the attention list when the run that waited for it is cancelled", async () => {
+  const budget = { perRun: { tokens: 1 } };
+  const s = await stage(defineAgent({ name: "clerk", instructions: "Work.", model: scriptedModel([]), budget }));
+  await s.as("user").say("Go.");
+  expect(await exhausted(s)).toHaveLength(1);
+
+  await s.as("user").send({ type: "cancel" });
+
+  await expect.poll(() => exhausted(s)).toEqual([]);
 });

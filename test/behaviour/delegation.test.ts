@@ -38,9 +38,9 @@ test("children run in parallel as sessions of their own, with typed input and re
   const boss = agentOf("boss", [{ calls }, textOf], { subagents: [adder] });
   const s = await stage(boss);
 
-  await s.as("user").say("Add.");
+  const settled = await s.as("user").say("Add.");
 
-  expect(await answer(s.as("user"))).toMatch(/{"sum":3}\n{"sum":7}\nError: The input is not valid/);
+  expect(settled.items.at(-1).view.text).toMatch(/{"sum":3}\n{"sum":7}\nError: The input is not valid/);
   expect(await statesOf(s, "adder")).toEqual(["done", "done"]);
 });
 
@@ -81,7 +81,7 @@ test("a cancel reaches every descendant and aborts its model call", async () => 
     return untilAborted(signal);
   });
   const s = await stage(relay("boss", relay("middle", leaf)));
-  await s.as("user").say("Go.");
+  await s.as("user").send({ type: "message", data: { text: "Go." } });
   await expect.poll(() => signal).toBeDefined();
 
   await s.as("operator").send({ type: "cancel" });
@@ -122,7 +122,7 @@ test.each([
 
 test("the parent is told when someone cancels the child itself", async () => {
   const s = await stage(relay("boss", agentOf("child", never)));
-  await s.as("user").say("Go.");
+  await s.as("user").send({ type: "message", data: { text: "Go." } });
   await expect.poll(() => statesOf(s, "child")).toEqual(["thinking"]);
   const [{ id }] = await sessionsOf(s, "child");
 
@@ -132,7 +132,7 @@ test("the parent is told when someone cancels the child itself", async () => {
 });
 
 /** Three levels, of which the top hears from the shop and the bottom asks a manager. */
-async function refundTree({ precondition = () => true, features = [] } = {}) {
+async function refundTree({ precondition = () => true, policy = undefined } = {}) {
   const done: string[] = [];
   const roles = { user: { sessions: "own", chat: true }, manager: { sessions: "all" }, shop: { sessions: "all" } };
   const events = { orderChanged: { from: ["shop"], data: z.object({ id: z.string() }), model: false } };
@@ -142,21 +142,21 @@ async function refundTree({ precondition = () => true, features = [] } = {}) {
     refund: tool({
       description: "Refund.",
       input: z.object({}),
-      approval: { from: ["manager"], invalidatedBy },
+      approval: policy ? undefined : { from: ["manager"], invalidatedBy },
       precondition,
       run: () => done.push("refund"),
     }),
   };
   const script = (request) =>
     hasResults(request) ? lastOf(request) : { calls: [{ name: "lookUp" }, { name: "refund" }] };
-  const leaf = agentOf("leaf", script, { roles, events, tools, features });
+  const leaf = agentOf("leaf", script, { roles, events, tools, policy });
   const s = await stage(relay("boss", relay("middle", leaf), { roles, events }));
-  await s.as("user").say("Refund.");
-  const shown = await s.as("manager").until(({ items }) => items.some(({ view }) => view.waitsFor?.length));
+  // A wait for the root to settle covers the calls below it, and ends when only an approval is left.
+  expect(await s.as("user").say("Refund.")).toMatchObject({ state: "waiting" });
+  expect(done).toEqual(["lookUp"]);
+  const shown = await s.as("manager").view();
   const [{ agent, session, item }] = shown.items.at(-1).view.waitsFor;
-  await expect.poll(() => done).toEqual(["lookUp"]);
   const manager = s.as("manager", { agent, session });
-  await manager.settled();
   return { s, done, manager, item, where: { agent, session, item } };
 }
 
@@ -207,4 +207,15 @@ test("a fact that the root stores as the approved call is about to start stops i
 test("a name that the app does not have is refused when the app is defined", () => {
   const boss = agentOf("boss", [], { subagents: ["nobody"] });
   expect(() => defineApp({ agents: [boss] })).toThrow('"boss" delegates to "nobody", which is not in the app.');
+});
+
+test("a fact at the root also invalidates an approval that a grandchild's policy asked for", async () => {
+  const approval = { from: ["manager"], invalidatedBy: ["orderChanged"] };
+  const { s, manager } = await refundTree({
+    policy: ({ capability }) => (capability === "refund" ? { approval } : "allow"),
+  });
+
+  await s.as("shop").send({ type: "orderChanged", data: { id: "8" } });
+
+  expect((await manager.item("approval", "invalidated")).view.fact.type).toBe("orderChanged");
 });

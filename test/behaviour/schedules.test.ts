@@ -198,6 +198,7 @@ test("the agent makes a schedule that runs as its creator, whose rights are chec
   await expect
     .poll(async () => (await recent())[0])
     .toMatchObject({ outcome: "refused", reason: expect.stringContaining("None of the roles") });
+  await expect.poll(() => sent).toHaveLength(1);
   directory.delete("ann");
   await s.advance("1d");
   await expect.poll(async () => (await recent())[0].reason).toBe('"ann" may no longer act.');
@@ -241,4 +242,18 @@ test("a schedule that cannot work is refused with the cause", async () => {
   ];
   for (const [fields, cause] of refusals)
     await expect(api(ann).create({ agent: "clerk", name: "x", instruction: "Go.", ...fields })).rejects.toThrow(cause);
+});
+
+test("an occurrence that is cancelled in a paused session, before its run began, holds up no later one", async () => {
+  const { s, outcomes } = await scheduled({ ...hourly, session: "test" });
+  await s.as("user").say("Hi.");
+  const { seq } = await s.as("user").send({ type: "pause" });
+  await s.advance("1m");
+  await s.as("user").until((view) => view.seq > seq);
+
+  await s.as("user").send({ type: "cancel" });
+  await expect.poll(outcomes).toEqual(["08:00 cancelled"]);
+  await s.advance("1h");
+
+  await expect.poll(outcomes).toEqual(["08:00 cancelled", "09:00 completed"]);
 });

@@ -258,3 +258,73 @@ test.each([
 ])("the description %j is refused with the cause", (steps, cause) => {
   expect(() => workflowFromJson({ name: "bad", steps }, { tools: { echo } })).toThrow(cause);
 });
+
+const signed = { from: ["manager"], invalidatedBy: ["changed"] };
+
+test("a handler that does not enclose an invalidated approval cannot carry the run past it", async () => {
+  const { at, decide, manager, record } = await running((flow) =>
+    flow.attempt(
+      "whole",
+      (all) =>
+        all
+          .approval("sign", signed)
+          .attempt(
+            "optional",
+            (body) => body.wait("rest", "1h"),
+            (ignore) => ignore,
+          )
+          .tool("pay", echo),
+      (recover) => recover.tool("tell", echo),
+    ),
+  );
+  await decide("approve");
+
+  await manager.send({ type: "changed" });
+
+  await at("succeeded");
+  expect(await record()).toEqual(["sign succeeded", "rest failed", "pay failed", "tell succeeded"]);
+});
+
+test("a fact that the calling agent stores stops a workflow's approved action before it has arrived", async () => {
+  const gate = latch();
+  let paid = 0;
+  const pay = toolOf(() => ++paid, { precondition: () => gate.pass().then(() => true) });
+  const flow = defineWorkflow({
+    name: "flow",
+    roles,
+    events,
+    steps: (f) => f.approval("sign", signed).tool("pay", pay),
+  });
+  const model = scriptedModel((request) => (hasResults(request) ? "Noted." : call("flow", { task: "Pay." })));
+  const chatting = { ...roles, user: { sessions: "own", chat: true } };
+  const s = await stage(
+    defineAgent({ name: "clerk", instructions: "Work.", model, roles: chatting, events, workflows: [flow] }),
+  );
+  await s.as("user").say("Pay.");
+  const [need] = (await s.as("manager").item("delegation")).view.waitsFor;
+  await s.as("manager", need).send({ type: "approve", item: need.item });
+  await gate.reached;
+
+  await s.as("manager").send({ type: "changed" });
+  gate.open();
+
+  await s.as("user").item("delegation", "failed");
+  expect(paid).toBe(0);
+});
+
+test("a hundred steps in a row that take no time all run", async () => {
+  const note = tool({ description: "Note.", input: z.object({}), apply: () => "noted" });
+  const { at, user } = await running((flow) =>
+    Array.from({ length: 50 }).reduce(
+      (steps, _, n) =>
+        steps.branch(
+          `if${n}`,
+          () => true,
+          (yes) => yes.tool(`do${n}`, note),
+        ),
+      flow,
+    ),
+  );
+  await at("succeeded");
+  expect(Object.keys((await user.view()).view.result)).toHaveLength(50);
+});
