@@ -1,6 +1,8 @@
 import { z } from "zod";
-import { DefinitionError, Problem, type Step } from "../engine.ts";
-import { type LooseAgentConfig, rolesOf } from "../sdk/agent-config.ts";
+import { post } from "../delegation/assignment.ts";
+import { DefinitionError, Problem, type SessionRef, type Step } from "../engine.ts";
+import { nodeOf } from "../facts/session-records.ts";
+import { isAgent, type LooseAgentConfig, rolesOf } from "../sdk/agent-config.ts";
 import type { Feature, Turn } from "../sdk/feature.ts";
 import { actingAs, loop, memory } from "../sdk/run.ts";
 import { ToolError, tool } from "../sdk/tool.ts";
@@ -33,6 +35,21 @@ function meet(step: Step, sub: string): void {
 function isPrivate(step: Step): boolean {
   const { sub } = actingAs(step);
   return learning.get(step).person === sub && step.members.every((member) => member === sub);
+}
+
+/**
+ * A sub-agent's answer goes up to those who delegated. It shares their members, but a role that reaches every
+ * session chats without being one, and only an agent with lessons keeps track of that.
+ */
+async function arePrivate({ context, as }: Turn, ancestors: readonly SessionRef[]): Promise<boolean> {
+  for (const ancestor of ancestors) {
+    const address = { tenant: context.address.tenant, ...ancestor };
+    const definition = await nodeOf(context.runtime).definitionOf(address);
+    const roles = isAgent(definition) ? Object.values(definition.config.roles ?? {}) : [];
+    if (!roles.some(({ chat, sessions }) => chat && sessions !== "own")) continue;
+    if (learning.read((await context.runtime.peek(address))?.state ?? {}).person !== as.sub) return false;
+  }
+  return true;
 }
 
 export function lessonsFeature(agent: LooseAgentConfig, options: LessonOptions, windowChars: number): Feature {
@@ -77,10 +94,12 @@ export function lessonsFeature(agent: LooseAgentConfig, options: LessonOptions, 
     on: { message: (step, { sender }) => meet(step, sender?.sub ?? "") },
     onRunStart: (step, run) => meet(step, run.as.sub),
     offers: (step, offered) => offered !== "remember" || isPrivate(step),
-    beforeTurn: (step) => isPrivate(step) || undefined,
+    beforeTurn: (step) => (isPrivate(step) ? (post.get(step)?.lineage?.ancestors ?? []) : undefined),
     async aroundTurn(turn, next) {
       const { runtime, address } = turn.context;
-      const subs = [...(turn.carried.lessons ? [turn.as.sub] : []), ...(reviewers.length > 0 ? [undefined] : [])];
+      const ancestors = turn.carried.lessons as readonly SessionRef[] | undefined;
+      const personal = ancestors && (await arePrivate(turn, ancestors));
+      const subs = [...(personal ? [turn.as.sub] : []), ...(reviewers.length > 0 ? [undefined] : [])];
       const owners = subs.map((sub) => ({ tenant: address.tenant, sub }));
       const lessons = await (runtime.use(service) as Library).recall(owners, queryOf(turn));
       if (lessons.length === 0) return next(turn);

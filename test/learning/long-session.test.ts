@@ -32,10 +32,7 @@ test("a session of 5,000 turns fits a small window, and its first turn's approva
   );
   onTestFinished(provider.close);
   const model = openaiModel("m", { baseUrl: provider.url, apiKey: "none", contextWindow });
-  // The run stays open for as long as its approval does.
-  const s = await createStage(
-    defineAgent({ name: "a", model, instructions: "Help.", maxTurns: 10_000, tools: { look, pay } }),
-  );
+  const s = await createStage(defineAgent({ name: "a", model, instructions: "Help.", tools: { look, pay } }));
   onTestFinished(s.close);
   const user = s.as("user");
 
@@ -69,9 +66,7 @@ test("wherever a compaction cuts, calls keep their results and every open call k
         { contextWindow: 1_500 },
       );
       const model = { ...strict, contextWindow: stated ? 1_500 : undefined };
-      const s = await createStage(
-        defineAgent({ name: "a", model, instructions: "Help.", maxTurns: 100, tools: { look, pay } }),
-      );
+      const s = await createStage(defineAgent({ name: "a", model, instructions: "Help.", tools: { look, pay } }));
       try {
         const user = s.as("user");
         for (const [at, { text, looks, pays, approves }] of moves.entries()) {

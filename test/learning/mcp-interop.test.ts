@@ -1,11 +1,16 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
+import { join } from "node:path";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { defineAgent, defineApp, type McpServerConfig, tool } from "troupe-runtime";
 import { createStage, scriptedModel } from "troupe-runtime/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { serve, signToken } from "../../src/server/serve.ts";
-import { lastRequest, lastText, mcpServer, obedient, said, toolNames } from "./fixtures.ts";
+import { freePort } from "../support/servers.ts";
+import { folderOf, lastRequest, lastText, mcpServer, obedient, said, toolNames } from "./fixtures.ts";
 
 const reference = createRequire(import.meta.url).resolve("@modelcontextprotocol/server-everything/dist/index.js");
 const common = { listTimeout: "30s", tools: { "*": {} } } as const;
@@ -14,7 +19,7 @@ async function using(ref: McpServerConfig<"user">) {
   const model = obedient();
   const s = await createStage(defineAgent({ name: "a", model, instructions: "Help.", mcp: { ref } }));
   onTestFinished(s.close);
-  return { model, user: s.as("user") };
+  return { s, model, user: s.as("user") };
 }
 
 test("the MCP project's reference server is a source of tools over stdio", async () => {
@@ -40,6 +45,51 @@ test("the MCP project's reference server is a source of tools over stdio", async
   expect(lastRequest(model).messages.flatMap((message) => ("files" in message && message.files) || [])).toMatchObject([
     { mediaType: "image/png" },
   ]);
+});
+
+test("the reference server works over HTTP, also after it has restarted and forgotten its session", async () => {
+  const port = await freePort();
+  // It has no setting for its address.
+  const onLoopback = `import { Server } from "node:net"; const { listen } = Server.prototype;
+    Server.prototype.listen = function (port, ready) { return listen.call(this, port, "127.0.0.1", () => { ready(); process.send(1); }); };`;
+  async function start() {
+    const args = ["--import", `data:text/javascript,${encodeURIComponent(onLoopback)}`, reference, "streamableHttp"];
+    const child = spawn(process.execPath, args, {
+      env: { PORT: `${port}` },
+      stdio: ["ignore", "ignore", "ignore", "ipc"],
+    });
+    onTestFinished(() => void child.kill("SIGKILL"));
+    await once(child, "message");
+    return child;
+  }
+  const first = await start();
+  const { s, model, user } = await using({ url: `http://127.0.0.1:${port}/mcp`, ...common });
+  await user.say('call ref__echo {"message":"before"}');
+  expect(lastText(model)).toBe("Echo: before");
+
+  first.kill("SIGKILL");
+  await once(first, "exit");
+  await start();
+  await user.send({ type: "message", data: { text: 'call ref__echo {"message":"after"}' } });
+  await expect.poll(() => s.advance("1s").then(() => lastText(model))).toBe("Echo: after");
+});
+
+test("a program that never answers holds up only the first turn, and ends with its node", async () => {
+  const pids = join(folderOf({ pids: "" }), "pids");
+  const program = `require("fs").appendFileSync(process.argv[1], process.pid + " "); setInterval(() => {}, 1000);`;
+  const { s, model, user } = await using({
+    command: process.execPath,
+    args: ["-e", program, pids],
+    ...common,
+    listTimeout: "1s",
+  });
+  await user.say("hello");
+  expect(lastRequest(model).instructions).toContain("unavailable just now: ref");
+  const started = () => readFileSync(pids, "utf8").split(" ").filter(Boolean);
+  await expect.poll(started).not.toEqual([]);
+
+  await s.close();
+  await expect.poll(() => started().filter((pid) => existsSync(`/proc/${pid}`))).toEqual([]);
 });
 
 test("over HTTP, the current revision is used where a server has it, and the previous one where not", async () => {

@@ -154,3 +154,22 @@ test("a person's latest rating is on the run's record", async () => {
     { outcome: "completed", turns: 1, feedback: 0.5 },
   ]);
 });
+
+test.each([
+  ["own", true],
+  ["all", false],
+] as const)(
+  "under a parent whose other chatting role reaches %s sessions, a sub-agent recalls personal lessons: %s",
+  async (sessions, recalls) => {
+    const model = obedient();
+    const helper = defineAgent({ name: "helper", model, instructions: "Help.", lessons: true });
+    const roles = { user: { sessions: "own", chat: true }, lead: { sessions, chat: true } } as const;
+    const s = await stage(
+      defineAgent({ name: "a", model: obedient(), instructions: "Lead.", roles, subagents: [helper] }),
+    );
+    await lessonsOf(s.runtime, s.as("user").caller, "helper").add("Has a peanut allergy.");
+    await s.as("user").send({ type: "message", data: { text: 'call helper {"task":"Plan lunch."}' } });
+    await s.as("user").item("delegation", "succeeded");
+    expect(lastRequest(model).instructions.includes("peanut")).toBe(recalls);
+  },
+);
