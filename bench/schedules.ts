@@ -4,7 +4,7 @@ import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { parseArgs } from "node:util";
-import { defineAgent, defineApp, Schedules, startRuntime } from "troupe-runtime";
+import { defineAgent, defineApp, Schedules, startRuntime } from "../src/index.ts";
 
 const { values } = parseArgs({ options: { count: { type: "string" }, seconds: { type: "string" } } });
 const count = Number(values.count ?? 100_000);

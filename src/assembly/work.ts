@@ -31,7 +31,11 @@ import { checkTriggers, type Triggers } from "../triggers/trigger.ts";
 import { buildWorkflow } from "../workflows/build-workflow.ts";
 import { standingApprovals } from "../workflows/progress.ts";
 import type { Workflow, WorkflowPlan } from "../workflows/workflow-config.ts";
-import { type AccountabilityAppOptions, accountabilityFeatures } from "./accountability.ts";
+import {
+  type AccountabilityAgentOptions,
+  type AccountabilityAppOptions,
+  accountabilityFeatures,
+} from "./accountability.ts";
 
 export { isWorkflow } from "../workflows/workflow-config.ts";
 
@@ -64,9 +68,11 @@ export interface WorkAppOptions {
 }
 
 type App = WorkAppOptions & { readonly agents: readonly SessionDefinition[]; readonly policy?: unknown };
-type Host = Pick<LooseAgentConfig, "name" | "roles" | "events" | "input"> & Party & WorkAgentOptions;
+/** An agent with `proposals` has children that are known only at run time, and any of its events may be their fact. */
+type RunTimeChildren = { readonly proposals?: unknown };
+type Host = Pick<LooseAgentConfig, "name" | "roles" | "events" | "input"> & Party & WorkAgentOptions & RunTimeChildren;
 
-export function workFeatures(agent: LooseAgentConfig & WorkAgentOptions, app: App): Feature[] {
+export function workFeatures(agent: LooseAgentConfig & WorkAgentOptions & RunTimeChildren, app: App): Feature[] {
   const { name, schedules, whenUnsure = {}, triggers = {} } = agent;
   const { starters } = rolesOf(agent);
   const policies = [...Object.values(whenUnsure), ...Object.values(triggers).map((trigger) => trigger?.whenUnsure)];
@@ -74,7 +80,8 @@ export function workFeatures(agent: LooseAgentConfig & WorkAgentOptions, app: Ap
   const asks = Boolean(agent.questions) || policies.includes("ask");
   const { from = starters, expiresAfter } =
     typeof agent.questions === "object" ? agent.questions : ({} as QuestionOptions);
-  const delegation = agent.subagents?.length || agent.workflows?.length ? delegationOf(agent, app) : undefined;
+  const delegation =
+    agent.subagents?.length || agent.workflows?.length || agent.proposals ? delegationOf(agent, app) : undefined;
   const hasTask = Boolean(agent.task || (agent.result && agent.input));
   return [
     delegation?.feature(true),
@@ -90,7 +97,10 @@ export function workFeatures(agent: LooseAgentConfig & WorkAgentOptions, app: Ap
 export function assembleWorkflow(plan: WorkflowPlan, app: App & AccountabilityAppOptions): Workflow {
   const delegation = delegationOf(plan, app);
   const features = [
-    ...accountabilityFeatures({ ...plan, result: undefined, policy: undefined }, app),
+    ...accountabilityFeatures(
+      { ...plan, result: undefined, policy: plan.policy as AccountabilityAgentOptions["policy"] },
+      app,
+    ),
     delegation.feature(false),
     ...hostFeatures(plan, app, true, []),
     ...(plan.features ?? []),
@@ -125,7 +135,7 @@ export function delegationOf(host: Host, app: App): Delegation {
   return new Delegation({
     children: childrenOf(host, known, app.agents.length > 0),
     controllers: rolesOf(host).starters,
-    facts: Object.fromEntries(Object.entries(host.events ?? {}).filter(([type]) => below.has(type))),
+    facts: Object.fromEntries(Object.entries(host.events ?? {}).filter(([type]) => host.proposals || below.has(type))),
     maxDepth: host.maxDepth,
     allowances: allowancesOf(host.budget, app.budget),
   });

@@ -70,10 +70,11 @@ export class Delegation {
   }
 
   /** With `offered`, the model gets a tool named after each child. */
-  feature(offered: boolean): Feature {
+  feature(offered: boolean): Feature & { readonly delegation: Delegation } {
     const { children } = this.#setup;
     return {
       name: "delegation",
+      delegation: this,
       items: [this.kind],
       tools: offered ? Object.fromEntries(children.map((child) => [child.party.name, this.tool(child)])) : {},
       agents: children.flatMap(({ definition }) => definition ?? []),

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import type { Delivered, SessionRef, Step } from "../engine.ts";
 import type { Feature, ToolInvocation } from "../sdk/feature.ts";
-import { memory } from "../sdk/run.ts";
+import { currentRun, memory } from "../sdk/run.ts";
 import { eventName, ToolError } from "../sdk/tool.ts";
 import { mustExist, post, relayed } from "./assignment.ts";
 
@@ -79,7 +79,7 @@ export function parentFacts({ declared, guarded, policed, standing }: FactSetup)
         const { type, data, depth, seq } = event.data as Fact;
         const before = heard.get(step);
         heard.set(step, { ...before, upTo: { ...before.upTo, [depth]: seq }, at: step.seq });
-        if (declared.includes(type)) step.raise({ type, data });
+        if (declared.includes(type) && currentRun(step)) step.raise({ type, data });
       },
     },
   };

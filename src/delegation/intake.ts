@@ -36,7 +36,12 @@ export const intake: Feature = {
   },
   on: { "work.assigned": assigned, "work.withdrawn": withdrawn, runCancelled: cancelledEarly },
   onItems(step, changes) {
-    if (post.get(step)?.lineage) for (const change of changes) showNeed(step, change);
+    const own = post.get(step);
+    if (!own?.lineage) return;
+    for (const change of changes) showNeed(step, change);
+    // A child that has answered is out of its parent's reach, so a late result goes on record and begins no run.
+    const { run, fresh, next } = loop.get(step);
+    if (!own.current && !run && fresh && !next) loop.patch(step, { fresh: undefined });
   },
   onRunEnd(step, run, end) {
     if (post.get(step)) ended(step, run, end);
@@ -119,6 +124,8 @@ function ended(step: Step, run: Run, end: RunEnd): void {
   if (current) post.set(step, kept);
   if (current && kept.history) step.add(pastRun.create({ list: kept.history, summary: summaryOf(run, end) }));
   if (current) report(step, current, end);
+  // Neither a cancel nor a fact from above would reach the calls that a failed child still has open.
+  if (current && kept.lineage && end.outcome === "failed" && loop.get(step).open) step.raise({ type: "cancel" });
   const [next] = step.open(waiting);
   if (!next) return;
   if (end.outcome === "failed") {

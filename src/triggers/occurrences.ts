@@ -32,9 +32,8 @@ export function fire(step: ScheduleStep): void {
 
 /** Applies the overlap policy. Occurrences that are made up for take turns, whatever it is. */
 export function admit(step: ScheduleStep, scheduledFor: number, key: string, catchingUp = false): void {
-  const { name, session, overlap } = termsOf(step);
-  const id = `${name}-${iso(scheduledFor).replace(/[-:]|\.\d+/g, "")}-${idOf(step.input.salt, key).slice(0, 12)}`;
-  const occurrence = { id, scheduledFor, session: session ?? id };
+  const { overlap } = termsOf(step);
+  const occurrence = { id: idOf(step.address.session, key), scheduledFor };
   const { running, queued } = step.state;
   const policy = catchingUp && overlap !== "allow" ? "queue" : overlap;
   if (running.length === 0 || (policy === "allow" && running.length < MAX_RUNNING)) {
@@ -53,8 +52,8 @@ export function admit(step: ScheduleStep, scheduledFor: number, key: string, cat
 
 function withdrawAll(step: ScheduleStep): void {
   const { agent } = termsOf(step);
-  for (const { id, scheduledFor, session, assigned } of step.state.running) {
-    if (assigned) step.send({ agent, session }, { type: "work.withdrawn", data: { id } }, { as: asSession(step) });
+  for (const { id, scheduledFor, session } of step.state.running) {
+    if (session) step.send({ agent, session }, { type: "work.withdrawn", data: { id } }, { as: asSession(step) });
     remember(step, { scheduledFor, session, outcome: "cancelled", reason: "A later run replaced it." });
   }
   step.setState({ running: [], queued: [] });
@@ -71,12 +70,19 @@ function launch(step: ScheduleStep, occurrence: Occurrence): void {
   step.run("clear", { id: occurrence.id, agent, name, input, runAs, declared: declaredIn !== undefined });
 }
 
+export interface Clearance {
+  readonly as: Caller;
+  /** It cannot be guessed, so nobody can take the id of a session that is yet to come. */
+  readonly salt: string;
+}
+
 /** A worker has checked whom the run acts for. */
-export function cleared(step: ScheduleStep, id: string, as: Caller): void {
+export function cleared(step: ScheduleStep, id: string, { as, salt }: Clearance): void {
   const { running, lastSuccess } = step.state;
   const occurrence = running.find((other) => other.id === id);
   if (!occurrence) return;
-  const { agent, name, instruction, input, session, whenUnsure } = termsOf(step);
+  const { agent, name, instruction, input, session: fixed, whenUnsure } = termsOf(step);
+  const session = fixed ?? `${name}-${iso(occurrence.scheduledFor).replace(/[-:]|\.\d+/g, "")}-${salt}`;
   const times = { scheduledFor: iso(occurrence.scheduledFor), lastSuccess: lastSuccess && iso(lastSuccess) };
   const assignment: Assignment = {
     id,
@@ -84,13 +90,13 @@ export function cleared(step: ScheduleStep, id: string, as: Caller): void {
     as,
     instruction,
     whenUnsure,
-    shared: session !== undefined,
+    shared: fixed !== undefined,
     history: `past:${idOf(step.address.session, as.sub)}`,
     replyTo: { agent: step.address.agent, session: step.address.session },
   };
   const event = { type: "work.assigned", data: assignment };
-  step.send({ agent, session: occurrence.session }, event, { as: relayed(as), start: { input } });
-  const marked = running.map((other) => (other === occurrence ? { ...other, assigned: step.now } : other));
+  step.send({ agent, session }, event, { as: relayed(as), start: { input } });
+  const marked = running.map((other) => (other === occurrence ? { ...other, session, assigned: step.now } : other));
   step.setState({ running: marked, undeclaredSince: undefined });
 }
 

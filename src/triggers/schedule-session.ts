@@ -5,7 +5,7 @@ import { type Assignment, idOf, reportEvent } from "../delegation/assignment.ts"
 import { type Caller, defineEffect, defineSession, EffectError, Problem } from "../engine.ts";
 import type { Notifier } from "../notifications/notifier.ts";
 import { checkMayRun, currentIdentity, nodeOf, ownIdentity } from "./node.ts";
-import { admit, arm, cleared, dropWaiting, end, fire, refused } from "./occurrences.ts";
+import { admit, arm, type Clearance, cleared, dropWaiting, end, fire, refused } from "./occurrences.ts";
 import {
   detailsOf,
   outlineOf,
@@ -36,14 +36,15 @@ const clear = defineEffect({
   attempts: 8,
   timeout: "30s",
   input: clearing,
-  async run({ agent, name, input, runAs, declared }, { runtime, address }): Promise<Caller> {
+  async run({ agent, name, input, runAs, declared }, { runtime, address, idempotencyKey }): Promise<Clearance> {
+    const salt = idOf(idempotencyKey).slice(0, 12);
     if (declared && (await findTrigger(nodeOf(runtime).runtime, address.tenant, agent, name))?.type !== "schedule")
       throw new EffectError("The app's code no longer declares it.", { code: "undeclared", retry: { afterMs: 250 } });
-    if (!runAs) return ownIdentity(address.tenant, agent, name);
+    if (!runAs) return { as: ownIdentity(address.tenant, agent, name), salt };
     try {
       const as = await currentIdentity(runtime, runAs);
       await checkMayRun(runtime, as, agent, input);
-      return as;
+      return { as, salt };
     } catch (error) {
       throw error instanceof Problem && !error.retryable ? new EffectError(error.message, { code: error.code }) : error;
     }
@@ -59,7 +60,7 @@ const look = defineEffect({
     const gone: string[] = [];
     for (const { id, session, assigned } of running) {
       // One that was assigned a moment ago may still be on its way.
-      if (!assigned || nodeOf(runtime).runtime.clock.now() - assigned < 60_000) continue;
+      if (!assigned || !session || nodeOf(runtime).runtime.clock.now() - assigned < 60_000) continue;
       if (!(await runtime.peek({ ...address, agent: own.terms?.agent as string, session }))) gone.push(id);
     }
     return gone;
@@ -84,7 +85,8 @@ export function scheduleSession(notifier: Notifier) {
     name: SCHEDULE,
     description: "A timetable on which an agent or a workflow runs.",
     roles: {},
-    input: z.object({ salt: z.string() }),
+    // With an input, only `define` can start one: a late report to a schedule that was erased cannot.
+    input: z.object({}),
     state: scheduleState,
     events: {
       define: { from: [], data: z.custom<ScheduleTerms>() },
@@ -112,7 +114,7 @@ export function scheduleSession(notifier: Notifier) {
         if (name !== "clear") return;
         const { id } = input as z.output<typeof clearing>;
         if (error) refused(step, notifier, id, error);
-        else cleared(step, id, output as Caller);
+        else cleared(step, id, output as Clearance);
       },
     },
     actions: {

@@ -24,7 +24,8 @@ export interface ScheduleTerms extends SchedulePolicies {
 export interface Occurrence {
   readonly id: string;
   readonly scheduledFor: number;
-  readonly session: string;
+  /** Set once it is assigned. */
+  readonly session?: string;
 }
 
 export interface PastOccurrence {
@@ -51,8 +52,7 @@ export const scheduleState = z.object({
 });
 
 export type ScheduleState = z.output<typeof scheduleState>;
-/** The input is random, so that nobody can take the id of a session that is yet to come. */
-export type ScheduleStep = Step<ScheduleState, { readonly salt: string }>;
+export type ScheduleStep = Step<ScheduleState>;
 
 export const iso = (at: number): string => new Date(at).toISOString();
 

@@ -1,5 +1,4 @@
 /** Making and steering schedules while the app runs. The HTTP routes and an agent's own tools both come here. */
-import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { idOf, relayed } from "../delegation/assignment.ts";
@@ -156,7 +155,7 @@ function invalid(message: string): Problem {
 }
 
 async function define(gateway: Gateway, caller: Caller, session: string, terms: ScheduleTerms): Promise<void> {
-  const start = { input: { salt: randomUUID() } };
+  const start = { input: {} };
   await gateway.send(caller, { agent: SCHEDULE, session }, { type: "define", data: terms }, { start });
 }
 

@@ -219,3 +219,44 @@ test("a fact at the root also invalidates an approval that a grandchild's policy
 
   expect((await manager.item("approval", "invalidated")).view.fact.type).toBe("orderChanged");
 });
+
+test("a cancelled child stays stopped when an unknown outcome of its own is decided later", async () => {
+  const acting = latch();
+  const pay = tool({
+    description: "Pay.",
+    input: z.object({}),
+    run: (_, { signal }) => acting.pass().then(() => untilAborted(signal)),
+  });
+  const child = agentOf("child", () => call("pay"), { tools: { pay } });
+  const s = await stage(relay("boss", child));
+  await s.as("user").send({ type: "message", data: { text: "Go." } });
+  await acting.reached;
+  acting.open();
+  await s.as("user").send({ type: "cancel" });
+  const operator = s.as("operator", (await s.as("user").item("delegation")).view);
+  const { id } = await operator.item("toolCall", "unknown");
+
+  await operator.ask({ type: "resolve", item: id, data: { outcome: "failed" } });
+
+  expect(child.config.model.requests).toHaveLength(1);
+});
+
+test("a child that fails leaves no approval open", async () => {
+  const pay = tool({ description: "Pay.", input: z.object({}), approval: { from: ["user"] }, run: () => "Paid." });
+  const s = await stage(
+    relay(
+      "boss",
+      agentOf("child", [call("pay"), new ModelError("rejected", "No.")], {
+        tools: { pay },
+        events: { poke: { from: ["user"] } },
+      }),
+    ),
+  );
+  await s.as("user").say("Go.");
+  const inChild = s.as("user", (await s.as("user").item("delegation")).view);
+
+  await inChild.ask({ type: "poke" });
+
+  await s.as("user").item("delegation", "failed");
+  expect((await inChild.item("approval")).state).toBe("invalidated");
+});

@@ -110,8 +110,9 @@ test.each([
   expect((await read()).running).toHaveLength(running);
 
   for (let run = (await read()).running[0]; run; run = (await read()).running[0]) {
-    await approve(s, run.session);
-    await expect.poll(async () => (await read()).running[0]?.session).not.toBe(run.session);
+    await expect.poll(async () => (await read()).running[0].session).toBeDefined();
+    await approve(s, (await read()).running[0].session);
+    await expect.poll(async () => (await read()).running[0]?.scheduledFor).not.toBe(run.scheduledFor);
   }
 
   expect(await outcomes()).toEqual(expected);
