@@ -8,7 +8,7 @@ export default defineConfig({
   resolve: { alias: [{ find: /^troupe-runtime\/(client|react)$/, replacement: source("$1/index.ts") }] },
   build: {
     outDir: "../dist/console",
-    emptyOutDir: false,
+    emptyOutDir: true,
     // The content security policy admits fonts only as files.
     assetsInlineLimit: 0,
     // Libraries mark modules "use client", which means nothing in a bundle for the browser alone.

@@ -33,7 +33,12 @@ const operates = (viewer: Viewer): boolean => viewer.operates;
 
 const AREAS: readonly Area[] = [
   { name: "inbox", icon: Inbox, counted: true, offered: takesPart, page: () => <InboxPage /> },
-  { name: "agents", icon: Bot, offered: () => true, page: agentsArea },
+  {
+    name: "agents",
+    icon: Bot,
+    offered: (viewer) => viewer.oversees || takesPart(viewer) || !viewer.builds,
+    page: agentsArea,
+  },
   { name: "attention", icon: TriangleAlert, counted: true, offered: operates, page: () => <AttentionPage /> },
   {
     name: "builder",

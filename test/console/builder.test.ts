@@ -73,11 +73,9 @@ test("someone builds an agent from the form, tries it, publishes it, sees it use
 test("an exported version loads into another agent, and a colleague's newer version is not overwritten", async () => {
   const shop = await openShop();
   const publish = (name: string, instructions: string) =>
-    shop
-      .client("builder", "colleague")
-      .request("POST", `/v1/builder/agents/${name}/versions`, {
-        body: { document: { name, model: "scripted", instructions } },
-      });
+    shop.client("builder", "colleague").request("POST", `/v1/builder/agents/${name}/versions`, {
+      body: { document: { name, model: "scripted", instructions } },
+    });
   await publish("first", "From the file.");
   const page = await visit(await shop.link("builder", "builder/first/versions"));
   const [download] = await Promise.all([page.waitForEvent("download"), button(page, "Export").click()]);

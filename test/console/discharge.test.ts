@@ -47,7 +47,7 @@ async function startExample() {
 
 test("the printed link and the printed commands each play the story, and a PDF invalidates before it is read", async () => {
   const example = await startExample();
-  const page = await visit(example.link, { viewport: { width: 1440, height: 900 } });
+  const page = await visit(example.link, { viewport: { width: 1440, height: 940 } });
   const [nurse, administrator, lab] = ["Nurse", "Administrator", "Lab"].map((name) =>
     page.getByRole("region", { name, exact: true }),
   );

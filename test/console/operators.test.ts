@@ -1,3 +1,4 @@
+import { defineSession } from "troupe-runtime";
 import { expect, test } from "vitest";
 import { act, button, card, sees, visit } from "./people.ts";
 import { makeTrouble, openShop } from "./shop.ts";
@@ -22,6 +23,27 @@ test("an operator resolves an unknown refund and all else that needs attention, 
   await page.getByRole("link", { name: "Timeline" }).click();
   await sees(page.locator(".journal"), "Resolve by otto");
   expect(shop.world.paid).toEqual(["lost"]);
+});
+
+test("a session that was set aside is loaded again once the app is fixed", async () => {
+  const counter = (more = {}) => ({
+    agents: [defineSession({ name: "counter", roles: { customer: { sessions: "own", start: true } }, ...more })],
+  });
+  const first = await openShop({ app: counter() });
+  await first.client("customer").session("counter", "a").start();
+  await first.runtime.close();
+  const broken = await openShop({
+    data: first.data,
+    app: counter({ version: 2, migrations: { 2: () => JSON.parse("") } }),
+  });
+  await expect(broken.client("customer").session("counter", "a").view()).rejects.toMatchObject({ code: "set_aside" });
+  await expect.poll(async () => (await broken.client("operator").list("attention")).entries).toHaveLength(1);
+  await broken.runtime.close();
+
+  const fixed = await openShop({ data: first.data, app: counter({ version: 2, migrations: { 2: () => ({}) } }) });
+  const page = await visit(await fixed.link("operator", "attention"));
+  await button(card(page, "Session set aside"), "Load again").click();
+  await sees(card(page, "Session set aside"), "Resolved");
 });
 
 test("an auditor moves through time and views a session as each role, and the chart follows the live state", async () => {

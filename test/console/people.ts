@@ -11,7 +11,7 @@ afterAll(async () => (await browser)?.close());
 export async function visit(link: string, { hosts = [], ...options } = {}) {
   browser ??= launchChromium();
   const context = await (await browser).newContext({ viewport: WIDE, locale: "en-US", ...options });
-  context.setDefaultTimeout(Number(process.env.TROUPE_BROWSER_WAIT_MS ?? 30_000));
+  context.setDefaultTimeout(30_000);
   const allowed = [link, ...hosts].map((url) => new URL(url).origin);
   const faults: string[] = [];
   context.on("request", (request) => {

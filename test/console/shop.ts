@@ -28,6 +28,7 @@ export async function openShop({
   app = {},
   tokens = keys,
   port = 0,
+  data = mkdtempSync(join(tmpdir(), "console-")),
 } = {}) {
   const world = { paid: [] as string[], handlerWorks: false };
 
@@ -98,14 +99,14 @@ export async function openShop({
   });
   const { tools, events } = refunds.config;
   const extensions = [builder({ models: { scripted: model }, roles, tools, events, subagents: [researcher] })];
-  const data = mkdtempSync(join(tmpdir(), "console-"));
+
   const logger = { debug() {}, info() {}, warn() {}, error() {} };
   const runtime = await startRuntime(defineApp({ agents: [refunds, thrifty], extensions, ...app }), { data, logger });
   const server = await serve(runtime, { port, tokens });
   onTestFinished(async () => {
     await server.close();
     await runtime.halt();
-    rmSync(data, { recursive: true });
+    rmSync(data, { recursive: true, force: true });
   });
   const names = {
     customer: "carla",
@@ -119,6 +120,7 @@ export async function openShop({
   const client = (role: string, sub?: string) => createClient({ url: server.url, token: () => token(role, sub) });
   return {
     world,
+    data,
     runtime,
     client,
     url: server.url,

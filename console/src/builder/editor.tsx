@@ -40,7 +40,8 @@ export function Editor(props: {
   details: DefinitionDetails | undefined;
 }): ReactNode {
   const { name, catalogue, details } = props;
-  const { client, me } = useViewer();
+  const { client, me, oversees } = useViewer();
+  const isOpenToMe = oversees || catalogue.roles.some((role) => me.roles.includes(role.name));
   const route = url`/v1/builder/agents/${name}`;
   const [edit, setEdit] = useEdit(url`troupe.edit/${me.tenant}/${me.sub}/${name}`);
   const { document, basedOn } = edit ?? {
@@ -74,7 +75,7 @@ export function Editor(props: {
   const tab = details && props.tab === "versions" ? "versions" : "definition";
   const controls = (
     <>
-      {details?.live !== undefined && (
+      {details?.live !== undefined && isOpenToMe && (
         <a className="button" href={agentLink(name)}>
           Open the agent
         </a>

@@ -12,6 +12,8 @@ export function Composer({ ready, suggestion = "" }: { ready: boolean; suggestio
   const [text, setText] = useState(suggestion);
   const [files, setFiles] = useState<readonly File[]>([]);
   const picker = useRef<HTMLInputElement>(null);
+  // A message whose answer was lost may have been stored, so sending it again repeats its key.
+  const attempt = useRef<{ said: string; key: string }>(undefined);
 
   const upload = async (file: File): Promise<string> => {
     const options = {
@@ -25,7 +27,12 @@ export function Composer({ ready, suggestion = "" }: { ready: boolean; suggestio
   const sending = useMutation({
     async mutationFn() {
       const ids = await Promise.all(files.map(upload));
-      await send({ type: "message", data: { text: text.trim(), files: ids.length > 0 ? ids : undefined } });
+      const data = { text: text.trim(), files: ids.length > 0 ? ids : undefined };
+      const said = JSON.stringify(data);
+      if (attempt.current?.said !== said)
+        attempt.current = { said, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+      await send({ type: "message", data }, { key: attempt.current.key });
+      attempt.current = undefined;
       setText((now) => (now.startsWith(text) ? now.slice(text.length) : now));
       setFiles([]);
     },
