@@ -13,11 +13,8 @@ const KEPT_CHARACTERS = 4096;
 const BINARY_MODE_ATTRIBUTES = ["id", "type", "source", "item"];
 
 const name = z.string().min(1).max(LIMITS.nameLength);
-const plainEvent = z.object({ id: name, type: name, data: z.unknown().optional(), item: name.optional() });
-const cloudEvent = plainEvent.extend({
-  source: z.string().min(1).max(2048),
-  data_base64: z.never({ error: "an event's data must be JSON" }).optional(),
-});
+const plainEvent = z.object({ id: name, type: name, data: z.unknown().optional(), item: name.nullish() });
+const cloudEvent = plainEvent.extend({ source: z.string().min(1).max(2048), data_base64: z.base64().nullish() });
 
 /** A message from an integration. With a `reason`, it can never apply. */
 export type Inbound = Omit<DeadLetter, "reason"> & Partial<Pick<DeadLetter, "reason">>;
@@ -71,9 +68,12 @@ function decodeToken(what: string, token = ""): string {
   }
 }
 
+function jsonOf(bytes: Uint8Array): unknown {
+  return bytes.length === 0 ? undefined : JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
+}
+
 function readBody({ data, headers }: Message): Pick<Inbound, "key" | "source" | "event" | "trace"> {
-  const json: unknown =
-    data.length === 0 ? undefined : JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(data));
+  const json = jsonOf(data);
   const attributes = new Map([...(headers ?? [])].map(([header, [value]]) => [header.toLowerCase(), value]));
   const binary = attributes.has("ce-specversion");
   const body = binary
@@ -81,7 +81,10 @@ function readBody({ data, headers }: Message): Pick<Inbound, "key" | "source" | 
     : json;
   const parsed = (binary || Object.hasOwn(body ?? {}, "specversion") ? cloudEvent : plainEvent).safeParse(body);
   if (!parsed.success) throw new Problem("invalid_event", `The message is not valid: ${describeIssues(parsed.error)}`);
-  const { id, source, ...event } = parsed.data as z.output<typeof plainEvent> & { source?: string };
+  const fields = parsed.data as z.output<typeof plainEvent> & Partial<z.output<typeof cloudEvent>>;
+  const { id, source, item, data_base64: encoded, ...given } = fields;
+  // Many serializers write null for a field that is not set, and base64 for data that they were given as bytes.
+  const event = { ...given, ...(item && { item }), ...(encoded && { data: jsonOf(Buffer.from(encoded, "base64")) }) };
   const parent =
     attributes.get("traceparent") ??
     attributes.get("ce-traceparent") ??

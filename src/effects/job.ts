@@ -200,7 +200,8 @@ export class Job {
     if (!error.retry) return { type: "failed", error: { code: error.code, message, streamed: this.#partial() } };
     return {
       ...this.#trouble(error.code, message, true),
-      harmless: true,
+      // A start that was already there is that of an earlier attempt, which left doubt.
+      harmless: effect.started === undefined,
       retryAfterMs: error.retry.afterMs,
     } as Outcome;
   }

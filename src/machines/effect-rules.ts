@@ -45,15 +45,12 @@ export function applyOutcome(work: Workspace, effect: EffectRecord, outcome: Out
     case "error": {
       const failures = (effect.failures ?? 0) + 1;
       const waitMs = failures < outcome.attempts ? (outcome.retryAfterMs ?? backoffMs(failures)) : undefined;
-      // A worker that knows nothing happened gives back the start, unless an earlier attempt left doubt.
-      const undone = outcome.harmless && (effect.mode === "once" || effect.attempt === 1);
-      return interrupted(
-        work,
-        { ...effect, failures, started: undone ? undefined : effect.started },
-        outcome.error,
-        outcome.stopped,
-        waitMs,
-      );
+      // A worker that knows nothing happened gives back the start.
+      const undone = outcome.harmless && effect.started !== undefined;
+      const next = { ...effect, failures, started: undone ? undefined : effect.started };
+      const ending = interrupted(work, next, outcome.error, outcome.stopped, waitMs);
+      if (!undone || ending.length > 0) return ending;
+      return [{ item: effect.item, event: about(work, effect, "effect.unstarted") }];
     }
   }
 }

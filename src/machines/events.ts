@@ -56,6 +56,8 @@ interface AboutEffect {
 interface RuntimeEventData {
   /** The effect's start is committed: from here on, no fact can stop it. */
   "effect.started": AboutEffect;
+  /** It said that nothing happened and waits for another try, so facts can stop it again. */
+  "effect.unstarted": AboutEffect;
   "effect.unknown": AboutEffect & { readonly reason: string };
   /** The result of an effect that no `invoke` waits for: one begun by `step.run`, or whose state was left. */
   "effect.settled": AboutEffect & {
@@ -83,6 +85,7 @@ export type RuntimeEvent = {
 
 export const RUNTIME_EVENTS: readonly RuntimeEvent["type"][] = [
   "effect.started",
+  "effect.unstarted",
   "effect.unknown",
   "effect.settled",
   "send.refused",

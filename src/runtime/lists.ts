@@ -123,8 +123,11 @@ async function page<T>(
   if (after !== undefined && !/^[!-~]*$/.test(after))
     throw new Problem("invalid_request", "The cursor is not one that this list gave.");
   const found: T[] = [];
+  /** The next page must begin past this. */
+  let passed = "";
   for (let scanned = 0; found.length < size && scanned < SCANNED_PER_PAGE; ) {
     const batch = Math.max(size, scanned) + 1;
+    passed = after ?? "";
     const ranges = await Promise.all(
       lists.map((prefix) => scan(store, prefix, after === undefined ? after : prefix + after, batch)),
     );
@@ -140,13 +143,22 @@ async function page<T>(
     for (const [at, row] of rows.entries()) {
       if (found.length === size) return { found, next: cursorOf(after) };
       const entry = admitted[at];
-      if (entry !== undefined) found.push(entry);
       after = row.suffix;
+      if (entry === undefined) continue;
+      found.push(entry);
+      passed = after;
     }
     if (rows.length < batch) return { found };
     scanned += batch;
   }
-  return { found, next: cursorOf(after) };
+  return { found, next: cursorOf(shortestPast(passed, after ?? "")) };
+}
+
+/** The last row read may name a session that is not the caller's, so a cursor holds only as much of it as moves on. */
+function shortestPast(passed: string, last: string): string {
+  let same = 0;
+  while (same < last.length && last[same] === passed[same]) same++;
+  return last.slice(0, same + 1);
 }
 
 function cursorOf(suffix: string | undefined): string {

@@ -57,6 +57,7 @@ export function approvalEvents<Role extends string>(from: readonly Role[]) {
 const internalEvents = {
   withdraw: { from: [], data: z.object({ reason: z.string(), by: z.string().optional() }) },
   actionStarted: { from: [] },
+  actionUnstarted: { from: [] },
   actionEnded: { from: [] },
 } as const;
 
@@ -155,6 +156,15 @@ export function defineApproval(host: ApprovalHost): ApprovalKind {
                 },
                 acting: {
                   on: {
+                    // Nothing happened after all, so a fact that came meanwhile was in time.
+                    actionUnstarted: [
+                      {
+                        guard: ({ context }) => context.lateFact !== undefined,
+                        target: "#approval.invalidated",
+                        actions: assign(({ context }) => ({ fact: context.lateFact, lateFact: undefined })),
+                      },
+                      { target: "unused" },
+                    ],
                     actionEnded: "used",
                     "*": { guard: isFact, actions: assign({ lateFact: ({ event }) => factOf(event) }) },
                   },

@@ -77,6 +77,10 @@ export class Calls {
       started: (step, call) => {
         for (const id of call.approvals ?? []) step.tell(this.approval, id, { type: "actionStarted" });
       },
+      unstarted: (step, id, call) => {
+        for (const approval of call.approvals ?? []) step.tell(this.approval, approval, { type: "actionUnstarted" });
+        if (host.paused(step)) step.tell(this.toolCall, id, { type: "hold" });
+      },
       returned: (step, id, call, item) => step.update(this.toolCall, id, this.#adopt(step, item, call.since)),
       ended: (step, id, call) => this.#ended(step, id, call),
     });

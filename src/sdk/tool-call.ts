@@ -91,6 +91,7 @@ export interface ToolCallHost {
   readonly chatRoles: readonly string[];
   visibleTo(tool: string): readonly string[];
   started(step: Step, call: ToolCallData): void;
+  unstarted(step: Step, id: string, call: ToolCallData): void;
   returned(step: Step, id: string, call: ToolCallData, item: NewItem): void;
   ended(step: Step, id: string, call: ToolCallData): void;
 }
@@ -122,6 +123,7 @@ export function defineToolCall(host: ToolCallHost): ToolCallKind {
     effects: { tool: host.effect },
     actions: {
       started: ({ step, data }) => host.started(step, data),
+      unstarted: ({ step, id, data }) => host.unstarted(step, id, data),
       ended: ({ step, id, data }) => host.ended(step, id, data),
       returned({ step, id, data, event }) {
         const { item } = resultOf(
@@ -169,6 +171,7 @@ export function defineToolCall(host: ToolCallHost): ToolCallKind {
             },
             on: {
               "effect.started": { actions: [assign({ started: true }), "started"] },
+              "effect.unstarted": { actions: [assign({ started: undefined }), "unstarted"] },
               hold: { guard: ({ context }) => !context.started, target: "queued" },
               stop: {
                 guard: ({ context }) => context.started === true,

@@ -1,4 +1,4 @@
-import { tool } from "troupe-runtime";
+import { ToolError, tool } from "troupe-runtime";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { latch } from "../support/latch.ts";
@@ -300,3 +300,35 @@ test("a `when` that throws asks for approval, and a topic that the model made to
   ]);
   expect(paid).toEqual([]);
 });
+
+test.each([
+  ["once", "during", 1],
+  ["once", "after", 1],
+  ["idempotent", "during", 2],
+  ["idempotent", "after", 2],
+])(
+  "a call with effect %s that did nothing is not tried again once a fact came %s try %i",
+  async (effect, when, last) => {
+    const gate = latch();
+    let tries = 0;
+    const run = async () => {
+      if (++tries === last) await gate.pass();
+      throw new ToolError("The bank is busy.", { retry: { afterMs: tries < last ? 0 : 60_000 } });
+    };
+    const { s, manager, shop, operator, approve } = await pending(["It changed."], {}, { effect, run });
+    await manager.send(approve);
+    await gate.reached;
+    if (when === "during") await shop.send(changed());
+    gate.open();
+    const journal = () => s.runtime.journal(operator.caller, { agent: "refunds", session: "test" });
+    const errors = async () => (await journal()).filter(({ event }) => event.type === "effect.error").length;
+    await expect.poll(errors).toBe(last);
+    if (when === "after") await shop.send(changed());
+    expect(summary(await manager.view())).toEqual(
+      expect.arrayContaining(["toolCall cancelled", "approval invalidated"]),
+    );
+    await s.advance("2m");
+    expect((await manager.settled()).state).toBe("idle");
+    expect(tries).toBe(last);
+  },
+);

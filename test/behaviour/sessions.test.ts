@@ -373,3 +373,24 @@ test("a result from an earlier visit to a state moves nothing", async () => {
   visits[1].open();
   expect(await user.settled()).toMatchObject({ state: "answered", view: { answer: 1 } });
 });
+
+test("a page that passes over other people's sessions names none of them in its cursor", async () => {
+  const s = await stage(board);
+  const start = (session, ward) => s.as("writer", { session }).start({ ward });
+  await start("p-a-mine", "east");
+  await start("p-z-mine", "east");
+  for (let round = 0; round < 21; round++)
+    await Promise.all(Array.from({ length: 100 }, (_, n) => start(`p-m${round}.${n}-hidden`, "west")));
+  const nurse = { ...s.as("nurse").caller, claims: { ward: "east" } };
+  for (const prefix of [undefined, "p-"]) {
+    const [ids, cursors] = [[], []];
+    do {
+      const page = await s.runtime.sessions(nurse, "board", { cursor: cursors.at(-1), limit: 1000, prefix });
+      ids.push(...page.sessions.map(({ id }) => id));
+      cursors.push(page.next);
+    } while (cursors.at(-1) !== undefined);
+    expect(ids.toSorted()).toEqual(["p-a-mine", "p-z-mine"]);
+    expect(cursors).toHaveLength(2);
+    expect(Buffer.from(cursors[0], "base64url").toString()).not.toContain("hidden");
+  }
+});

@@ -81,8 +81,10 @@ test("plain JSON and both modes of CloudEvents apply, and an id counts once for 
     await send({ specversion: "1.0", id: "1", source, type: "result", data: source });
   await send('"binary"', { headers: binary });
   await send({ id: "1", type: "result", data: "plain" });
+  await send({ id: "2", type: "result", data: "no item", item: null });
+  await send({ specversion: "1.0", id: "3", source: "/a", type: "result", data_base64: btoa('"encoded"') });
   await drained();
-  expect(await results("s")).toEqual(["plain", "/a", "/b", "binary"]);
+  expect(await results("s")).toEqual(["plain", "/a", "/b", "binary", "no item", "encoded"]);
 });
 
 test("names with dots, wildcards and spaces reach their own tenant and session", async () => {
