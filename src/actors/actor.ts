@@ -136,11 +136,11 @@ export class Actor implements LineOwner {
       outbox.add(sends);
       if (this.#settlers?.size && session.settled) for (const settle of this.#settlers) settle();
     });
-    const outbox = new Outbox(
+    const outbox: Outbox = new Outbox(
       this.#parts,
       session,
       woken.inbox,
-      (command) => void this.mailbox.submit(command).catch(() => {}),
+      (command) => void this.mailbox.submit(command).catch(() => command.op === "sent" && outbox.resend(command.send)),
     );
     outbox.add(woken.sends);
     if (this.#closed) outbox.stop();

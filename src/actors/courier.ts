@@ -77,10 +77,16 @@ export class Courier {
       // The receiver stored an event that its handler failed on; its operator takes it from there.
       if (error instanceof Problem && error.code === "handler_failed") return this.#done(send);
       if (error instanceof Problem && error.status < 500 && !error.retryable) return this.#done(send, error.toJSON());
-      lane.busy = false;
-      lane.notBefore = this.#node.clock.now() + Math.min(FIRST_RETRY_MS * 2 ** lane.failures++, MAX_RETRY_MS);
-      this.#wake();
+      this.retry(send);
     }
+  }
+
+  /** Delivers it again after a pause. */
+  retry(send: SendRecord): void {
+    const lane = this.#lanes.get(laneOf(send)) as Lane;
+    lane.busy = false;
+    lane.notBefore = this.#node.clock.now() + Math.min(FIRST_RETRY_MS * 2 ** lane.failures++, MAX_RETRY_MS);
+    this.#wake();
   }
 }
 

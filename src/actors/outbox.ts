@@ -99,6 +99,12 @@ export class Outbox implements ClaimDesk {
     line.after({ stored: () => this.#courier.resume(send), failed: () => {} });
   }
 
+  /** The end of a send could not be recorded, so it goes again. Otherwise its lane would wait for ever. */
+  resend(id: string): void {
+    const send = this.#courier.get(id);
+    if (send && !this.#stopped) this.#courier.retry(send);
+  }
+
   handOff(offer: Offer, grants: Grant[]): void {
     const stored = (): void => {
       const { state, committedSeq } = this.session;
