@@ -115,17 +115,30 @@ export class Server {
   }
 }
 
+/** Another process can take a free port before the server binds it, so the start is repeated on another. */
+async function onFreePort<T>(start: (port: number) => Promise<T>): Promise<T> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await start(await freePort());
+    } catch (error) {
+      if (attempt === 5 || !/address already in use/i.test((error as Error).message)) throw error;
+    }
+  }
+}
+
 /** Starts NATS with JetStream. `config` lines are added to its configuration file. */
 export async function startNats(config: readonly string[] = []): Promise<Server> {
-  const port = await freePort();
-  return new Server("nats-server", port, [`listen: "${HOST}:${port}"`, ...config], ["-js", "-sd", "."]).start();
+  return onFreePort((port) =>
+    new Server("nats-server", port, [`listen: "${HOST}:${port}"`, ...config], ["-js", "-sd", "."]).start(),
+  );
 }
 
 /** Starts a Redis that fsyncs every write. `config` lines override the defaults. */
 export async function startRedis(config: readonly string[] = []): Promise<Server> {
-  const port = await freePort();
   const durable = ["appendonly yes", "appendfsync always", 'save ""', "repl-diskless-sync-delay 0"];
-  return new Server("redis-server", port, [`bind ${HOST}`, `port ${port}`, ...durable, ...config]).start();
+  return onFreePort((port) =>
+    new Server("redis-server", port, [`bind ${HOST}`, `port ${port}`, ...durable, ...config]).start(),
+  );
 }
 
 /** Runs one command on a connection of its own. */
@@ -151,8 +164,13 @@ function group(url: string, servers: readonly Server[], others: readonly Server[
 
 /** Starts a Redis Cluster of three masters. */
 export async function startRedisCluster(): Promise<RedisGroup> {
-  const gossipPorts = [await freePort(), await freePort(), await freePort()];
-  const servers = await Promise.all(gossipPorts.map((p) => startRedis(["cluster-enabled yes", `cluster-port ${p}`])));
+  const gossipPorts: number[] = [];
+  const startMaster = (at: number): Promise<Server> =>
+    onFreePort((port) => {
+      gossipPorts[at] = port;
+      return startRedis(["cluster-enabled yes", `cluster-port ${port}`]);
+    });
+  const servers = await Promise.all([0, 1, 2].map(startMaster));
   for (const [at, server] of servers.entries()) {
     await redisCommand(server, "cluster", "addslotsrange", at * 5462, Math.min(16383, at * 5462 + 5461));
     for (const [other, peer] of servers.slice(0, at).entries()) {
@@ -182,14 +200,15 @@ export async function startRedisSentinel(): Promise<SentinelGroup> {
   const replicating = async (server: Server): Promise<boolean> =>
     /state=online/.test(`${await redisCommand(server, "info", "replication")}`);
   await until("the replica is in step", () => replicating(first));
-  const port = await freePort();
   const watch = [
     `monitor main ${HOST} ${first.port} 1`,
     "down-after-milliseconds main 2000",
     "failover-timeout main 3000",
   ];
-  const config = [`bind ${HOST}`, `port ${port}`, ...watch.map((line) => `sentinel ${line}`)];
-  const sentinel = await new Server("redis-server", port, config, ["--sentinel"]).start();
+  const config = [`bind ${HOST}`, ...watch.map((line) => `sentinel ${line}`)];
+  const sentinel = await onFreePort((port) =>
+    new Server("redis-server", port, [`port ${port}`, ...config], ["--sentinel"]).start(),
+  );
 
   const master = (): Promise<Server> =>
     until("the sentinel names a master", async () => {
@@ -219,7 +238,7 @@ export async function startRedisSentinel(): Promise<SentinelGroup> {
   const switchover = (): Promise<void> => replace(promote, () => sleep(1000));
   await healthy();
   return {
-    ...group(`redis+sentinel://${HOST}:${port}/main`, servers, [sentinel]),
+    ...group(`redis+sentinel://${HOST}:${sentinel.port}/main`, servers, [sentinel]),
     master,
     healthy,
     failover,
