@@ -22,6 +22,9 @@ export interface Party {
   readonly input?: z.ZodType;
   readonly events?: Readonly<Record<string, unknown>>;
   readonly tools?: Tools;
+  readonly mcp?: Readonly<
+    Record<string, { readonly tools: Readonly<Record<string, Pick<DelegateOptions, "approval">>> }>
+  >;
   readonly items?: readonly AnyItemKind[];
   readonly policy?: unknown;
   readonly subagents?: readonly Delegate[];
@@ -73,9 +76,13 @@ export function childrenOf(party: Party, known: ReadonlyMap<string, Party>, stri
 }
 
 /** The events that its approvals, or items of its own kinds, answer to. A policy may name any. */
-export function invalidatorsOf({ tools = {}, items = [], events = {}, policy }: Party, appPolicy: unknown): string[] {
+export function invalidatorsOf(party: Party, appPolicy: unknown): string[] {
+  const { tools = {}, mcp = {}, items = [], events = {}, policy } = party;
   if (policy || appPolicy) return Object.keys(events);
-  const named = Object.values(tools).flatMap((tool) => tool?.approval?.invalidatedBy?.map(eventName) ?? []);
+  const remote = Object.values(mcp).flatMap((server) => Object.values(server?.tools ?? {}));
+  const named = [...Object.values(tools), ...remote, ...entriesOf(party)].flatMap(
+    (capability) => capability?.approval?.invalidatedBy?.map(eventName) ?? [],
+  );
   return [...named, ...items.flatMap((kind) => [...kind.listens.keys()])].filter((type) => Object.hasOwn(events, type));
 }
 

@@ -1,4 +1,5 @@
 import { defineAgent, defineApp, type McpServerConfig, tool } from "troupe-runtime";
+import { scriptedModel } from "troupe-runtime/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { lastRequest, lastText, mcpServer, obedient, said, toolNames } from "../../learning/fixtures.ts";
@@ -162,3 +163,33 @@ test("each person's calls carry their own credential, and the app's policy decid
   expect(tokens).toEqual(["Bearer token-of-ann", "Bearer token-of-bob"]);
   expect(lastText(model)).toMatch(/^Error/);
 });
+
+test.each(["wiki__edit", "wiki__wipe", "leaf"])(
+  "a fact in the parent invalidates a child's approval of %s",
+  async (name) => {
+    const { url } = await mcpServer((server) => {
+      for (const own of ["edit", "wipe"]) server.registerTool(own, {}, () => said("done"));
+    });
+    const events = { changed: { from: ["user"], model: false } };
+    const approval = { from: ["user"], invalidatedBy: ["changed"] };
+    const calling = (callee, input) => scriptedModel([{ calls: [{ name: callee, input }] }, "Done."]);
+    const leaf = defineAgent({ name: "leaf", instructions: "Help.", model: scriptedModel([]) });
+    const capabilities =
+      name === "leaf"
+        ? { subagents: [{ agent: leaf, approval }] }
+        : { mcp: { wiki: { url, ...patient, tools: { [name === "wiki__edit" ? "edit" : "*"]: { approval } } } } };
+    const common = { instructions: "Help.", events };
+    const child = defineAgent({ name: "child", ...common, model: calling(name, { task: "Go." }), ...capabilities });
+    const s = await stage(
+      defineAgent({ name: "boss", ...common, model: calling("child", { task: "Go." }), subagents: [child] }),
+    );
+    await s.as("user").say("Go.");
+    const { session } = (await s.as("user").item("delegation")).view;
+    const below = s.as("user", { agent: "child", session });
+    await below.item("approval", "pending");
+
+    await s.as("user").ask({ type: "changed" });
+
+    expect((await below.item("approval")).state).toBe("invalidated");
+  },
+);
