@@ -76,8 +76,11 @@ export const learningCommands: readonly CliCommand[] = [
       const all = path`/v1/agents/${agent}/lessons`;
       if (text) await client.request(edit ? "PUT" : "POST", edit ? all + path`/${edit}` : all, { body: { text } });
       if (remove) await client.request("DELETE", all + path`/${remove}`);
-      if (share) await client.request("POST", all + path`/${share}/share`);
-      const query = { scope: shared || share ? "shared" : "person", cursor };
+      if (share) {
+        const sent = await client.request<Lesson>("POST", all + path`/${share}/share`);
+        return print(sent, `The shared lesson ${sent.id} is ${sent.status}.`);
+      }
+      const query = { scope: shared ? "shared" : "person", cursor };
       const page = await client.request<{ lessons: Lesson[]; next?: string }>("GET", all, { query });
       const rows = page.lessons.map((it) => [it.id, it.status, it.times, it.text]);
       const list = rows.length > 0 ? table([["LESSON", "STATUS", "TIMES", "TEXT"], ...rows]) : "No lessons.";
@@ -96,7 +99,13 @@ export const learningCommands: readonly CliCommand[] = [
     role: "operator",
     async run({ args, options: { accept, reject, rollBack, to }, print, connect }) {
       const { agent, session } = (await import("../../proposals/methods-session.ts")).methodsOf(args.agent);
-      const methods = (await connect()).session(agent, session);
+      const client = await connect();
+      if ((await client.sessions(agent)).sessions.length === 0) {
+        const why = "Nothing has been proposed, or your role is not among the reviewers.";
+        if (accept || reject || rollBack) throw new Error(why);
+        return print({ items: [] }, why);
+      }
+      const methods = client.session(agent, session);
       if (accept) await methods.send({ type: "approve", item: accept });
       if (reject) await methods.send({ type: "reject", item: reject });
       if (rollBack) await methods.send({ type: "rollBack", data: { method: rollBack, to: to && Number(to) } });
