@@ -50,7 +50,7 @@ export class Leases {
     for (const effect of state.effects.values()) {
       if (effect.changed > committedSeq || !needsWorker(effect, blocked)) continue;
       let lease = this.#leases.get(effect.id);
-      if (!lease && (effect.notBefore ?? 0) > now && !effect.cancelled) {
+      if (!lease && (effect.notBefore ?? 0) > now && (!effect.cancelled || effect.unknown)) {
         next = Math.min(next, effect.notBefore as number);
         continue;
       }

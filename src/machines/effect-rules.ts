@@ -68,7 +68,8 @@ function interrupted(
   if (effect.unknown) {
     if (!mayHaveActed) return settle(work, effect, { error });
     const unknown = { ...effect.unknown, stopped: effect.unknown.stopped || stopped, checks: 0 };
-    work.effects.set(effect.id, { ...effect, changed, unknown, notBefore: undefined });
+    // A new attempt, so that a check which looked before the worker stopped cannot pass for one that looked after.
+    work.effects.set(effect.id, { ...effect, changed, attempt, unknown, notBefore: undefined });
     return [];
   }
   if (waitMs !== undefined && !effect.cancelled && !(mayHaveActed && effect.mode === "once")) {

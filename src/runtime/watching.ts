@@ -3,6 +3,7 @@ import { moved } from "../actors/commit-line.ts";
 import { restoreState } from "../actors/loading.ts";
 import { internal } from "../actors/mailbox.ts";
 import type { NodeContext } from "../actors/node.ts";
+import { ARCHIVED } from "../actors/transfer.ts";
 import { holdsAny, notFound, rolesIn } from "../machines/access.ts";
 import type { Address } from "../machines/address.ts";
 import type { SessionView } from "../machines/gateway.ts";
@@ -278,11 +279,10 @@ export class Gallery {
   }
 
   async #load(): Promise<SessionState> {
-    const state = restoreState(
-      this.#definition,
-      this.#address,
-      await this.#reader.parse((await this.#reader.hot()).records),
-    );
+    const { records } = await this.#reader.hot();
+    // Its open items are in the archive. Watching anew brings it back.
+    if (records.has(ARCHIVED)) throw moved();
+    const state = restoreState(this.#definition, this.#address, await this.#reader.parse(records));
     if (!state) throw notFound();
     return state;
   }

@@ -66,7 +66,11 @@ export class Reader {
       const names = seqs.slice(at, at + ENTRIES_PER_READ).map(entryName);
       const texts = await this.cold(names);
       const missing = texts.indexOf(undefined);
-      if (missing >= 0) throw new Error(`The journal has no entry ${names[missing]}.`);
+      if (missing >= 0) {
+        const resting = (await this.hot(["archived", "returned"])).records.size > 0;
+        if (resting) throw new Problem("moved", "The session went to the archive while it was being read. Try again.");
+        throw new Error(`The journal has no entry ${names[missing]}.`);
+      }
       entries.push(...(await unpack<JournalEntry>(texts as string[], this.cold, field)));
     }
     return entries;
