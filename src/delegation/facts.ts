@@ -1,6 +1,7 @@
 /** Facts that reach a session go on to the approvals of its descendants, and stop them even while on their way. */
 import { z } from "zod";
-import type { Delivered, SessionRef, Step } from "../engine.ts";
+import type { Address, Delivered, Runtime, SessionRef, Step } from "../engine.ts";
+import { nodeOf } from "../facts/session-records.ts";
 import type { Feature, ToolInvocation } from "../sdk/feature.ts";
 import { currentRun, memory } from "../sdk/run.ts";
 import { eventName, ToolError } from "../sdk/tool.ts";
@@ -131,9 +132,20 @@ async function factOnItsWay(
   const upTo = heardUpTo(own);
   if (heard.read(own).late?.includes(id) || standing?.haveFallen(own)) return types.join('" or "');
   for (const [depth, ancestor] of (post.read(own)?.lineage?.ancestors ?? []).entries()) {
-    const positions = passed.read((await runtime.peek({ ...ancestor, tenant: address.tenant }))?.state ?? {});
-    const unheard = types.find((type) => (positions[type] ?? 0) > (upTo[depth] ?? 0));
+    const above = { ...ancestor, tenant: address.tenant };
+    // In this order, an event that an operator retries between the two reads is found in one of them.
+    const unapplied = await unappliedIn(nodeOf(runtime), above);
+    const positions = passed.read((await runtime.peek(above))?.state ?? {});
+    const unheard = types.find((type) => unapplied.includes(type) || (positions[type] ?? 0) > (upTo[depth] ?? 0));
     if (unheard) return unheard;
   }
   return undefined;
+}
+
+/** The types of the events that a session has stored but whose handlers failed, so that it passed none of them down. */
+async function unappliedIn(runtime: Runtime, address: Address): Promise<string[]> {
+  const reader = runtime.reader(address);
+  const { records } = await reader.hot();
+  const faults = await reader.parse(new Map([...records].filter(([name]) => /^f\d+$/.test(name))));
+  return [...faults.values()].map((fault) => (fault as { type: string }).type);
 }

@@ -132,7 +132,7 @@ test("the parent is told when someone cancels the child itself", async () => {
 });
 
 /** Three levels, of which the top hears from the shop and the bottom asks a manager. */
-async function refundTree({ precondition = () => true, policy = undefined } = {}) {
+async function refundTree({ precondition = () => true, policy = undefined, on = {} } = {}) {
   const done: string[] = [];
   const roles = { user: { sessions: "own", chat: true }, manager: { sessions: "all" }, shop: { sessions: "all" } };
   const events = { orderChanged: { from: ["shop"], data: z.object({ id: z.string() }), model: false } };
@@ -150,7 +150,7 @@ async function refundTree({ precondition = () => true, policy = undefined } = {}
   const script = (request) =>
     hasResults(request) ? lastOf(request) : { calls: [{ name: "lookUp" }, { name: "refund" }] };
   const leaf = agentOf("leaf", script, { roles, events, tools, policy });
-  const s = await stage(relay("boss", relay("middle", leaf), { roles, events }));
+  const s = await stage(relay("boss", relay("middle", leaf), { roles, events, on }));
   // A wait for the root to settle covers the calls below it, and ends when only an approval is left.
   expect(await s.as("user").say("Refund.")).toMatchObject({ state: "waiting" });
   expect(done).toEqual(["lookUp"]);
@@ -259,4 +259,22 @@ test("a child that fails leaves no approval open", async () => {
 
   await s.as("user").item("delegation", "failed");
   expect((await inChild.item("approval")).state).toBe("invalidated");
+});
+
+test("a fact that the root stored but could not apply keeps a grandchild's approved call from starting", async () => {
+  const orderChanged = () => {
+    throw new Error("A bug.");
+  };
+  const { s, done, manager, item } = await refundTree({ on: { orderChanged } });
+  const sent = s.as("shop").send({ type: "orderChanged", data: { id: "7" } });
+  await expect(sent).rejects.toMatchObject({ code: "handler_failed" });
+
+  await manager.send({ type: "approve", item });
+
+  const stateAfterWaiting = async () => {
+    await s.advance("1s");
+    return (await manager.item("approval")).state;
+  };
+  await expect.poll(stateAfterWaiting).toBe("invalidated");
+  expect(done).toEqual(["lookUp"]);
 });
