@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { defineApp } from "troupe-runtime";
 import { defineEffect, defineItem, defineSession } from "troupe-runtime/engine";
 import { z } from "zod";
+import { desk, purchase } from "./agents.ts";
 
 const entry = z.object({ id: z.string(), work: z.enum(["once", "idempotent", "timer", "relay"]).optional() });
 
@@ -65,4 +66,4 @@ const tally = defineSession({
   },
 });
 
-export default defineApp({ agents: [tally], natsRoles: ["feed"] });
+export default defineApp({ agents: [tally, desk, purchase], natsRoles: ["feed"] });

@@ -7,18 +7,21 @@ import type { Acknowledged } from "./audit.ts";
 
 const CALLERS = 48;
 const THINK_MS = 80;
+const STORYTELLERS = 6;
+const STORY_GAP_MS = 500;
 const SESSIONS = 200;
 const WORK = ["once", "once", "idempotent", "timer", "relay", ...Array(15).fill(undefined)];
 
 export type Pick = <T>(choices: readonly T[]) => T;
 
-export const sessionIds = Array.from({ length: SESSIONS }, (_, n) => `s${n}`);
+const sessionIds = Array.from({ length: SESSIONS }, (_, n) => `s${n}`);
 
-/** Callers over HTTP and an integration over NATS, who note all that they are told. */
+/** Callers over HTTP and an integration over NATS, who note all that they are told, and people who use the agents. */
 export class Load {
   readonly acknowledged: Acknowledged[] = [];
   /** What the client threw. */
   readonly errors: string[] = [];
+  stories = 0;
   readonly #nats: NatsConnection;
   readonly #pick: Pick;
   readonly #running: Promise<void>[];
@@ -29,10 +32,11 @@ export class Load {
   #longestMs = 0;
   #stopping = false;
 
-  constructor(client: Client, nats: NatsConnection, pick: Pick) {
+  constructor(client: Client, nats: NatsConnection, pick: Pick, tell: (n: number) => Promise<void>) {
     this.#nats = nats;
     this.#pick = pick;
     this.#running = [...this.#answered.map((_, caller) => this.#call(client, caller)), this.#feed()];
+    for (let teller = 0; teller < STORYTELLERS; teller++) this.#running.push(this.#narrate(tell));
   }
 
   /** The longest wait of any caller, from the start of `fault` until each is served again. */
@@ -83,6 +87,13 @@ export class Load {
       this.#answered[caller] = began;
       this.#longestMs = Math.max(this.#longestMs, performance.now() - began);
       await sleep(Math.random() * THINK_MS);
+    }
+  }
+
+  async #narrate(tell: (n: number) => Promise<void>): Promise<void> {
+    while (!this.#stopping) {
+      await tell(this.stories++).catch(({ message }) => this.errors.push(message));
+      await sleep(Math.random() * STORY_GAP_MS);
     }
   }
 

@@ -1,4 +1,4 @@
-/** `npm run chaos [-- --short] [-- --seed N]`: real nodes under load and faults, and then an audit. */
+/** `npm run chaos [-- --short] [-- --seed N] [-- --minutes N]`: real nodes under load and faults, and then an audit. */
 import { appendFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -8,22 +8,31 @@ import { parseArgs } from "node:util";
 import { connect } from "@nats-io/transport-node";
 import { pino } from "pino";
 import { createClient } from "troupe-runtime/client";
-import { type JournalEntry, systemCaller } from "troupe-runtime/engine";
 import { startClusterNode } from "../../dist/cluster/node.js";
 import { signToken } from "../../dist/server/keys.js";
 import { NodeProcess } from "../support/node-process.ts";
 import { freePort, startNats, startRedisSentinel } from "../support/servers.ts";
+import { TICK_MS } from "./agents.ts";
 import app from "./app.ts";
-import { audit, type StoredSession } from "./audit.ts";
+import { audit } from "./audit.ts";
+import { readRuns, readTallies } from "./evidence.ts";
 import { faultsOn } from "./faults.ts";
-import { Load, type Pick, sessionIds } from "./load.ts";
+import { Load, type Pick } from "./load.ts";
+import { auditRuns } from "./run-audit.ts";
+import { storyteller } from "./stories.ts";
 
-const { values: flags } = parseArgs({ options: { short: { type: "boolean" }, seed: { type: "string" } } });
-const goal = flags.short ? { events: 5000, rounds: 1 } : { events: 100_000, rounds: 7 };
+const { values: flags } = parseArgs({
+  options: { short: { type: "boolean" }, seed: { type: "string" }, minutes: { type: "string" } },
+});
+const goal = flags.short ? { events: 3000, rounds: 1, calmMs: 1000 } : { events: 100_000, rounds: 7, calmMs: 5000 };
 const seed = Number(flags.seed ?? Date.now() % 1_000_000);
 /** The first node has no worker, so its effects always go through BullMQ. */
 const ROLES = ["api,actors", "workers", "api,actors,workers", "api,actors,workers"];
 const SETTLE_MS = 60_000;
+/** A run in which one of these never happened has not tested it. */
+const FEATURES = ["invalidated", "compacted sessions", "wire failed"].concat(
+  ["pay", "note", "tick", "clerk", "file", "remember"].map((tool) => `${tool} succeeded`),
+);
 
 function picker(state: number): Pick {
   return (choices) => {
@@ -35,7 +44,7 @@ function picker(state: number): Pick {
 const folder = mkdtempSync(join(tmpdir(), "troupe-chaos-"));
 const ledger = join(folder, "ledger");
 const log = (text: string): void => appendFileSync(join(folder, "log"), text);
-writeFileSync(ledger, "");
+for (const file of [ledger, `${ledger}-tools`]) writeFileSync(file, "");
 console.log(`Seed ${seed}. The nodes' log is in ${folder}, which is kept if the run fails.`);
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
 
@@ -64,61 +73,50 @@ await Promise.all(nodes.map((node) => node.start()));
 
 const pickTraffic = picker(seed + 1);
 const apis = nodes.filter((_, at) => ROLES[at].includes("api"));
-const client = createClient({
-  url: "",
-  token: await signToken({ sub: "caller", roles: ["user"] }, { secret }),
-  // Stands for a load balancer.
-  fetch: (path, init) => fetch(pickTraffic(apis.filter(({ alive }) => alive)).url + path, init),
-});
+const balancer = (path: string, init?: RequestInit): Promise<Response> =>
+  fetch(pickTraffic(apis.filter(({ alive }) => alive)).url + path, init);
+const token = await signToken({ sub: "caller", roles: ["user", "operator"] }, { secret });
+const client = createClient({ url: "", token, fetch: balancer });
 const feed = await connect({ servers: nats.url, maxReconnectAttempts: -1, reconnectTimeWait: 100 });
-const load = new Load(client, feed, pickTraffic);
+const load = new Load(client, feed, pickTraffic, await storyteller({ secret, fetch: balancer, nats: feed }));
 const pick = picker(seed);
 const faults = Object.entries(faultsOn({ nodes, redis, nats, load }));
 const pauses = new Map<string, number[]>(faults.map(([name]) => [name, []]));
 
 await load.pauseDuring(() => sleep(1000));
-for (let round = 0; round < goal.rounds || load.acknowledged.length < goal.events; round++) {
-  for (const left = [...faults]; left.length > 0; ) {
+const began = Date.now();
+const inTime = (): boolean => Date.now() - began < Number(flags.minutes ?? Infinity) * 60_000;
+for (let round = 0; inTime() && (round < goal.rounds || load.acknowledged.length < goal.events); round++) {
+  for (const left = [...faults]; inTime() && left.length > 0; ) {
     const [[name, fault]] = left.splice(left.indexOf(pick(left)), 1);
     log(`${JSON.stringify({ time: Date.now(), fault: name })}\n`);
     const pauseMs = await fault(round);
     pauses.get(name)?.push(pauseMs);
     console.log(`${name}: paused ${pauseMs} ms, ${load.acknowledged.length} events acknowledged so far`);
-    await sleep(1000);
+    await sleep(goal.calmMs);
   }
 }
-await load.stop();
+const ticks = { everyMs: TICK_MS, from: began, to: Date.now() };
+await Promise.all([load.stop(), sleep(TICK_MS)]);
+await client.request("POST", "/v1/schedules/desk.clock/pause");
 
-// The audit reads the store and wakes no session, so whatever was left to do has to finish by itself.
 const settings = { redisUrl: redis.url, natsUrl: nats.url };
 const { runtime } = await startClusterNode({ app, settings, roles: ["api"], logger: pino({ enabled: false }) });
-async function readSessions(): Promise<Map<string, StoredSession>> {
-  const sessions = new Map<string, StoredSession>();
-  for (const session of sessionIds.flatMap((id) => [id, `copy-of-${id}`])) {
-    const address = { tenant: "default", agent: "tally", session };
-    const stored = await runtime.peek(address);
-    const journal: JournalEntry[] = [];
-    while (stored && journal.length < stored.seq) {
-      journal.push(
-        ...(await runtime.journal(systemCaller("default"), address, { after: journal.length, limit: 1000 })),
-      );
-    }
-    sessions.set(session, { journal, count: stored?.state.count ?? 0 });
-  }
-  return sessions;
-}
-
+const linesOf = (file: string): string[] => readFileSync(file, "utf8").split("\n").filter(Boolean);
 let result: ReturnType<typeof audit>;
+let agents: ReturnType<typeof auditRuns>;
 let runs: string[];
 const deadline = Date.now() + SETTLE_MS;
 do {
   await sleep(3000);
-  const sessions = await readSessions();
-  runs = readFileSync(ledger, "utf8").split("\n").filter(Boolean);
+  const [sessions, stored] = await Promise.all([readTallies(runtime), readRuns(runtime)]);
+  runs = linesOf(ledger);
   result = audit({ acknowledged: load.acknowledged, sessions, ledger: runs });
-} while (result.violations.stuck.length > 0 && Date.now() < deadline);
+  agents = auditRuns({ runs: stored, ledger: linesOf(`${ledger}-tools`), ticks });
+} while (result.violations.stuck.length + agents.violations.runStuck.length > 0 && Date.now() < deadline);
 
-const violations = { ...result.violations, clientErrors: load.errors };
+const neverSeen = FEATURES.filter((what) => !agents.seen[what]);
+const violations = { ...result.violations, ...agents.violations, neverSeen, clientErrors: load.errors };
 const failed = Object.values(violations).some((ids) => ids.length > 0);
 const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1];
 console.table(
@@ -135,6 +133,8 @@ console.log({
   effectRuns: runs.length,
   onTheWorkerOnlyNode: runs.filter((line) => line.endsWith(" 1")).length,
   effects: result.jobs,
+  stories: load.stories,
+  agents: agents.seen,
 });
 for (const [promise, ids] of Object.entries(violations)) console.log(`${promise}: ${ids.length}`, ...ids.slice(0, 5));
 console.log(failed ? "FAILED" : "PASSED");
