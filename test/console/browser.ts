@@ -1,20 +1,15 @@
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { delimiter, join } from "node:path";
 import { type Browser, chromium } from "playwright-core";
+import { findChromium } from "./chromium-program.ts";
 
-const NAMES = ["chromium", "chromium-browser", "google-chrome"];
+// Found on import, so that a first download does not count against a test's time.
+const { command, env } = findChromium();
 
 /** A headless Chromium that can reach this machine and nothing else. */
 export function launchChromium(): Promise<Browser> {
-  const folders = (process.env.PATH ?? "").split(delimiter);
-  const onPath = NAMES.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
-  const executablePath = process.env.CHROMIUM || onPath;
-  if (!executablePath) {
-    throw new Error("Chromium is not on PATH. Install it (`apt-get install chromium`), or set CHROMIUM to its path.");
-  }
   const args = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
-  return chromium.launch({ executablePath, args });
+  return chromium.launch({ executablePath: command, env, args });
 }
 
 export function axeSource(): string {
