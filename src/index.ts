@@ -1,5 +1,6 @@
 export * from "./assembly/accountability-api.ts";
 export { type AgentOptions, type AppConfig, defineAgent, defineApp } from "./assembly/define.ts";
+export type { FeatureEvents, FeatureKind } from "./assembly/feature-types.ts";
 export * from "./assembly/keeping-api.ts";
 export * from "./assembly/learning-api.ts";
 export * from "./assembly/work-api.ts";

@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import { namedInvalidators } from "../delegation/delegates.ts";
 import {
   type AnyItemKind,
   type App,
@@ -16,6 +17,7 @@ import {
   accountabilityExtensions,
   accountabilityFeatures,
 } from "./accountability.ts";
+import type { FeatureEvents, FeatureKind } from "./feature-types.ts";
 import { type KeepingAppOptions, keepingExtensions, keepingFeatures } from "./keeping.ts";
 import {
   type LearningAgentOptions,
@@ -56,9 +58,18 @@ export function defineAgent<
   const E extends Readonly<Record<string, AgentEvent<NoInfer<Role> | BuiltInRole>>> = NoEvents,
   Kind extends AnyItemKind<NoInfer<Role> | BuiltInRole> = never,
   R extends z.ZodType | undefined = undefined,
+  V = Record<never, never>,
 >(
-  config: { readonly name: Name } & AgentConfig<Role, I, D, E, Kind, R> & AgentOptions<NoInfer<Role>>,
-): Agent<Name, Role, I extends z.ZodType ? z.input<I> : undefined, E, Kind, R extends z.ZodType ? z.output<R> : never> {
+  config: { readonly name: Name } & AgentConfig<Role, I, D, E, Kind, R, V> & AgentOptions<NoInfer<Role>>,
+): Agent<
+  Name,
+  Role,
+  I extends z.ZodType ? z.input<I> : undefined,
+  E & FeatureEvents,
+  Kind | FeatureKind,
+  R extends z.ZodType ? z.output<R> : never,
+  keyof V extends never ? unknown : V[keyof V]
+> {
   return assembleAgent(config as LooseAgentConfig, { agents: [] }) as never;
 }
 
@@ -71,7 +82,7 @@ export function assembleAgent(config: LooseAgentConfig & AgentOptions, app: AppC
     ...workFeatures(config, app),
     ...(config.features ?? []),
   ];
-  return buildAgent(config, features);
+  return buildAgent(config, features, namedInvalidators(config));
 }
 
 /** Declares what `troupe dev` and `troupe serve` run. Make it the default export of the app's module. */

@@ -75,15 +75,22 @@ export function childrenOf(party: Party, known: ReadonlyMap<string, Party>, stri
   });
 }
 
-/** The events that its approvals, or items of its own kinds, answer to. A policy may name any. */
-export function invalidatorsOf(party: Party, appPolicy: unknown): string[] {
-  const { tools = {}, mcp = {}, items = [], events = {}, policy } = party;
-  if (policy || appPolicy) return Object.keys(events);
+/** The events that its capabilities list under `invalidatedBy`. */
+export function namedInvalidators(party: Party): string[] {
+  const { tools = {}, mcp = {} } = party;
   const remote = Object.values(mcp).flatMap((server) => Object.values(server?.tools ?? {}));
-  const named = [...Object.values(tools), ...remote, ...entriesOf(party)].flatMap(
+  return [...Object.values(tools), ...remote, ...entriesOf(party)].flatMap(
     (capability) => capability?.approval?.invalidatedBy?.map(eventName) ?? [],
   );
-  return [...named, ...items.flatMap((kind) => [...kind.listens.keys()])].filter((type) => Object.hasOwn(events, type));
+}
+
+/** The events that its approvals, or items of its own kinds, answer to. A policy may name any. */
+export function invalidatorsOf(party: Party, appPolicy: unknown): string[] {
+  const { items = [], events = {}, policy } = party;
+  if (policy || appPolicy) return Object.keys(events);
+  return [...namedInvalidators(party), ...items.flatMap((kind) => [...kind.listens.keys()])].filter((type) =>
+    Object.hasOwn(events, type),
+  );
 }
 
 /** The events that invalidate an approval of any descendant. */

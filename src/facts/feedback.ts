@@ -56,9 +56,17 @@ export interface FeedbackHost {
   judge(feedback: FeedbackData, event: Delivered): Verdict | undefined;
 }
 
+export function feedbackEvents(from: readonly string[]) {
+  const note = z.object({ note: z.string().min(1) });
+  return {
+    confirm: { from, data: note, description: "Record that you saw the action land." },
+    contradict: { from, data: note, description: "Record that you saw that it did not." },
+    acknowledge: { from, description: "Take a contradicted action off the list." },
+  } as const;
+}
+
 export function defineFeedback(host: FeedbackHost): AnyItemKind {
   const from = [...new Set([...host.escalatesTo, "operator"])];
-  const note = z.object({ note: z.string().min(1) });
   const says = (verdict: Verdict) => (args: { context: FeedbackData; event: unknown }) =>
     host.judge(args.context, args.event as Delivered) === verdict;
   const reportOf = (event: unknown): FeedbackData["report"] => {
@@ -69,11 +77,7 @@ export function defineFeedback(host: FeedbackHost): AnyItemKind {
   return defineItem({
     kind: "feedback",
     data: feedbackData,
-    events: {
-      confirm: { from, data: note, description: "Record that you saw the action land." },
-      contradict: { from, data: note, description: "Record that you saw that it did not." },
-      acknowledge: { from, description: "Take a contradicted action off the list." },
-    },
+    events: feedbackEvents(from),
     listens: host.reports as Record<never, never>,
     machine: (chart) => {
       const report = assign(({ event }: { event: unknown }) => ({ report: reportOf(event) })) as never;

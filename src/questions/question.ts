@@ -30,7 +30,12 @@ const questionData = asked.extend({
   answeredBy: z.string().optional(),
 });
 
-type QuestionData = z.output<typeof questionData>;
+export type QuestionData = z.output<typeof questionData>;
+export type QuestionState = "pending" | "answered" | "superseded" | "expired" | "cancelled";
+
+export function answerEvents(from: readonly string[]) {
+  return { answer: { from, data: z.object({ value: answerValue }), description: "Answer the question." } } as const;
+}
 
 function whyNot({ answer, choices = [] }: QuestionData, value: unknown): string | undefined {
   if (answer === "choice") return choices.includes(value as string) ? undefined : `one of: ${choices.join(", ")}`;
@@ -45,10 +50,7 @@ export function questions(from: readonly string[], expiresAfter: Duration = "7d"
   const question = defineItem({
     kind: "question",
     data: questionData,
-    events: {
-      answer: { from, data: z.object({ value: answerValue }), description: "Answer the question." },
-      supersede: { from: [] },
-    },
+    events: { ...answerEvents(from), supersede: { from: [] } },
     listens: { runCancelled },
     actions: {
       check({ step, data }) {

@@ -29,7 +29,7 @@ export interface AgentRole<Input = unknown> extends RoleDefinition<Input> {
 }
 
 export interface AgentEvent<Role extends string = string> extends EventDefinition<Role> {
-  /** Whether the model is shown it and woken. The default is yes, unless the event has a handler. */
+  /** Whether the model is shown it and woken. The default is yes, unless it has a handler and is in no `invalidatedBy`. */
   readonly model?: boolean;
 }
 
@@ -45,6 +45,7 @@ export interface AgentConfig<
   E = Readonly<Record<string, AgentEvent>>,
   Kind = AnyItemKind,
   R = z.ZodType | undefined,
+  V = Readonly<Record<string, unknown>>,
 > {
   readonly name: string;
   readonly description?: string;
@@ -75,10 +76,9 @@ export interface AgentConfig<
   readonly whileBusy?: WhileBusy;
   /** What each role sees of the session's state, as `view.state`. */
   readonly views?: {
-    readonly [Viewer in NoInfer<Role> | BuiltInRole]?: (args: {
-      readonly state: Parsed<D, NoEvents>;
-      readonly viewer: Sender;
-    }) => unknown;
+    readonly [Viewer in keyof V]: Viewer extends NoInfer<Role> | BuiltInRole
+      ? (args: { readonly state: Parsed<D, NoEvents>; readonly viewer: Sender }) => V[Viewer]
+      : never;
   };
   /** Raise it whenever stored state or an item kind changes, so that older nodes leave newer sessions alone. */
   readonly version?: number;
@@ -101,11 +101,11 @@ export interface LooseAgentConfig
 }
 
 /** What those who chat with an agent, or started it, see of the session itself. */
-export interface AgentView<Result = unknown> {
+export interface AgentView<Result = unknown, State = unknown> {
   /** Why the run has failed or is paused. */
   readonly error?: { readonly code: string; readonly message: string };
   readonly result?: Result;
-  readonly state?: unknown;
+  readonly state?: State;
 }
 
 export interface Agent<
@@ -115,6 +115,7 @@ export interface Agent<
   Events = unknown,
   Kind extends AnyItemKind = AnyItemKind,
   Result = unknown,
+  State = unknown,
 > extends SessionDefinition<{
     name: Name;
     input: Input;
@@ -122,7 +123,7 @@ export interface Agent<
     events: Events & ReturnType<typeof agentEvents<Role>>;
     items: Kind | MessageKind | ToolCallKind | ApprovalKind<Role>;
     roles: Role;
-    view: AgentView<Result>;
+    view: AgentView<Result, State>;
   }> {
   readonly config: LooseAgentConfig;
   /** Every tool that is known in advance, its features' too. */

@@ -31,7 +31,12 @@ type Handler = (step: Step, event: Delivered) => void;
 const DEFAULT_MAX_TURNS = 25;
 const FINISH = "finish";
 
-export function buildAgent(config: LooseAgentConfig, features: readonly Feature[]): Agent {
+/** `facts` are the events that invalidate its approvals. */
+export function buildAgent(
+  config: LooseAgentConfig,
+  features: readonly Feature[],
+  facts: readonly string[] = [],
+): Agent {
   const { name, model, version = 1, maxTurns = DEFAULT_MAX_TURNS, whileBusy = "fold" } = config;
   checkConfig(config);
   const roles = rolesOf(config);
@@ -125,7 +130,7 @@ export function buildAgent(config: LooseAgentConfig, features: readonly Feature[
       builtInHandlers(runLoop, narrator),
       ...features.map((feature) => feature.on ?? {}),
       config.on ?? {},
-      shownToModel(config),
+      shownToModel(config, facts),
     ]),
     refuse: (args: Subject & { type: string }) => refusal(args, whileBusy === "refuse"),
     onStart(step: Step) {
@@ -165,7 +170,8 @@ function builtInHandlers(runLoop: RunLoop, narrator: Narrator): Record<string, H
   };
 }
 
-function shownToModel({ events = {}, on = {} }: LooseAgentConfig): Record<string, Handler> {
+/** A fact invalidates only what was proposed before it, so the model must know of it to propose anything after it. */
+function shownToModel({ events = {}, on = {} }: LooseAgentConfig, facts: readonly string[]): Record<string, Handler> {
   const show: Handler = (step, { type, data, sender, topic }) => {
     const about = { type, topic, ...attribution(sender as Sender) };
     prompt(step, data === undefined ? "" : JSON.stringify(data), {
@@ -174,7 +180,9 @@ function shownToModel({ events = {}, on = {} }: LooseAgentConfig): Record<string
       trigger: { type: "event", name: type },
     });
   };
-  const shown = Object.keys(events).filter((type) => events[type]?.model ?? !Object.hasOwn(on, type));
+  const shown = Object.keys(events).filter(
+    (type) => events[type]?.model ?? (facts.includes(type) || !Object.hasOwn(on, type)),
+  );
   return Object.fromEntries(shown.map((type) => [type, show]));
 }
 

@@ -7,6 +7,6 @@ export {
   type ScriptedReply,
   scriptedModel,
 } from "./scripted-model.ts";
-export { createStage, type Seat, type SeatOptions, type Stage, type StageOptions } from "./stage.ts";
+export { createStage, type FireOptions, type Seat, type SeatOptions, type Stage, type StageOptions } from "./stage.ts";
 export { type ProviderAnswer, type ProviderRequest, type StrictProvider, strictProvider } from "./strict-provider.ts";
 export { type VirtualClock, virtualClock } from "./virtual-clock.ts";

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -20,6 +21,8 @@ import {
   type ViewOptions,
 } from "../engine.ts";
 import { openEmbedded } from "../runtime/embedded.ts";
+import { receive, type Taken } from "../triggers/outside.ts";
+import { findTrigger } from "../triggers/trigger.ts";
 import { type VirtualClock, virtualClock } from "./virtual-clock.ts";
 
 export interface StageOptions extends Omit<RuntimeOptions, "clock"> {
@@ -61,10 +64,21 @@ export interface SeatOptions {
   readonly claims?: Readonly<Record<string, unknown>>;
 }
 
+export interface FireOptions {
+  /** The default is the app's first agent. */
+  readonly agent?: string;
+  /** The delivery's id. Repeat one to play a redelivery. */
+  readonly id?: string;
+  /** The second argument of the trigger's `map`. */
+  readonly about?: object;
+}
+
 export interface Stage {
   readonly runtime: Runtime;
   readonly clock: VirtualClock;
   as(role: string | readonly string[], options?: SeatOptions): Seat;
+  /** Hands a payload to a webhook, NATS or file trigger, as its source would. It resolves with where it went. */
+  fire(trigger: string, payload: unknown, options?: FireOptions): Promise<Taken>;
   /** Moves the clock, and fires what is then due. */
   advance(duration: Duration): Promise<void>;
   /** Stops as a crash would and starts again on the same data: with another app if given, after `down` has passed. */
@@ -131,6 +145,12 @@ export async function createStage(subject: App | SessionDefinition, options: Sta
     as,
     get runtime() {
       return runtime;
+    },
+    async fire(name, payload, { agent = (app.agents[0] as SessionDefinition).name, id = randomUUID(), about } = {}) {
+      const trigger = await findTrigger(runtime, "default", agent, name);
+      if (!trigger || trigger.type === "schedule")
+        throw new Error(`"${agent}" has no webhook, NATS or file trigger named "${name}".`);
+      return receive(runtime, { agent, name, trigger }, { id, payload, about: about ?? { headers: new Headers() } });
     },
     async advance(duration) {
       clock.advance(duration);

@@ -1,6 +1,7 @@
 /** Takes an outside event to its session, whichever way it came. */
 import { type Assignment, idOf, relayed } from "../delegation/assignment.ts";
-import { Problem, type Runtime } from "../engine.ts";
+import { describeIssues, Problem, type Runtime, type SessionDefinition } from "../engine.ts";
+import type { LooseAgentConfig } from "../sdk/agent-config.ts";
 import { checkMayRun, currentIdentity, ownIdentity } from "./node.ts";
 import { findTrigger, type OutsideTrigger, type Route } from "./trigger.ts";
 
@@ -21,8 +22,10 @@ export interface Arrival {
 export type Taken = { readonly ignored: true } | { readonly session: string } | { readonly topic: string };
 
 /** Resolves once the event is stored. What its session then refuses becomes a dead letter. */
-export async function receive(runtime: Runtime, source: Source, { id, payload, about }: Arrival): Promise<Taken> {
+export async function receive(runtime: Runtime, source: Source, arrival: Arrival): Promise<Taken> {
   const { agent, name, trigger } = source;
+  const { id, about } = arrival;
+  const payload = checkPayload(source, arrival.payload);
   const { type, tenant = "default", runAs, instruction, whenUnsure } = trigger;
   const mapped = trigger.map ? trigger.map(payload as never, about as never) : true;
   if (mapped instanceof Promise) throw new TypeError(`The \`map\` of the trigger "${name}" must not be async.`);
@@ -31,9 +34,21 @@ export async function receive(runtime: Runtime, source: Source, { id, payload, a
   const as = runAs ? await currentIdentity(runtime, { ...runAs, tenant }) : ownIdentity(tenant, agent, name);
   const key = idOf(agent, name, id);
   if (route.event) {
+    const receivers = runtime.app.agents.filter((definition) => "topic" in route || definition.name === agent);
+    // Without `runAs` no role is checked, so a payload that picks the type must not reach the runtime's own events.
+    if (!runAs && !receivers.some((definition) => declares(definition, route.event.type))) {
+      throw new Problem(
+        "forbidden",
+        `Without \`runAs\`, the trigger "${name}" can send only events that the app declares under \`events\` or \`items\`.`,
+      );
+    }
     const sender = runAs ? as : relayed(as);
     if ("topic" in route) await runtime.publish(sender, route.topic, route.event, { key });
-    else await runtime.enqueue(sender, { agent, session: route.session }, route.event, { key });
+    else {
+      const { session, input } = route;
+      const start = input === undefined ? undefined : { input };
+      await runtime.enqueue(sender, { agent, session }, route.event, { key, start });
+    }
     return "topic" in route ? { topic: route.topic } : { session: route.session };
   }
   const { session = `${name}-${key}`, input = trigger.input, data = payload } = route;
@@ -53,6 +68,23 @@ export async function receive(runtime: Runtime, source: Source, { id, payload, a
   const event = { type: "work.assigned", data: assignment };
   await runtime.enqueue(relayed(as), { agent, session }, event, { key, start: { input } });
   return { session };
+}
+
+function checkPayload({ name, trigger }: Source, payload: unknown): unknown {
+  const checked = trigger.payload?.safeParse(payload) ?? { data: payload, error: undefined };
+  if (!checked.error) return checked.data;
+  throw new Problem(
+    "invalid_event",
+    `The payload for the trigger "${name}" is not valid: ${describeIssues(checked.error)}`,
+  );
+}
+
+function declares(definition: SessionDefinition, type: string): boolean {
+  const { config } = definition as { config?: Pick<LooseAgentConfig, "events" | "items"> };
+  const kinds = config ? (config.items ?? []) : [definition.root, ...definition.kinds.values()];
+  return (
+    Object.hasOwn(config?.events ?? {}, type) || kinds.some((kind) => kind.events.has(type) || kind.listens.has(type))
+  );
 }
 
 /** Like `receive`, for sources that have no sender to tell: what can never be taken becomes a dead letter. */

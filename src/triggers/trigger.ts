@@ -1,4 +1,5 @@
 /** How triggers are declared. */
+import type { z } from "zod";
 import {
   DefinitionError,
   type EventInput,
@@ -45,10 +46,17 @@ export type Route =
       readonly data?: unknown;
       readonly event?: undefined;
     }
-  | { readonly session: string; readonly event: EventInput }
+  | {
+      readonly session: string;
+      readonly event: EventInput;
+      /** Starts the session if it does not exist. */
+      readonly input?: unknown;
+    }
   | { readonly topic: string; readonly event: EventInput };
 
 export interface OutsideOptions<Payload, About> extends TriggerOptions {
+  /** Checks each payload, and types it for `map`. */
+  readonly payload?: z.ZodType<Payload>;
   /** Filters and routes. Anything falsy drops the event, and `true` takes the default route. It must be repeatable. */
   map?(payload: Payload, about: About): Route | boolean | null | undefined;
 }

@@ -20,6 +20,8 @@ const ward = defineAgent({
   roles: { nurse: { sessions: "all", chat: true } },
   events: { moved: { from: ["nurse"], data: z.object({ bed: z.number() }) } },
   items: [lab],
+  state: z.object({ bed: z.number().default(0) }),
+  views: { nurse: ({ state }) => ({ bed: state.bed }), operator: () => ({ bed: 0, hidden: true }) },
   result: z.object({ home: z.boolean() }),
 });
 const counter = defineSession({
@@ -45,17 +47,27 @@ await client.publish("patient:42", { type: "moved", data: { bed: 3 } });
 await createClient<typeof counter>(options).session("counter", "1").send({ type: "up" });
 await createClient(options).session("anything", "1").send({ type: "anything", data: 1, item: "i1" });
 
+await session.send({ type: "answer", item: "i3", data: { value: "M" } });
+await session.send({ type: "confirm", item: "i3", data: { note: "Seen." } });
+await session.send({ type: "addCapability", data: { name: "refund" } });
+await session.send({ type: "cancel", item: "i1" });
+
 const view = await session.view();
+expectType<number | undefined>(view.view?.state?.bed);
 expectType<boolean | undefined>(view.view?.result?.home);
 for (const item of session.watch().state.session?.items ?? []) {
   if (item.kind === "lab") expectType<number>(item.view.value);
   if (item.kind === "message") expectType<string>(item.view.text);
+  if (item.kind === "delegation") expectType<string>(item.view.session);
+  if (item.kind === "question") expectType<string>(item.view.question);
   // @ts-expect-error: no such kind
   if (item.kind === "labs") continue;
   // @ts-expect-error: no such state
   if (item.kind === "approval" && item.state === "waiting") continue;
 }
 
+// @ts-expect-error: no such role
+defineAgent({ name: "ward", model, instructions: "Help.", views: { nurse: () => 1 } });
 // @ts-expect-error: no such agent
 client.session("wards", "1");
 // @ts-expect-error: no such agent
@@ -75,7 +87,7 @@ await session.send({ type: "message" });
 // @ts-expect-error: an item's event names its item
 await session.send({ type: "approve" });
 // @ts-expect-error: a session's event names none
-await session.send({ type: "cancel", item: "i1" });
+await session.send({ type: "pause", item: "i1" });
 // @ts-expect-error: only the app's own code sends it
 await session.send({ type: "tick", item: "i2" });
 // @ts-expect-error: the wrong payload
