@@ -1,6 +1,6 @@
 /** A whole session as plain JSON: for export, import, backup and the archive. None of it runs the app's code. */
 import type { Address } from "../machines/address.ts";
-import { type IndexRows, originRows, rehome } from "../machines/index-keys.ts";
+import { faultRows, type IndexRows, originRows, rehome, unknownRows } from "../machines/index-keys.ts";
 import { Problem } from "../machines/problem.ts";
 import type {
   EffectRecord,
@@ -12,7 +12,6 @@ import type {
   Origin,
   SendRecord,
 } from "../machines/records.ts";
-import { faultRows, unknownRows } from "../machines/workspace.ts";
 import { HEAD, type Reader } from "../store/reader.ts";
 import { STORAGE_FORMAT } from "../store/store.ts";
 import type { Writer } from "../store/writer.ts";

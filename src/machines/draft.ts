@@ -1,7 +1,6 @@
 import { type Address, checkName, type SessionRef } from "./address.ts";
 import type { ChartCommand, Move } from "./chart.ts";
 import { doneEvent, errorEvent } from "./durable-machine.ts";
-import { pickEffect } from "./effect.ts";
 import { parseData } from "./events.ts";
 import type { AnyItemKind, Behaviour, NewItem } from "./item.ts";
 import { LIMITS } from "./limits.ts";
@@ -128,7 +127,7 @@ export class Draft implements Step {
   run(effect: string, input?: unknown): string {
     const owner = this.#work.item(this.#task.item) as ItemRecord;
     const own = Object.hasOwn(this.#work.kind(owner.kind).effects, effect);
-    return this.#startEffect(own ? owner : this.#work.root, effect, input);
+    return this.#work.startEffect(own ? owner : this.#work.root, effect, input, this.cause);
   }
 
   send(to: SessionRef | { readonly topic: string }, event: EventInput, options: StepSendOptions = {}): string {
@@ -163,7 +162,7 @@ export class Draft implements Step {
     this.#work.reply = seal(value);
   }
   mint(prefix: string): string {
-    return `${prefix}${++this.#work.serial}`;
+    return this.#work.mint(prefix);
   }
   setCause(cause: Cause): void {
     this.#work.cause = cause;
@@ -324,7 +323,10 @@ export class Draft implements Step {
     } else if (command.type === "cancel") {
       record.timers = without(record.timers, command.id);
     } else if (command.type === "invoke") {
-      record.invokes = { ...record.invokes, [command.id]: this.#startEffect(record, command.effect, command.input) };
+      record.invokes = {
+        ...record.invokes,
+        [command.id]: this.#work.startEffect(record, command.effect, command.input, this.cause),
+      };
     } else if (command.type === "stop") {
       const effect = record.invokes?.[command.id];
       if (effect === undefined) return;
@@ -336,35 +338,6 @@ export class Draft implements Step {
       const { data, event, params } = command;
       this.#enqueue(record.id, () => action({ step: this, id: record.id, data, event, params }));
     }
-  }
-
-  #startEffect(owner: ItemRecord, name: string, raw: unknown): string {
-    const effect = this.#work.kind(owner.kind).effects[name];
-    if (!effect) throw new Error(`"${name}" is not an effect of ${owner.kind}.`);
-    const input = seal(raw);
-    const { effect: mode = "once", queue, gated, background, streamsTo, reconcile } = pickEffect(effect, input);
-    const { run, turn } = owner.run === undefined ? this.cause : owner;
-    const id = this.mint("e");
-    this.#work.effects.set(id, {
-      id,
-      item: owner.id,
-      kind: owner.kind,
-      name,
-      input,
-      mode,
-      version: this.#work.definition.root.version,
-      queue,
-      gated: mode !== "read" || gated ? true : undefined,
-      background: background || undefined,
-      streams: streamsTo && true,
-      reconciles: reconcile && true,
-      seq: this.seq,
-      changed: this.seq,
-      attempt: 1,
-      run,
-      turn,
-    });
-    return id;
   }
 
   #merge(record: ItemRecord, fields: object): void {

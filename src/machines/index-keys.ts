@@ -1,7 +1,7 @@
 /** The layout of the ordered index. Every key starts with its tenant and ends with its session and item. */
 import { type Address, checkName, keyPart } from "./address.ts";
 import type { IndexEntry } from "./item.ts";
-import { type Origin, ROOT } from "./records.ts";
+import { type EffectRecord, type FaultRecord, type Origin, ROOT } from "./records.ts";
 
 export type IndexRows = Record<string, string>;
 
@@ -67,6 +67,18 @@ export function listRows(address: Address, item: string, at: number, entries: re
 
 export function attentionRows(address: Address, id: string, at: number, summary: object): IndexRows {
   return listRows(address, id, at, [{ list: ATTENTION, audience: ["operator"], summary: { ...summary, at } }]);
+}
+
+export function unknownRows(address: Address, effect: EffectRecord | null | undefined): IndexRows | undefined {
+  if (!effect?.unknown) return undefined;
+  const { id, item, kind, name, unknown } = effect;
+  return attentionRows(address, `${item}.${id}`, unknown.at, { need: "unknown", item, effect: id, kind, name });
+}
+
+export function faultRows(address: Address, fault: FaultRecord | null | undefined): IndexRows | undefined {
+  return fault
+    ? attentionRows(address, fault.id, fault.at, { need: "failedEvent", seq: fault.seq, type: fault.type })
+    : undefined;
 }
 
 /** Adds to `changes` what turns the rows `before` into the rows `after`. */

@@ -1,5 +1,6 @@
 import type { Address } from "./address.ts";
-import { attentionRows, diffRows, type IndexRows, listRows, originRows, topicRows } from "./index-keys.ts";
+import { pickEffect } from "./effect.ts";
+import { diffRows, faultRows, type IndexRows, listRows, originRows, topicRows, unknownRows } from "./index-keys.ts";
 import type { Behaviour } from "./item.ts";
 import { LIMITS } from "./limits.ts";
 import { Problem } from "./problem.ts";
@@ -123,6 +124,40 @@ export class Workspace {
     return this.effects.has(id) ? (this.effects.get(id) ?? undefined) : this.#state?.effects.get(id);
   }
 
+  mint(prefix: string): string {
+    return `${prefix}${++this.serial}`;
+  }
+
+  /** `cause` counts for an item that belongs to no run. */
+  startEffect(owner: ItemRecord, name: string, raw: unknown, cause: Cause): string {
+    const effect = this.kind(owner.kind).effects[name];
+    if (!effect) throw new Error(`"${name}" is not an effect of ${owner.kind}.`);
+    const input = seal(raw);
+    const { effect: mode = "once", queue, gated, background, streamsTo, reconcile } = pickEffect(effect, input);
+    const { run, turn } = owner.run === undefined ? cause : owner;
+    const id = this.mint("e");
+    this.effects.set(id, {
+      id,
+      item: owner.id,
+      kind: owner.kind,
+      name,
+      input,
+      mode,
+      version: this.definition.root.version,
+      queue,
+      gated: mode !== "read" || gated ? true : undefined,
+      background: background || undefined,
+      streams: streamsTo && true,
+      reconciles: reconcile && true,
+      seq: this.seq,
+      changed: this.seq,
+      attempt: 1,
+      run,
+      turn,
+    });
+    return id;
+  }
+
   /** One that may have acted, or that has shown text, is kept until its worker has reported. */
   cancelEffect(id: string): void {
     const effect = this.effect(id);
@@ -237,18 +272,6 @@ export function subjectOf({ id, data, value }: ItemRecord): {
   state: string;
 } {
   return { id, data, value, state: stateName(value) };
-}
-
-export function unknownRows(address: Address, effect: EffectRecord | null | undefined): IndexRows | undefined {
-  if (!effect?.unknown) return undefined;
-  const { id, item, kind, name, unknown } = effect;
-  return attentionRows(address, `${item}.${id}`, unknown.at, { need: "unknown", item, effect: id, kind, name });
-}
-
-export function faultRows(address: Address, fault: FaultRecord | null | undefined): IndexRows | undefined {
-  return fault
-    ? attentionRows(address, fault.id, fault.at, { need: "failedEvent", seq: fault.seq, type: fault.type })
-    : undefined;
 }
 
 function some<T>(list: T[]): T[] | undefined {

@@ -1,9 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import {
   type Caller,
-  DefinitionError,
   type Delivered,
-  describeIssues,
   type EventDefinitions,
   type ItemOf,
   isNewItem,
@@ -18,6 +16,7 @@ import type { Feature } from "./feature.ts";
 import type { Trigger } from "./run.ts";
 import { type ApprovalRule, eventName, type Tool, ToolError, type Tools } from "./tool.ts";
 import { type CallOrder, defineToolCall, type ToolCallData, type ToolCallKind } from "./tool-call.ts";
+import { checkInput, checkTool, needsApproval } from "./tool-checks.ts";
 import { toolEffect } from "./tool-effect.ts";
 
 /** The session that makes the calls: an agent, or anything else that wants tools with approvals. */
@@ -328,45 +327,4 @@ export class Calls {
       return true;
     }
   }
-}
-
-function needsApproval(rule: ApprovalRule<unknown>, input: unknown): boolean {
-  try {
-    return rule.when?.(input) !== false;
-  } catch {
-    return true;
-  }
-}
-
-/** `input` is what is stored and shown: with the schema's defaults, unless parsing would not survive storage. */
-function checkInput(tool: Tool, given: unknown): { parsed: unknown; input: unknown } | string {
-  try {
-    const result = tool.input.safeParse(given);
-    if (!result.success) return `The input is not valid: ${describeIssues(result.error)}`;
-    if (isDeepStrictEqual(result.data, given)) return { parsed: result.data, input: given };
-    const stored: unknown = JSON.parse(
-      JSON.stringify(result.data, (_, value) => (typeof value === "bigint" ? String(value) : value)),
-    );
-    return {
-      parsed: result.data,
-      input: isDeepStrictEqual(tool.input.safeParse(stored).data, result.data) ? stored : given,
-    };
-  } catch (error) {
-    return `The input could not be checked: ${messageOf(error)}`;
-  }
-}
-
-function checkTool({ name: agent, roles, events }: CallHost, name: string, tool: Tool): void {
-  const owner = `Agent "${agent}", tool "${name}"`;
-  if (!/^[\w-]{1,64}$/.test(name))
-    throw new DefinitionError(`${owner}: a tool's name is up to 64 letters, digits, _ and -.`);
-  if (!tool?.parameters) throw new DefinitionError(`${owner} must be made with \`tool()\`.`);
-  const role = [...(tool.approval?.from ?? []), ...(tool.visibleTo ?? [])].find(
-    (named) => ![...roles, "operator", "auditor"].includes(named),
-  );
-  if (role !== undefined)
-    throw new DefinitionError(`${owner}: "${role}" is not one of its roles (${roles.join(", ")}).`);
-  const event = tool.approval?.invalidatedBy?.map(eventName).find((type) => !Object.hasOwn(events, type));
-  if (event !== undefined)
-    throw new DefinitionError(`${owner} is invalidated by "${event}", which is not among the agent's \`events\`.`);
 }

@@ -7,6 +7,7 @@ import type { MessageData, MessageKind } from "./message.ts";
 import { costOf, type TurnOrder, type TurnResult } from "./model-effect.ts";
 import type { Narrator } from "./narrator.ts";
 import { actingAs, loop, type Run, type RunEnd, runItem } from "./run.ts";
+import { parseArguments } from "./tool-checks.ts";
 import { attribution, prompt, record } from "./transcript.ts";
 
 export type WhileBusy = "fold" | "queue" | "interrupt" | "refuse";
@@ -28,7 +29,6 @@ export interface LoopSetup {
 }
 
 const MAX_CALLS_PER_TURN = 128;
-const MAX_ARGUMENT_DEPTH = 32;
 const SENT = { ended: "sent" };
 const MAX_QUEUED = 1_000;
 const AT_REST: readonly string[] = ["idle", "done"];
@@ -314,23 +314,4 @@ function isStarter({ startedBy }: Step, { as }: Run): boolean {
 
 function digestOf(instructions: string, tools: readonly string[]): string {
   return hash("sha256", JSON.stringify([instructions, tools]), "base64url").slice(0, 12);
-}
-
-function parseArguments(text: string): { input?: unknown; malformed?: string } {
-  try {
-    const input: unknown = JSON.parse(text.trim() || "{}");
-    return isDeeperThan(input, MAX_ARGUMENT_DEPTH)
-      ? { malformed: `The arguments are nested more than ${MAX_ARGUMENT_DEPTH} deep.` }
-      : { input };
-  } catch {
-    return { malformed: "The arguments are not valid JSON." };
-  }
-}
-
-function isDeeperThan(value: unknown, depth: number): boolean {
-  return (
-    typeof value === "object" &&
-    value !== null &&
-    (depth === 0 || Object.values(value).some((inner) => isDeeperThan(inner, depth - 1)))
-  );
 }

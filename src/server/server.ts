@@ -4,7 +4,7 @@ import { Problem } from "../machines/problem.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { sendConsole } from "./console.ts";
 import { Outlets } from "./event-stream.ts";
-import { tokenSettings } from "./keys.ts";
+import { isWeak, tokenSettings, WEAK_SECRET } from "./keys.ts";
 import { measure } from "./metrics.ts";
 import { mount } from "./mount.ts";
 import { describeApi } from "./openapi.ts";
@@ -23,11 +23,17 @@ const ARRIVAL_MS = 300_000;
 const GRACE_MS = 5_000;
 const SWEEP_MS = 50;
 
+const LOOPBACK = /^(localhost|::1|127(\.\d+){3})$/;
+
 export async function listen(runtime: Runtime, options: ServeOptions): Promise<Server> {
   const { env } = process;
   const { host = env.TROUPE_HOST?.trim() || "127.0.0.1", port = portOf(env.TROUPE_PORT) } = options;
   const servesApi = runtime.roles.includes("api");
-  const tokens = servesApi ? new Tokens(options.tokens ?? tokenSettings(), runtime.logger) : undefined;
+  const keys = options.tokens ?? tokenSettings();
+  if (servesApi && keys.secret && isWeak(keys.secret) && !LOOPBACK.test(host)) {
+    throw new Error(`${WEAK_SECRET} A shorter one is accepted only on a loopback address.`);
+  }
+  const tokens = servesApi ? new Tokens(keys, runtime.logger) : undefined;
   const server = createServer(runtime, servesApi ? (options.files ?? packagePath("dist/console")) : undefined);
   const origins = options.origins ?? env.TROUPE_CORS_ORIGINS?.match(/[^\s,]+/g) ?? [];
   if (origins.length > 0) {

@@ -9,6 +9,8 @@ import type { Caller } from "../machines/records.ts";
 import { checkTokenSettings, claimNames, isWeak, type TokenSettings, WEAK_SECRET } from "./keys.ts";
 
 const CACHED_CHARACTERS = 16 * 1024 * 1024;
+/** A key may be withdrawn from the JWKS long before the tokens that it signed expire. */
+const RECHECK_MS = 300_000;
 const STANDARD_CLAIMS = ["iss", "sub", "aud", "exp", "nbf", "iat", "jti"];
 
 const name = z.string().min(1).max(LIMITS.nameLength);
@@ -24,12 +26,14 @@ export function tokenExpired(): Problem {
   return new Problem("unauthenticated", "The token has expired.");
 }
 
-/** Turns `Authorization` headers into callers. A signature is checked once, and remembered until the token expires. */
+/** Turns `Authorization` headers into callers. A signature is checked once in a while, not with each request. */
 export class Tokens {
   readonly #settings: TokenSettings;
   readonly #key: JWTVerifyGetKey;
   readonly #passes = new LRUCache<string, Pass>({
     maxSize: CACHED_CHARACTERS,
+    ttl: RECHECK_MS,
+    ttlResolution: 1_000,
     sizeCalculation: (_, header) => header.length,
   });
 

@@ -3,6 +3,7 @@ import { createServer } from "node:http";
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from "jose";
 import { expect, onTestFinished, test } from "vitest";
 import { checkTokenSettings, signToken } from "../../src/server/keys.ts";
+import { serve } from "../../src/server/serve.ts";
 import { BOARD, callerAt, pin, secret, startApi, tokenFor } from "./api.ts";
 
 const claims = () => ({ sub: "ann", tenant: "acme", roles: ["guest"], exp: Math.floor(Date.now() / 1000) + 600 });
@@ -100,4 +101,9 @@ test("settings that leave a doubt about the key are refused", () => {
   expect(() => checkTokenSettings({})).toThrow(/TROUPE_JWT_SECRET or TROUPE_JWKS_URL/);
   expect(() => checkTokenSettings({ secret, jwksUrl: "http://127.0.0.1:1" })).toThrow(/not both/);
   expect(() => checkTokenSettings({ jwksUrl: "http://127.0.0.1:1", issuer: "idp" })).toThrow(/TROUPE_JWT_AUDIENCE/);
+});
+
+test("a secret that could be guessed is refused before the node listens beyond loopback", async () => {
+  const { runtime } = await startApi();
+  await expect(serve(runtime, { host: "0.0.0.0", port: 0, tokens: { secret: "short" } })).rejects.toThrow(/32 or more/);
 });
