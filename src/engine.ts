@@ -29,6 +29,7 @@ export {
   type EventOf,
   type EventToSend,
   type NoEvents,
+  parseBriefly,
   type RuntimeEvent,
 } from "./machines/events.ts";
 export * from "./machines/gateway.ts";

@@ -42,7 +42,7 @@ export function messagesIn({ messages }: RunInput): Sending[] {
   if (fresh.length > MAX_NEW_MESSAGES)
     throw new Problem("too_large", `A run may bring ${MAX_NEW_MESSAGES} new messages.`);
   return fresh.map((message) => {
-    const { data } = content.safeParse(message.content);
+    const { data } = parseBriefly(content, message.content);
     const text = typeof data === "object" ? data.map((part) => part.text).join("\n") : data;
     if (!text) throw new Problem("invalid_request", "A user's message must be text, and not empty.");
     return { event: { type: "message", data: { text } }, key: `ag-ui:message:${message.id}` };
@@ -66,7 +66,7 @@ function vote({ approved, reason, editedArgs }: z.output<typeof decision>): Even
 }
 
 function parsed<T>(schema: z.ZodType<T>, payload: unknown): T {
-  const result = schema.safeParse(payload);
+  const result = parseBriefly(schema, payload);
   if (result.success) return result.data;
   throw new Problem(
     "invalid_request",

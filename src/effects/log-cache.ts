@@ -1,4 +1,5 @@
 import { LRUCache } from "lru-cache";
+import type { Clock } from "../actors/clock.ts";
 import type { LogRecord } from "../machines/effect.ts";
 import type { JournalEntry } from "../machines/records.ts";
 import type { Reader } from "../store/reader.ts";
@@ -12,6 +13,7 @@ interface Stretch {
   upTo: number;
   readonly records: LogRecord[];
   readonly bytes: number;
+  usedAt?: number;
 }
 
 /** Sessions' logs never change once written, so a worker reads only what it has not seen. */
@@ -21,6 +23,14 @@ export class LogCache {
     maxSize: CACHE_BYTES,
     sizeCalculation: (stretch) => stretch.bytes + 1,
   });
+  readonly #clock: Clock;
+  readonly #idleMs: number;
+  #sweptAt = 0;
+
+  constructor(clock: Clock, idleMs: number) {
+    this.#clock = clock;
+    this.#idleMs = idleMs;
+  }
 
   committed(uid: string, { seq, log }: JournalEntry, bytes: number): void {
     const known =
@@ -29,7 +39,7 @@ export class LogCache {
     known.upTo = seq;
     if (!log) return;
     for (const value of log) known.records.push({ seq, value });
-    this.#stretches.set(uid, { ...known, bytes: known.bytes + bytes });
+    this.#keep(uid, { ...known, bytes: known.bytes + bytes });
   }
 
   async read(uid: string, reader: Reader, after: number, upTo: number): Promise<readonly LogRecord[]> {
@@ -45,15 +55,26 @@ export class LogCache {
         records: seen.concat(more),
         bytes: known.bytes + JSON.stringify(more).length,
       };
-      this.#stretches.set(uid, known);
+      this.#keep(uid, known);
     }
     const { records } = known;
     const start = records.findIndex(({ seq }) => seq > after);
     const wanted = start < 0 ? [] : records.slice(start, records.findLastIndex(({ seq }) => seq <= upTo) + 1);
     if (after > known.after && known.upTo === upTo) {
       const bytes = Math.ceil((known.bytes * wanted.length) / (known.records.length || 1));
-      this.#stretches.set(uid, { after, upTo, records: wanted.slice(), bytes });
+      this.#keep(uid, { after, upTo, records: wanted.slice(), bytes });
     }
     return wanted;
+  }
+
+  /** Also lets go of the logs of sessions that have gone quiet, so that memory follows the work at hand. */
+  #keep(uid: string, stretch: Stretch): void {
+    const now = this.#clock.now();
+    stretch.usedAt = now;
+    this.#stretches.set(uid, stretch);
+    if (now - this.#sweptAt < this.#idleMs / 4) return;
+    this.#sweptAt = now;
+    for (const [other, { usedAt = now }] of [...this.#stretches])
+      if (now - usedAt > this.#idleMs) this.#stretches.delete(other);
   }
 }

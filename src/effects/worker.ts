@@ -15,7 +15,7 @@ export class Worker implements LocalWorker, Workplace, Consumer {
   readonly route: Route;
   readonly gateway: Gateway;
   readonly around: readonly AroundEffect[];
-  readonly logs = new LogCache();
+  readonly logs: LogCache;
   halted = false;
   readonly #offer: Offer;
   readonly #noncePrefix: string;
@@ -37,6 +37,7 @@ export class Worker implements LocalWorker, Workplace, Consumer {
     around: readonly AroundEffect[],
   ) {
     this.node = node;
+    this.logs = new LogCache(node.clock, node.tuning.idleMs);
     this.route = route;
     this.gateway = gateway;
     this.around = around;

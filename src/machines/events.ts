@@ -130,13 +130,25 @@ export function parseData(schema: z.ZodType | undefined, data: unknown, what: st
     if (sealed == null || JSON.stringify(sealed) === "{}") return undefined;
     throw new Problem("invalid_event", `${what} takes no data.`);
   }
-  const parsed = schema.safeParse(data);
+  const parsed = parseBriefly(schema, data);
   if (parsed.success) return seal(parsed.data);
   if (data == null) {
     const empty = schema.safeParse({});
     if (empty.success) return seal(empty.data);
   }
   throw new Problem("invalid_event", `${what} is not valid: ${describeIssues(parsed.error)}`);
+}
+
+/** What zod's own `validate` passes. It is outside zod's public types, so a test of the limits watches over it. */
+const FIRST_FAULT: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
+const FULLY_DESCRIBED_CHARS = 8_192;
+
+/** `safeParse` for outside data. A large value gets only its first fault: a list of all could fill the heap. */
+export function parseBriefly<T>(schema: z.ZodType<T>, value: unknown): z.ZodSafeParseResult<T> {
+  const parsed = schema.safeParse(value, FIRST_FAULT);
+  return parsed.success || (JSON.stringify(value) ?? "").length > FULLY_DESCRIBED_CHARS
+    ? parsed
+    : schema.safeParse(value);
 }
 
 export function describeIssues(error: z.ZodError): string {

@@ -32,7 +32,7 @@ function isDeeper(value: unknown, levels: number): boolean {
 }
 
 function checked(schema: z.ZodType, value: unknown, what: string): unknown {
-  const parsed = schema.safeParse(value);
+  const parsed = parseBriefly(schema, value);
   if (parsed.success) return parsed.data;
   throw new Problem("invalid_request", `The ${what} is not valid: ${describeIssues(parsed.error).slice(0, 1000)}`);
 }
