@@ -1,6 +1,6 @@
 /** What an AG-UI run asks of its session. */
 import { z } from "zod";
-import { describeIssues, type EventInput, type ItemView, Problem } from "../engine.ts";
+import { describeIssues, type EventInput, type ItemView, Problem, parseBriefly } from "../engine.ts";
 import { OWN_ID } from "./messages.ts";
 
 const MAX_NEW_MESSAGES = 16;

@@ -1,6 +1,6 @@
 /** Whether a tool fits its agent, and whether a call's input fits its tool. */
 import { isDeepStrictEqual } from "node:util";
-import { DefinitionError, describeIssues, type EventDefinitions, messageOf } from "../engine.ts";
+import { DefinitionError, describeIssues, type EventDefinitions, messageOf, parseBriefly } from "../engine.ts";
 import { type ApprovalRule, eventName, type Tool } from "./tool.ts";
 
 export function needsApproval(rule: ApprovalRule<unknown>, input: unknown): boolean {
@@ -14,7 +14,7 @@ export function needsApproval(rule: ApprovalRule<unknown>, input: unknown): bool
 /** `input` is what is stored and shown: with the schema's defaults, unless parsing would not survive storage. */
 export function checkInput(tool: Tool, given: unknown): { parsed: unknown; input: unknown } | string {
   try {
-    const result = tool.input.safeParse(given);
+    const result = parseBriefly(tool.input, given);
     if (!result.success) return `The input is not valid: ${describeIssues(result.error)}`;
     if (isDeepStrictEqual(result.data, given)) return { parsed: result.data, input: given };
     const stored: unknown = JSON.parse(

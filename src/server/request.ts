@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import type { z } from "zod";
-import { describeIssues } from "../machines/events.ts";
+import { describeIssues, parseBriefly } from "../machines/events.ts";
 import { LIMITS } from "../machines/limits.ts";
 import { messageOf, Problem } from "../machines/problem.ts";
 import type { Caller } from "../machines/records.ts";

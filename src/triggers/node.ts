@@ -1,4 +1,13 @@
-import { type Caller, type Gateway, mayStart, Problem, type Runtime, rolesIn, type Service } from "../engine.ts";
+import {
+  type Caller,
+  type Gateway,
+  mayStart,
+  Problem,
+  parseBriefly,
+  type Runtime,
+  rolesIn,
+  type Service,
+} from "../engine.ts";
 import type { Identity } from "./trigger.ts";
 
 /** Looks an identity up in the app's own directory. Undefined means that it may no longer act. */
@@ -35,7 +44,7 @@ export async function currentIdentity(gateway: Gateway, named: Caller): Promise<
 export async function checkMayRun(gateway: Gateway, as: Caller, agent: string, input: unknown): Promise<void> {
   const definition = await nodeOf(gateway).runtime.definitionOf({ tenant: as.tenant, agent, session: "" });
   const starter = { ...as, roles: as.roles.filter((role) => definition.roles.get(role)?.start) };
-  const origin = { members: [as.sub], input: definition.input?.safeParse(input).data };
+  const origin = { members: [as.sub], input: definition.input && parseBriefly(definition.input, input).data };
   if (!mayStart(definition, starter) || rolesIn(definition, origin, starter).length === 0)
     throw new Problem("forbidden", `None of the roles of "${as.sub}" may start this session of "${agent}".`);
 }

@@ -9,6 +9,7 @@ import {
   type Gateway,
   type ListOptions,
   Problem,
+  parseBriefly,
   type Runtime,
   stateName,
   systemCaller,
@@ -132,7 +133,7 @@ export class Schedules {
     const definition = await runtime.definitionOf({ tenant: this.#caller.tenant, agent, session: "" });
     await checkMayRun(runtime, runAs as Caller, agent, input);
     if (!definition.events.has("work.assigned")) throw invalid(`"${agent}" is neither an agent nor a workflow.`);
-    const fits = definition.input?.safeParse(input);
+    const fits = definition.input && parseBriefly(definition.input, input);
     if (fits?.success === false) throw invalid(`The input is not valid: ${describeIssues(fits.error)}`);
     if (!fits && input !== undefined) throw invalid(`"${agent}" takes no input.`);
     if (!fits && !instruction && definition.events.has("message"))

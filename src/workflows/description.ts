@@ -87,7 +87,8 @@ export function planFromJson(given: unknown, { tools = {}, agents = [], ...parts
   function reader(value: unknown): (scope: Scope) => unknown {
     if (typeof value !== "object" || value === null) return () => value;
     if ("$" in value) {
-      const path = String(value.$).split(".");
+      if (typeof value.$ !== "string") return refuse('a "$" takes a path, such as "input.x".');
+      const path = value.$.split(".");
       if (path[0] !== "input" && !(path[0] === "steps" && earlier.has(path[1] ?? "")))
         refuse(`"${value.$}" is neither in the input nor in an earlier step.`);
       return (scope) => path.reduce(fieldOf, scope);

@@ -171,3 +171,16 @@ test("no more than 128 calls of one reply are made", async () => {
   const { items } = await say("calls", "fetch 1 times 200");
   expect(items.filter(({ state }) => state === "succeeded")).toHaveLength(128);
 });
+
+test("a long list of wrong values is refused at the first, and a short one with each", async () => {
+  expect(
+    await send(
+      "list",
+      many(170_000, () => ({})),
+    ),
+  ).toMatchObject({ code: "invalid_event" });
+  expect(await converse(Array(3e6).fill(0))).toMatchObject({ code: "invalid_request" });
+  const content = Array(3e6).fill(0);
+  expect(await converse([{ id: "m", role: "user", content }])).toMatchObject({ code: "invalid_request" });
+  expect((await send("list", [{}])).detail).toMatch(/0\.a: .*0\.b: .*0\.c: /);
+});

@@ -210,3 +210,7 @@ test("cursors page through any ids once each, and a made-up one gives a page or 
   });
   await fc.assert(property, { numRuns: 100 });
 });
+
+test("a mapping whose reference is not text is refused", () => {
+  for (const $ of [{ toString: 1 }, ["input"], null]) expect(() => resultOf({ $ })).toThrow(/takes a path/);
+});
