@@ -12,7 +12,7 @@ import { Idleness } from "./idleness.ts";
 import type { Inbox } from "./inbox.ts";
 import { dumpOf, keep, type Parts } from "./keeping.ts";
 import { andThen, type Eventually, LiveSession } from "./live-session.ts";
-import { type Letter, Mailbox } from "./mailbox.ts";
+import { type Backlog, type Letter, Mailbox } from "./mailbox.ts";
 import type { NodeContext } from "./node.ts";
 import { NEVER, Outbox } from "./outbox.ts";
 import { buildView, viewerIn } from "./pages.ts";
@@ -40,16 +40,24 @@ export class Actor implements LineOwner {
   #lookers = 0;
   #settlers: Set<() => void> | undefined;
 
-  constructor(node: NodeContext, committer: Committer, slot: Slot, fence: string, gone: (actor: Actor) => void) {
+  constructor(
+    node: NodeContext,
+    committer: Committer,
+    backlog: Backlog,
+    slot: Slot,
+    fence: string,
+    gone: (actor: Actor) => void,
+  ) {
     this.slot = slot;
     this.#node = node;
     this.#gone = gone;
     this.#line = new CommitLine(node, committer, slot, fence, this);
     this.#parts = { node, address: addressOf(slot.key), reader: new Reader(node.ports.store, slot), line: this.#line };
-    this.mailbox = new Mailbox(this.#line, {
+    this.mailbox = new Mailbox(this.#line, backlog, {
       open: (letters) => this.#open(letters),
       handle: (command) => this.#handle(command),
       failed: (problem) => this.failed(problem),
+      report: (err) => node.logger.error({ session: slot.key, err }, "A request failed"),
       emptied: () => this.#retireIfAsked(),
     });
   }

@@ -6,7 +6,7 @@ import { Actor } from "./actor.ts";
 import type { Command } from "./commands.ts";
 import { moved } from "./commit-line.ts";
 import { Committer } from "./committer.ts";
-import { isFromCaller } from "./mailbox.ts";
+import { type Backlog, isFromCaller } from "./mailbox.ts";
 import type { NodeContext } from "./node.ts";
 import type { ShardHost } from "./ownership.ts";
 
@@ -33,7 +33,7 @@ export class Host implements ShardHost {
   readonly #shards = new Set<number>();
   /** Shards just taken over, where work that the last owner had in flight is looked for at once. */
   readonly #fresh = new Set<number>();
-  #backlog = 0;
+  readonly #backlog: Backlog = { letters: 0 };
   #sweptAt = 0;
   #polling: Promise<void> | undefined;
   #cancelPoll: (() => void) | undefined;
@@ -44,22 +44,14 @@ export class Host implements ShardHost {
     this.#committer = new Committer(node);
   }
 
-  async handle(slot: Slot, command: Command): Promise<unknown> {
-    if (this.#backlog >= LIMITS.nodeBacklog && isFromCaller(command)) throw overloaded();
+  handle(slot: Slot, command: Command): Promise<unknown> {
+    if (this.#backlog.letters >= LIMITS.nodeBacklog && isFromCaller(command)) return Promise.reject(overloaded());
     const actor = this.#actors.get(slot.key) ?? this.#wake(slot);
+    if (!actor) return Promise.reject(moved());
     actor.usedAt = this.#node.clock.now();
-    if (command.op === "view" && command.settleMs !== undefined) return actor.settledView(command);
-    this.#backlog++;
-    try {
-      return await actor.mailbox.submit(command);
-    } catch (error) {
-      const { code, cause } = error as Problem;
-      if (code === "internal")
-        this.#node.logger.error({ session: slot.key, op: command.op, err: cause }, "A request failed");
-      throw error;
-    } finally {
-      this.#backlog--;
-    }
+    return command.op === "view" && command.settleMs !== undefined
+      ? actor.settledView(command)
+      : actor.mailbox.submit(command);
   }
 
   gained(shard: number): void {
@@ -90,7 +82,13 @@ export class Host implements ShardHost {
       deepestMailbox = Math.max(deepestMailbox, actor.mailbox.depth);
       effects += actor.effectCount;
     }
-    return { shards: this.#shards.size, awake: this.#actors.size, backlog: this.#backlog, deepestMailbox, effects };
+    return {
+      shards: this.#shards.size,
+      awake: this.#actors.size,
+      backlog: this.#backlog.letters,
+      deepestMailbox,
+      effects,
+    };
   }
 
   /** With `abruptly`, what is not yet on its way to the store is dropped, as in a crash. */
@@ -103,12 +101,12 @@ export class Host implements ShardHost {
     await Promise.all(actors.map((actor) => actor.close()));
   }
 
-  #wake(slot: Slot): Actor {
+  #wake(slot: Slot): Actor | undefined {
     const fence = this.#shards.has(slot.shard) ? this.#node.ports.ownership.fence(slot.shard) : undefined;
-    if (fence === undefined) throw moved();
+    if (fence === undefined) return undefined;
     const { maxAwake } = this.#node.tuning;
     if (this.#actors.size >= maxAwake) this.#makeRoom();
-    const actor = new Actor(this.#node, this.#committer, slot, fence, this.#forget);
+    const actor = new Actor(this.#node, this.#committer, this.#backlog, slot, fence, this.#forget);
     this.#actors.set(slot.key, actor);
     return actor;
   }

@@ -1,12 +1,45 @@
 import { LIMITS } from "../machines/limits.ts";
 import { Problem } from "../machines/problem.ts";
 import type { Command } from "./commands.ts";
-import type { CommitLine } from "./commit-line.ts";
+import type { CommitLine, Waiter } from "./commit-line.ts";
 
-export interface Letter {
+/** A count of commands that have not been answered yet. */
+export interface Backlog {
+  letters: number;
+}
+
+/** A command on its way to its answer. */
+export class Letter implements Waiter {
   readonly command: Command;
-  resolve(answer: unknown): void;
-  reject(error: unknown): void;
+  answer: unknown;
+  refusal: Problem | undefined;
+  readonly #counts: readonly Backlog[];
+  readonly #resolve: (answer: unknown) => void;
+  readonly #reject: (problem: Problem) => void;
+
+  constructor(
+    command: Command,
+    counts: readonly Backlog[],
+    resolve: (answer: unknown) => void,
+    reject: (problem: Problem) => void,
+  ) {
+    this.command = command;
+    this.#counts = counts;
+    this.#resolve = resolve;
+    this.#reject = reject;
+    for (const count of counts) count.letters++;
+  }
+
+  stored(): void {
+    for (const count of this.#counts) count.letters--;
+    if (this.refusal) this.#reject(this.refusal);
+    else this.#resolve(this.answer);
+  }
+
+  failed(problem: Problem): void {
+    this.refusal = problem;
+    this.stored();
+  }
 }
 
 export interface Recipient {
@@ -14,6 +47,8 @@ export interface Recipient {
   open(letters: readonly Letter[]): void | Promise<void>;
   handle(command: Command): unknown;
   failed(problem: Problem): void;
+  /** Something threw that is no refusal. */
+  report(error: unknown): void;
   emptied(): void;
 }
 
@@ -28,10 +63,11 @@ export class Mailbox {
   readonly #recipient: Recipient;
   #letters: Letter[] = [];
   #working = false;
-  #depth = 0;
+  readonly #counts: readonly [own: Backlog, node: Backlog];
   #closed: Problem | undefined;
 
-  constructor(line: CommitLine, recipient: Recipient) {
+  constructor(line: CommitLine, node: Backlog, recipient: Recipient) {
+    this.#counts = [{ letters: 0 }, node];
     this.#line = line;
     this.#recipient = recipient;
   }
@@ -41,7 +77,7 @@ export class Mailbox {
   }
 
   get depth(): number {
-    return this.#depth;
+    return this.#counts[0].letters;
   }
 
   submit(command: Command): Promise<unknown> {
@@ -50,19 +86,14 @@ export class Mailbox {
       if (this.depth >= LIMITS.mailbox && isFromCaller(command)) {
         throw new Problem("overloaded", "This session has too many requests waiting. Try again shortly.");
       }
-      this.#depth++;
-      const answered = (settle: (value: unknown) => void) => (value: unknown) => {
-        this.#depth--;
-        settle(value);
-      };
-      this.#letters.push({ command, resolve: answered(resolve), reject: answered(reject) });
+      this.#letters.push(new Letter(command, this.#counts, resolve, reject));
       if (!this.#working) void this.#work();
     });
   }
 
   close(problem: Problem): void {
     this.#closed ??= problem;
-    for (const letter of this.#letters.splice(0)) letter.reject(problem);
+    for (const letter of this.#letters.splice(0)) letter.failed(problem);
   }
 
   async #work(): Promise<void> {
@@ -73,25 +104,30 @@ export class Mailbox {
       try {
         await this.#recipient.open(letters);
       } catch (error) {
-        this.#recipient.failed(error instanceof Problem ? error : internal(error));
+        this.#recipient.failed(this.#problemOf(error));
       }
-      for (const { command, resolve, reject } of letters) {
+      for (const letter of letters) {
         if (this.#closed) {
-          reject(this.#closed);
+          letter.failed(this.#closed);
           continue;
         }
         try {
-          let answer = this.#recipient.handle(command);
-          if (answer instanceof Promise) answer = await answer;
-          this.#line.after({ stored: () => resolve(answer), failed: reject });
+          const answer = this.#recipient.handle(letter.command);
+          letter.answer = answer instanceof Promise ? await answer : answer;
         } catch (error) {
-          const problem = error instanceof Problem ? error : internal(error);
-          this.#line.after({ stored: () => reject(problem), failed: reject });
+          letter.refusal = this.#problemOf(error);
         }
+        this.#line.after(letter);
       }
     }
     this.#working = false;
     this.#recipient.emptied();
+  }
+
+  #problemOf(error: unknown): Problem {
+    if (error instanceof Problem) return error;
+    this.#recipient.report(error);
+    return internal(error);
   }
 }
 

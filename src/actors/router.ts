@@ -20,6 +20,10 @@ export interface Forwarded {
 
 type Reply = { readonly answer: unknown } | { readonly problem: ProblemData };
 
+function noOwner(): Problem {
+  return new Problem("unavailable", "No node is serving this session just now. Try again shortly.");
+}
+
 /** Takes a command to its session's owner, on this node or another, and follows the session when it moves. */
 export class Router {
   readonly #node: NodeContext;
@@ -34,32 +38,8 @@ export class Router {
     this.#keyPrefix = node.token().slice(0, 10);
   }
 
-  readonly route = async <C extends Command>(session: string, given: C): Promise<Answer<C>> => {
-    const { ports, clock } = this.#node;
-    const slot = slotOf(session, ports.ownership.shards);
-    let command: Command = given;
-    let giveUpAt: number | undefined;
-    for (let tries = 0; !this.#closed; tries++) {
-      try {
-        if (this.#host && ports.ownership.fence(slot.shard) !== undefined)
-          return (await this.#host.handle(slot, command)) as Answer<C>;
-        // A forwarded event whose reply is lost is sent again, so it needs a key even if its caller gave none.
-        if (command.op === "event" && command.key === undefined) {
-          command = { ...command, key: runtimeKey(this.#keyPrefix + (this.#minted++).toString(36)) };
-        }
-        return (await this.#forward(slot, command)) as Answer<C>;
-      } catch (error) {
-        if (!(error instanceof Problem) || error.code !== "moved") throw error;
-      }
-      giveUpAt ??= clock.now() + PATIENCE_MS;
-      if (clock.now() >= giveUpAt) break;
-      if (tries === 0) continue;
-      // With the store down no owner will appear, and this read says so at once.
-      if (tries % 8 === 4) await new Reader(ports.store, slot).hot([HEAD]);
-      await sleep(clock, Math.min(2 ** tries, MAX_PAUSE_MS));
-    }
-    throw new Problem("unavailable", "No node is serving this session just now. Try again shortly.");
-  };
+  readonly route = <C extends Command>(session: string, command: C): Promise<Answer<C>> =>
+    this.#send(slotOf(session, this.#node.ports.ownership.shards), command, 0, undefined) as Promise<Answer<C>>;
 
   /** Answers another node. */
   async serve({ session, command }: Forwarded): Promise<Reply> {
@@ -73,6 +53,32 @@ export class Router {
 
   close(): void {
     this.#closed = true;
+  }
+
+  #send(slot: Slot, given: Command, tries: number, giveUpAt: number | undefined): Promise<unknown> {
+    if (this.#closed) return Promise.reject(noOwner());
+    const host = this.#node.ports.ownership.fence(slot.shard) === undefined ? undefined : this.#host;
+    // A forwarded event whose reply is lost is sent again, so it needs a key even if its caller gave none.
+    const needsKey = !host && given.op === "event" && given.key === undefined;
+    const command = needsKey ? { ...given, key: runtimeKey(this.#keyPrefix + (this.#minted++).toString(36)) } : given;
+    const answer = host ? host.handle(slot, command) : this.#forward(slot, command);
+    return answer.catch((error: unknown) => this.#retry(error, slot, command, tries, giveUpAt));
+  }
+
+  async #retry(
+    error: unknown,
+    slot: Slot,
+    command: Command,
+    tries: number,
+    giveUpAt: number | undefined,
+  ): Promise<unknown> {
+    const { ports, clock } = this.#node;
+    if (!(error instanceof Problem) || error.code !== "moved") throw error;
+    if (clock.now() >= (giveUpAt ?? Number.POSITIVE_INFINITY)) throw noOwner();
+    // With the store down no owner will appear, and this read says so at once.
+    if (tries % 8 === 4) await new Reader(ports.store, slot).hot([HEAD]);
+    if (tries > 0) await sleep(clock, Math.min(2 ** tries, MAX_PAUSE_MS));
+    return this.#send(slot, command, tries + 1, giveUpAt ?? clock.now() + PATIENCE_MS);
   }
 
   async #forward(slot: Slot, command: Command): Promise<unknown> {

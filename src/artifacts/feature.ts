@@ -1,5 +1,5 @@
 import type { Sender } from "../engine.ts";
-import type { Feature, ToolInvocation } from "../sdk/feature.ts";
+import { type Feature, type ToolInvocation, withContext } from "../sdk/feature.ts";
 import { artifactItem, maySee } from "./artifact.ts";
 import { withArtifacts } from "./for-model.ts";
 import { type Artifacts, artifactEvents, artifactHandlers, artifactsIn } from "./storage.ts";
@@ -26,7 +26,7 @@ export const artifactsFeature: Feature = {
       }
     },
   },
-  aroundTool: (call, next) => next({ ...call, context: { ...call.context, artifacts: artifactsOf(call) } }),
+  aroundTool: (call, next) => next(withContext(call, { artifacts: artifactsOf(call) })),
   aroundTurn: (turn, next) =>
     turn.blocks.some(({ files }) => files?.length)
       ? withArtifacts(turn.blocks, turn.context).then((blocks) => next({ ...turn, blocks }))

@@ -1,6 +1,6 @@
 import { EffectError, type Extension } from "../engine.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
-import type { Feature, ToolInvocation } from "../sdk/feature.ts";
+import { type Feature, type ToolInvocation, withContext } from "../sdk/feature.ts";
 import { type Outside, type Tool, type ToolContext, ToolError } from "../sdk/tool.ts";
 import { type Broker, brokerService, type CredentialGrant, type Environment } from "./broker.ts";
 import type { Redactor } from "./redactor.ts";
@@ -55,7 +55,7 @@ export function credentialsFeature(broker: Broker): Feature {
     aroundTool: (call, next) =>
       call.tool.credentials || broker.hasFixedSecrets
         ? withSecrets(call, next)
-        : next({ ...call, context: { ...call.context, credentials: NONE } }),
+        : next(withContext(call, { credentials: NONE })),
   };
 }
 

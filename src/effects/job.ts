@@ -13,6 +13,7 @@ import { seal } from "../machines/seal.ts";
 import { Reader } from "../store/reader.ts";
 import { slotOf } from "../store/slot.ts";
 import type { LogCache } from "./log-cache.ts";
+import { Stopper } from "./stopper.ts";
 
 const DEFAULT_TIMEOUT_MS = 300_000;
 const DEFAULT_ATTEMPTS = 4;
@@ -53,7 +54,7 @@ export class Job {
   readonly attempt: number;
   heardAt: number;
   readonly #place: Workplace;
-  readonly #controller = new AbortController();
+  readonly #stopper = new Stopper();
   #definition: EffectDefinition | undefined;
   #started = false;
   #reports = 0;
@@ -69,7 +70,7 @@ export class Job {
   }
 
   abort(reason: string): void {
-    this.#controller.abort(new DOMException(reason, "AbortError"));
+    this.#stopper.stop(new DOMException(reason, "AbortError"));
   }
 
   abandon(): void {
@@ -97,7 +98,7 @@ export class Job {
       const timeoutMs = Math.min(toMs(definition.timeout ?? DEFAULT_TIMEOUT_MS, "The timeout"), MAX_TIMER_MS);
       this.#cancelTimeout = this.#place.node.clock.after(timeoutMs, () => {
         const message = `It timed out after ${timeoutMs} ms.`;
-        this.#controller.abort(new DOMException(message, "TimeoutError"));
+        this.#stopper.stop(new DOMException(message, "TimeoutError"));
         release?.();
         timedOut = this.#report(this.#trouble("timeout", message, false));
       });
@@ -106,6 +107,7 @@ export class Job {
       outcome = this.#thrown(error);
     }
     this.#cancelTimeout?.();
+    this.#cancelTimeout = undefined;
     if (timedOut) await timedOut;
     else release?.();
     if (outcome) await this.#report(outcome);
@@ -128,7 +130,7 @@ export class Job {
     this.#place.waiting(1);
     try {
       const shared = limit.name ?? `${addressOf(this.grant.session).agent}.${kind}.${name}`;
-      return await this.#place.node.ports.queue.permit(shared, limit, this.#controller.signal);
+      return await this.#place.node.ports.queue.permit(shared, limit, this.#stopper.signal);
     } finally {
       this.#place.waiting(-1);
     }
@@ -136,7 +138,6 @@ export class Job {
 
   async #perform(definition: EffectDefinition): Promise<Outcome | undefined> {
     const { effect, session } = this.grant;
-    const { signal } = this.#controller;
     if (this.grant.fork && effect.mode !== "read") {
       const message = "It was not done: this session is a fork, and a fork never acts.";
       return { type: "failed", error: { code: "fork", message } };
@@ -150,7 +151,7 @@ export class Job {
         const message = typeof verdict === "string" && verdict ? verdict : "Its precondition no longer holds.";
         if (verdict !== true) return { type: "failed", error: { code: "precondition", message } };
       }
-      signal.throwIfAborted();
+      if (this.#stopper.stopped) this.#stopper.signal.throwIfAborted();
       const start = {
         op: "start",
         uid: this.grant.uid,
@@ -161,7 +162,7 @@ export class Job {
       if (effect.gated && !(await this.#insist(() => this.#place.route(session, start)))) return undefined;
     }
     this.#started = true;
-    if (signal.aborted && (effect.mode === "once" || effect.started === undefined)) {
+    if (this.#stopper.stopped && (effect.mode === "once" || effect.started === undefined)) {
       return { type: "failed", error: { code: "cancelled", message: "It was stopped just before it began." } };
     }
     return succeeded(await this.#call("run", context, () => definition.run(effect.input, context)));
@@ -193,7 +194,7 @@ export class Job {
     const message = messageOf(error).slice(0, MESSAGE_LENGTH);
     // Only the effect's own function can know that nothing happened, and not about an earlier attempt that it never ran.
     if (!(error instanceof EffectError) || effect.unknown || (effect.started !== undefined && !this.#started)) {
-      if (!this.#controller.signal.aborted)
+      if (!this.#stopper.stopped)
         this.#place.node.logger.warn({ session, effect: effect.id, name: effect.name, err: error }, "An effect threw");
       return this.#trouble("error", message, true);
     }
@@ -213,7 +214,7 @@ export class Job {
   }
 
   #partial(): string | undefined {
-    return this.#controller.signal.aborted && this.#streamed !== "" ? this.#streamed : undefined;
+    return this.#stopper.stopped && this.#streamed !== "" ? this.#streamed : undefined;
   }
 
   async #report(outcome: Outcome): Promise<void> {
@@ -258,9 +259,8 @@ export class Job {
     const { session, uid, effect } = this.grant;
     const { node, logs, gateway } = this.#place;
     let emitted = 0;
-    return {
+    return this.#stopper.attach<Omit<EffectContext, "signal">>({
       idempotencyKey: `${uid}.${effect.id}`,
-      signal: this.#controller.signal,
       attempt: this.attempt,
       address: addressOf(session),
       effect: effect.id,
@@ -270,7 +270,7 @@ export class Job {
       turn: effect.turn,
       runtime: gateway,
       stream: (text) => {
-        if (text === "" || this.#controller.signal.aborted || this.#streamed.length > LIMITS.resultBytes) return;
+        if (text === "" || this.#stopper.stopped || this.#streamed.length > LIMITS.resultBytes) return;
         this.#show(this.#streamed.length, text);
         this.#streamed += text;
       },
@@ -284,7 +284,7 @@ export class Job {
         const reader = new Reader(node.ports.store, slotOf(session, node.ports.ownership.shards));
         return logs.read(uid, reader, fromSeq - 1, effect.seq);
       },
-    };
+    });
   }
 
   #show(offset: number, text: string): void {

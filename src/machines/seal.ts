@@ -20,7 +20,7 @@ export function seal<T>(value: T, depth = 0): T {
     throw new TypeError(`A ${value.constructor.name} cannot be stored. Use plain objects and arrays.`);
   }
   const copy: Record<string, unknown> = {};
-  for (const key of Object.keys(value)) {
+  for (const key in value) {
     const entry = seal((value as Record<string, unknown>)[key], depth + 1);
     if (entry === undefined) continue;
     if (key === "__proto__") Object.defineProperty(copy, key, { value: entry, enumerable: true });

@@ -38,12 +38,13 @@ export class Door {
       throw new Problem("overloaded", "This node is overloaded. Try again shortly.");
   }
 
-  async count<T>(request: Promise<T>): Promise<T> {
+  count<T>(request: Promise<T>): Promise<T> {
     this.#inside++;
-    try {
-      return await request;
-    } finally {
-      this.#inside--;
-    }
+    request.then(this.#leave, this.#leave);
+    return request;
   }
+
+  readonly #leave = (): void => {
+    this.#inside--;
+  };
 }

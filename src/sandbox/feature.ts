@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { z } from "zod";
 import type { Address, Extension } from "../engine.ts";
-import type { Feature, ToolInvocation } from "../sdk/feature.ts";
+import { type Feature, type ToolInvocation, withContext } from "../sdk/feature.ts";
 import { type Tool, tool } from "../sdk/tool.ts";
 import type { CommandResult, Sandbox, SandboxProvider } from "./sandbox.ts";
 
@@ -31,8 +31,7 @@ export function sandboxFeature(provider: SandboxProvider): Feature {
   }
   return {
     name: "sandboxes",
-    aroundTool: (call, next) =>
-      next({ ...call, context: { ...call.context, sandbox: (name = "default") => open(call, name) } }),
+    aroundTool: (call, next) => next(withContext(call, { sandbox: (name = "default") => open(call, name) })),
   };
 }
 

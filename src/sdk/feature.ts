@@ -54,6 +54,12 @@ export interface ToolInvocation extends CallRequest {
   readonly notes: Record<string, unknown>;
 }
 
+/** Adds members to a call's context. Each call has a context of its own, so nothing needs to be copied. */
+export function withContext(call: ToolInvocation, members: Partial<ToolContext>): ToolInvocation {
+  Object.assign(call.context, members);
+  return call;
+}
+
 export interface GateDecision {
   /** The call does not run, and the model is told this. */
   readonly deny?: string;

@@ -87,9 +87,10 @@ export function modelEffect(setup: ModelSetup): EffectDefinition<TurnOrder, Turn
 function generate({ model, instructions, blocks, tools, maxOutputTokens, context }: Turn): Promise<ModelReply> {
   const messages: ModelMessage[] = [];
   for (const block of blocks) for (const message of block.messages) messages.push(message);
+  // The context is this call's own, and handing it on spares the signal from being made for a model that ignores it.
   return model.generate(
     { instructions, messages, tools, maxOutputTokens },
-    { signal: context.signal, onToken: context.stream },
+    Object.assign(context, { onToken: context.stream }),
   );
 }
 

@@ -65,7 +65,7 @@ export function toolEffect(
         approvals,
         notes: {},
         // Features add the other members.
-        context: Object.assign({ caller: as }, context) as ToolContext,
+        context: Object.assign(context, { caller: as }) as ToolContext,
       };
     };
     const precondition = async (job: ToolJob, context: EffectContext): Promise<boolean | string> => {

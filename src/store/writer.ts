@@ -6,26 +6,30 @@ import type { SessionWrite } from "./store.ts";
 
 export type Writes = Pick<SessionWrite, "hot" | "cold" | "index" | "erase">;
 
+interface Batch {
+  readonly hot: Map<string, object | string | null>;
+  readonly cold: Map<string, string>;
+  readonly index: Map<string, string | null>;
+  erase: boolean;
+}
+
 const REMEMBERED_VALUES = 64;
 
 /** Gathers what a session changes between two commits. A hot record that changes twice is written once. */
 export class Writer {
-  #hot = new Map<string, object | string | null>();
+  #current: Batch | undefined;
   #root: { readonly item: ItemRecord; readonly text: string } | undefined;
-  #cold = new Map<string, string>();
-  #index = new Map<string, string | null>();
-  #erase = false;
   /** Large values that this writer has already handed to the store. */
   #written: Set<string> | undefined;
   #bytes = 0;
 
   /** Returns about how many bytes the step added. */
   add({ entry, head, effects, faults, sends, index }: Change, wasOpen: (id: string) => boolean): number {
-    this.#hot.set(HEAD, head);
-    for (const [id, record] of effects) this.#hot.set(id, record);
-    for (const [id, record] of faults) this.#hot.set(id, record);
-    for (const send of sends) this.#hot.set(send.id, send);
-    for (const [key, value] of index) this.#index.set(key, value);
+    this.#batch.hot.set(HEAD, head);
+    for (const [id, record] of effects) this.#batch.hot.set(id, record);
+    for (const [id, record] of faults) this.#batch.hot.set(id, record);
+    for (const send of sends) this.#batch.hot.set(send.id, send);
+    for (const [key, value] of index) this.#batch.index.set(key, value);
     return this.addEntry(entry, wasOpen);
   }
 
@@ -35,41 +39,43 @@ export class Writer {
     const text = items
       ? withField(packBut(entry, "items", this.#keep), "items", `[${items.join()}]`)
       : pack(entry, this.#keep);
-    this.#cold.set(entryName(entry.seq), text);
-    if (entry.key !== undefined) this.#cold.set(entry.key, String(entry.seq));
-    if (entry.origin) this.#hot.set(ORIGIN, entry.origin);
+    this.#batch.cold.set(entryName(entry.seq), text);
+    if (entry.key !== undefined) this.#batch.cold.set(entry.key, String(entry.seq));
+    if (entry.origin) this.#batch.hot.set(ORIGIN, entry.origin);
     return this.#bytes + text.length;
   }
 
   set(name: string, record: object | null): void {
-    this.#hot.set(name, record);
+    this.#batch.hot.set(name, record);
   }
 
   index(key: string, value: string | null): void {
-    this.#index.set(key, value);
+    this.#batch.index.set(key, value);
   }
 
   /** Drops every stored record of the session, ahead of whatever is added after. */
   erase(): void {
-    this.#hot.clear();
-    this.#cold.clear();
+    this.#batch.hot.clear();
+    this.#batch.cold.clear();
     this.#written = undefined;
     this.#root = undefined;
-    this.#erase = true;
+    this.#batch.erase = true;
   }
 
   take(): Writes {
-    const hot = new Map<string, string | null>();
-    for (const [name, record] of this.#hot) {
-      if (record === null || typeof record === "string") hot.set(name, record);
-      else hot.set(name, name === HEAD ? this.#packHead(record as Head) : pack(record, this.#keep));
-    }
-    const writes = { hot, cold: this.#cold, index: this.#index, erase: this.#erase || undefined };
-    this.#hot = new Map();
-    this.#cold = new Map();
-    this.#index = new Map();
-    this.#erase = false;
-    return writes;
+    const { hot, cold, index, erase } = this.#batch;
+    hot.forEach((record, name) => {
+      if (record === null || typeof record === "string") return;
+      hot.set(name, name === HEAD ? this.#packHead(record as Head) : pack(record, this.#keep));
+    });
+    this.#current = undefined;
+    return { hot: hot as Writes["hot"], cold, index, erase };
+  }
+
+  /** Made only when needed: one that waited for the next event would grow old, and cost the collector far more. */
+  get #batch(): Batch {
+    this.#current ??= { hot: new Map(), cold: new Map(), index: new Map(), erase: false };
+    return this.#current;
   }
 
   /** An item is packed once, for its journal entry and its hot record alike. */
@@ -78,10 +84,10 @@ export class Writer {
     if (item.id === ROOT) {
       this.#root = { item, text };
     } else if (item.open) {
-      this.#hot.set(item.id, text);
+      this.#batch.hot.set(item.id, text);
     } else {
-      this.#cold.set(item.id, String(seq));
-      if (wasOpen(item.id)) this.#hot.set(item.id, null);
+      this.#batch.cold.set(item.id, String(seq));
+      if (wasOpen(item.id)) this.#batch.hot.set(item.id, null);
     }
     return text;
   }
@@ -97,7 +103,7 @@ export class Writer {
     const known = this.#written.delete(name);
     this.#written.add(name);
     if (known) return;
-    this.#cold.set(name, text);
+    this.#batch.cold.set(name, text);
     if (this.#written.size > REMEMBERED_VALUES) this.#written.delete(this.#written.values().next().value as string);
   };
 }

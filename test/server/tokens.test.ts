@@ -104,6 +104,8 @@ test("settings that leave a doubt about the key are refused", () => {
 });
 
 test("a secret that could be guessed is refused before the node listens beyond loopback", async () => {
-  const { runtime } = await startApi();
-  await expect(serve(runtime, { host: "0.0.0.0", port: 0, tokens: { secret: "short" } })).rejects.toThrow(/32 or more/);
+  const { stage } = await startApi();
+  await expect(serve(stage.runtime, { host: "0.0.0.0", port: 0, tokens: { secret: "short" } })).rejects.toThrow(
+    /32 or more/,
+  );
 });
