@@ -5,6 +5,7 @@ import { relayed } from "../delegation/assignment.ts";
 import { type Caller, DefinitionError, Problem, type Runtime, systemCaller } from "../engine.ts";
 import { prefixes } from "../machines/index-keys.ts";
 import { itemNumber } from "../machines/records.ts";
+import { inTurn } from "../runtime/turns.ts";
 import { BUILDER } from "./catalogue.ts";
 import { faultsIn } from "./check.ts";
 import { compileAgent, DRAFT_PREFIX } from "./compile.ts";
@@ -77,8 +78,7 @@ export class Desk {
 
   async saveDraft(name: string, submission: Submission, key?: string): Promise<{ agent: string }> {
     const document = this.check(submission, name);
-    await this.#admit(name);
-    await this.#record(name, "saved", { document }, key);
+    await this.#admitting(name, () => this.#record(name, "saved", { document }, key));
     return { agent: DRAFT_PREFIX + name };
   }
 
@@ -89,11 +89,13 @@ export class Desk {
     key?: string,
   ): Promise<{ version: number; changed: boolean }> {
     const document = this.check(submission, name);
-    const live = (await this.#admit(name))?.live;
-    if (live !== undefined && isDeepStrictEqual(await this.#shelf.version(this.#tenant, name, live), document))
-      return { version: live, changed: false };
-    const { note, basedOn } = submission;
-    return { ...(await this.#record(name, "published", { document, note, basedOn }, key)), changed: true };
+    return this.#admitting(name, async (state) => {
+      const live = state?.live;
+      if (live !== undefined && isDeepStrictEqual(await this.#shelf.version(this.#tenant, name, live), document))
+        return { version: live, changed: false };
+      const { note, basedOn } = submission;
+      return { ...(await this.#record(name, "published", { document, note, basedOn }, key)), changed: true };
+    });
   }
 
   async rollBack(name: string, version: number, key?: string): Promise<{ version: number }> {
@@ -131,6 +133,10 @@ export class Desk {
       );
       return [{ path: kind === undefined ? [] : ["items", kind], message: error.message }];
     }
+  }
+
+  #admitting<T>(name: string, write: (state: DefinitionState | undefined) => Promise<T>): Promise<T> {
+    return inTurn(this.#runtime, `definitions/${this.#tenant}`, () => this.#admit(name).then(write));
   }
 
   async #admit(name: string): Promise<DefinitionState | undefined> {

@@ -6,6 +6,8 @@ export const LIMITS = {
   resultBytes: 8 * 1024 * 1024,
   /** Levels of nesting in any stored value. */
   jsonDepth: 64,
+  /** Values in a request's JSON. No body of 1 MiB can hold more. */
+  jsonValues: 524_288,
   /** Characters in a session id, tenant, subject, topic or idempotency key. */
   nameLength: 256,
   members: 1_000,

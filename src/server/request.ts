@@ -14,6 +14,8 @@ const utf8 = new TextDecoder("utf-8", { fatal: true });
 
 /** Reads JSON, with or without a byte order mark. No bytes at all stand for an empty object. */
 export function parseJson(bytes: Uint8Array): unknown {
+  if (bytes.length > 2 * LIMITS.jsonValues && valuesIn(bytes) > LIMITS.jsonValues)
+    throw new Problem("too_large", `JSON may hold at most ${LIMITS.jsonValues} values.`);
   let value: unknown;
   try {
     value = bytes.length === 0 ? {} : JSON.parse(utf8.decode(bytes));
@@ -22,6 +24,21 @@ export function parseJson(bytes: Uint8Array): unknown {
   }
   if (!isDeeper(value, LIMITS.jsonDepth)) return value;
   throw new Problem("too_large", `JSON may be nested at most ${LIMITS.jsonDepth} levels deep.`);
+}
+
+const [QUOTE, BACKSLASH, COMMA, BRACKET, BRACE] = Buffer.from('"\\,[{');
+
+/** Counts before parsing, since an empty object of two bytes takes about sixty in memory. */
+function valuesIn(bytes: Uint8Array): number {
+  let values = 0;
+  let quoted = false;
+  for (let at = 0; at < bytes.length; at++) {
+    const byte = bytes[at];
+    if (byte === BACKSLASH) at++;
+    else if (byte === QUOTE) quoted = !quoted;
+    else if (!quoted && (byte === COMMA || byte === BRACKET || byte === BRACE)) values++;
+  }
+  return values;
 }
 
 function isDeeper(value: unknown, levels: number): boolean {

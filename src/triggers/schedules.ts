@@ -15,6 +15,7 @@ import {
   systemCaller,
   toMs,
 } from "../engine.ts";
+import { inTurn } from "../runtime/turns.ts";
 import type { ApprovalRule } from "../sdk/tool.ts";
 import { checkMayRun, nodeOf } from "./node.ts";
 import { ownedBy } from "./schedule-session.ts";
@@ -90,10 +91,12 @@ export class Schedules {
     const terms: ScheduleTerms = { ...rest, timing, runAs: { sub, roles, tenant, claims } };
     await this.#check(terms, approved);
     const id = scheduleId(terms.agent, terms.name, sub);
-    const { entries } = await this.#gateway.list(systemCaller(tenant), ownedBy(sub), { limit: MAX_PER_PERSON });
-    if (entries.length >= MAX_PER_PERSON && !entries.some(({ session }) => session === id))
-      throw new Problem("not_possible", `One person can have ${MAX_PER_PERSON} schedules. Delete one first.`);
-    await define(this.#gateway, relayed(this.#caller), id, terms);
+    await inTurn(nodeOf(this.#gateway).runtime, `schedules/${tenant}/${sub}`, async () => {
+      const { entries } = await this.#gateway.list(systemCaller(tenant), ownedBy(sub), { limit: MAX_PER_PERSON });
+      if (entries.length >= MAX_PER_PERSON && !entries.some(({ session }) => session === id))
+        throw new Problem("not_possible", `One person can have ${MAX_PER_PERSON} schedules. Delete one first.`);
+      await define(this.#gateway, relayed(this.#caller), id, terms);
+    });
     return this.get(id);
   }
 

@@ -145,21 +145,26 @@ test.each([
   expect(await request()).toMatchObject({ code });
 });
 
-test("a person can have 100 schedules", async () => {
+test("a person can have 100 schedules, however many they ask for at once", async () => {
   const add = (n) =>
     call("POST", "/v1/schedules", { agent: "desk", name: `s${n}`, every: "30d", instruction: "Look." });
-  expect(new Set((await Promise.all(many(100, add))).map(({ status }) => status))).toEqual(new Set([200]));
-  expect(await add(100)).toMatchObject({ code: "not_possible", detail: expect.stringContaining("100") });
+  const refused = (await Promise.all(many(120, add))).filter(({ status }) => status !== 200);
+  expect(refused.map(({ code }) => code)).toEqual(Array(20).fill("not_possible"));
 });
 
-test("a tenant can have 200 definitions", async () => {
+test("a tenant can have 200 definitions, however many it asks for at once", async () => {
   const add = (n) =>
     call("PUT", `/v1/builder/agents/a${n}/draft`, {
       document: { name: `a${n}`, model: "fast", instructions: "Help." },
     });
-  for (let from = 0; from < 200; from += 50)
-    for (const { status } of await Promise.all(many(50, (n) => add(from + n)))) expect(status).toBe(200);
-  expect(await add(200)).toMatchObject({ code: "too_large" });
+  const refused = (await Promise.all(many(220, add))).filter(({ status }) => status !== 200);
+  expect(refused.map(({ code }) => code)).toEqual(Array(20).fill("too_large"));
+});
+
+test("millions of tiny values are refused unparsed, and commas within text do not count", async () => {
+  expect(await converse(Array(2.7e6).fill({}))).toMatchObject({ code: "too_large" });
+  const past = { id: "past", role: "assistant", content: '",{'.repeat(1e6) };
+  expect(await converse([past, { id: "new", role: "user", content: "Hi." }])).toMatchObject({ status: 200 });
 });
 
 test("a tool's result past 8 MiB fails its call", async () => {
@@ -179,8 +184,8 @@ test("a long list of wrong values is refused at the first, and a short one with 
       many(170_000, () => ({})),
     ),
   ).toMatchObject({ code: "invalid_event" });
-  expect(await converse(Array(3e6).fill(0))).toMatchObject({ code: "invalid_request" });
-  const content = Array(3e6).fill(0);
+  expect(await converse(Array(5e5).fill(0))).toMatchObject({ code: "invalid_request" });
+  const content = Array(5e5).fill(0);
   expect(await converse([{ id: "m", role: "user", content }])).toMatchObject({ code: "invalid_request" });
   expect((await send("list", [{}])).detail).toMatch(/0\.a: .*0\.b: .*0\.c: /);
 });
