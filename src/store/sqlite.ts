@@ -39,7 +39,7 @@ export class SqliteStore implements Store {
       execArgv: [],
     });
     this.#thread.on("message", (response: Response) => this.#waiting.shift()?.(response));
-    this.#thread.on("error", (error) => this.#end({ results: [], error: error.message }));
+    this.#thread.on("error", (error: Error) => this.#end({ results: [], error: error.message }));
     this.#thread.on("exit", () => this.#end(CLOSED));
   }
 
