@@ -1,11 +1,12 @@
 export interface Sample {
   readonly seconds: number;
+  /** Less SQLite's page cache. */
   readonly rss: number;
   readonly heap: number;
   readonly cpuSeconds: number;
 }
 
-/** The growth that is let pass, in MiB a minute. RSS also moves with the allocator and SQLite's page cache. */
+/** The growth that is let pass, in MiB a minute. RSS also moves with the allocator. */
 const ALLOWED = { heap: 0.1, rss: 1 };
 const MIB = 2 ** 20;
 
