@@ -29,7 +29,7 @@ export class Committer {
   }
 
   #schedule(): void {
-    if (this.#scheduled || this.#inFlight > 1 || this.#ready.length === 0) return;
+    if (this.#scheduled || this.#inFlight > 0 || this.#ready.length === 0) return;
     this.#scheduled = true;
     this.#node.clock.soon(() => {
       this.#scheduled = false;
