@@ -27,7 +27,8 @@ export function senderIn(definition: SessionDefinition, origin: Origin, caller: 
 }
 
 export function holdsAny(sender: Sender, roles: readonly string[]): boolean {
-  return sender.roles.some((role) => roles.includes(role));
+  for (const role of sender.roles) if (roles.includes(role)) return true;
+  return false;
 }
 
 export function mayStart(definition: SessionDefinition, caller: Caller): boolean {

@@ -55,6 +55,8 @@ export class Chart {
   readonly source: AnyStateMachine;
   readonly #machine: AnyStateMachine;
   readonly #events: ReadonlySet<string>;
+  /** The initial state, when entering it does nothing. */
+  readonly #plainStart: string | undefined;
   readonly #plans = new Map<string, Map<string, Plan | undefined>>();
   readonly #snapshots = new Map<string, AnyMachineSnapshot>();
 
@@ -62,6 +64,7 @@ export class Chart {
     this.source = source;
     this.#machine = durableMachine(source, names);
     this.#events = new Set(this.#machine.events);
+    this.#plainStart = plainStartOf(this.#machine.root);
   }
 
   /** Whether some state has a transition for exactly this type. */
@@ -74,6 +77,8 @@ export class Chart {
   }
 
   start(data: unknown): Move {
+    if (this.#plainStart !== undefined)
+      return { value: this.#plainStart, history: undefined, data, done: false, commands: [] };
     const executed: Executed[] = [];
     return toMove(this.#machine.getInitialSnapshot(scopeFor(executed), data), executed, undefined);
   }
@@ -166,6 +171,12 @@ function toMove(
   const unchanged = recalled === before?.historyValue || Object.keys(recalled).length === 0;
   const history = unchanged ? from?.history : mapValues(recalled, (node) => node.id);
   return { value: snapshot.value, history, data: snapshot.context, done: hasEnded(snapshot), commands };
+}
+
+function plainStartOf(root: AnyStateNode): string | undefined {
+  const first = root.type === "compound" && root.initial.actions.length === 0 ? root.initial.target[0] : undefined;
+  const isPlain = (node: AnyStateNode): boolean => node.entry.length === 0 && !node.always;
+  return first?.type === "atomic" && first.parent === root && isPlain(root) && isPlain(first) ? first.key : undefined;
 }
 
 /** A nested final state with no way out ends the chart too, so an item can close without changing its state's name. */
