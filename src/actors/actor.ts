@@ -36,6 +36,8 @@ export class Actor implements LineOwner {
   #broken: Problem | undefined;
   #closed = false;
   #announcedSeq = 0;
+  /** A watch begins with a plain view, so the actor that made a session knows when nobody can be watching yet. */
+  #mayBeWatched = true;
   /** Callers who want the settled view, and those of them who are still waiting. */
   #lookers = 0;
   #settlers: Set<() => void> | undefined;
@@ -78,9 +80,9 @@ export class Actor implements LineOwner {
   async settledView({ op, caller, page, as, settleMs }: CommandOf<"view">): Promise<SessionView> {
     this.#lookers++;
     try {
-      if (!this.#outbox) await this.mailbox.submit({ op, caller, page: { limit: 0 } });
+      if (!this.#outbox) await this.mailbox.submit({ op, caller, page: { limit: 0 }, settleMs });
       const settled = this.#closed || this.#outbox?.session.settled || (await this.#untilSettled(settleMs as number));
-      const view = (await this.mailbox.submit({ op, caller, page, as })) as SessionView;
+      const view = (await this.mailbox.submit({ op, caller, page, as, settleMs })) as SessionView;
       return settled ? view : { ...view, settled };
     } finally {
       this.#lookers--;
@@ -108,7 +110,7 @@ export class Actor implements LineOwner {
 
   stored(): void {
     const seq = this.#outbox?.session.committedSeq ?? 0;
-    if (seq > this.#announcedSeq) this.#announce({ seq });
+    if (seq > this.#announcedSeq && this.#mayBeWatched) this.#announce({ seq });
     this.#announcedSeq = seq;
     this.#outbox?.pump();
     this.#retireIfAsked();
@@ -155,6 +157,7 @@ export class Actor implements LineOwner {
     this.#outbox = outbox;
     this.#idleness = new Idleness(this.#parts, woken.returnedAt);
     this.#announcedSeq = session.committedSeq;
+    this.#mayBeWatched = woken.state !== undefined;
     if (this.#line.position > 0) await outbox.fireDue();
   }
 
@@ -213,6 +216,7 @@ export class Actor implements LineOwner {
       outbox.leases.replay(state);
       return null;
     }
+    this.#mayBeWatched ||= command.settleMs === undefined;
     const viewer = viewerIn(definition, state.origin, command.caller, command.as);
     return buildView(definition, state, viewer, command.page, session.closedItems);
   }

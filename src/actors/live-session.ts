@@ -19,6 +19,7 @@ import { restoreState } from "./loading.ts";
 import type { NodeContext } from "./node.ts";
 
 const NOTHING_LOADED: Loaded = { items: new Map() };
+const REMEMBERED_KEYS = 32;
 const REMEMBERED_ITEMS = 256;
 const REMEMBERED_BYTES = 256 * 1024;
 
@@ -41,6 +42,8 @@ export class LiveSession {
   readonly #applied: (change: Change) => void;
   /** The position that each idempotency key led to, for the commands now being handled and those not yet stored. */
   readonly #keys = new Map<string, number>();
+  /** True of a young session that began here, which then needs no lookups. */
+  #hasAllKeys: boolean;
   /** Recent closed items, kept once somebody has viewed the session. */
   #recent: Map<string, { item: ItemRecord; bytes: number }> | undefined;
   #recentBytes = 0;
@@ -58,6 +61,7 @@ export class LiveSession {
     this.definition = definition;
     this.state = state;
     this.committedSeq = state?.head.seq ?? 0;
+    this.#hasAllKeys = state === undefined;
     this.#applied = applied;
   }
 
@@ -81,12 +85,14 @@ export class LiveSession {
 
   /** Drops the keys that the store can answer for. Only between batches: within one, a command may yet need them. */
   forgetKeys(): void {
+    this.#hasAllKeys &&= this.#keys.size < REMEMBERED_KEYS;
+    if (this.#hasAllKeys) return;
     for (const [key, seq] of this.#keys) if (seq <= this.committedSeq) this.#keys.delete(key);
   }
 
   /** Finds out which of these keys were used before. Call it ahead of the commands that carry them. */
   async recall(keys: readonly string[]): Promise<void> {
-    if (this.committedSeq === 0) return;
+    if (this.#hasAllKeys || this.committedSeq === 0) return;
     const seqs = await this.#reader.cold(keys);
     for (const [at, key] of keys.entries()) if (seqs[at] !== undefined) this.#keys.set(key, Number(seqs[at]));
   }

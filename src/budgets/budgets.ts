@@ -2,6 +2,7 @@
 import { asSession, idOf, mustExist, post } from "../delegation/assignment.ts";
 import { type Clock, type EffectContext, EffectError, Problem, type Step, sleep, systemCaller } from "../engine.ts";
 import type { Model, ModelRequest, Usage } from "../models/model.ts";
+import type { Agent } from "../sdk/agent-config.ts";
 import type { Feature, Turn } from "../sdk/feature.ts";
 import { costOf } from "../sdk/model-effect.ts";
 import { currentRun, loop, type Run } from "../sdk/run.ts";
@@ -32,6 +33,16 @@ export interface AppBudget {
 
 type Allowances = (step: Step, run?: Run) => readonly Allowance[];
 
+interface BudgetsFeature extends Feature {
+  readonly allowances: Allowances;
+}
+
+/** What `metered` needs to hold a model call outside the turns, such as a reflection, to a run's budgets. */
+export function budgetsFor({ features }: Agent, step: Step, run: Run): Turn["carried"] {
+  const drawn = (features.find(({ name }) => name === "budgets") as BudgetsFeature).allowances(step, run);
+  return drawn.length > 0 ? { budgets: drawn } : {};
+}
+
 /** Every budget that a session's current run draws on, outermost first. */
 export function allowancesOf(own: AgentBudget = {}, app: AppBudget = {}): Allowances {
   const { perRun, perDay } = own;
@@ -56,9 +67,10 @@ export function allowancesOf(own: AgentBudget = {}, app: AppBudget = {}): Allowa
 }
 
 /** Every agent has it, because any may be the child of one with a budget. With none it passes each call straight on. */
-export function budgets(allowances: Allowances): Feature {
+export function budgets(allowances: Allowances): BudgetsFeature {
   return {
     name: "budgets",
+    allowances,
     events: { "budget.raised": { from: [] } },
     on: {
       "budget.raised"(step) {

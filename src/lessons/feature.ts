@@ -1,7 +1,9 @@
 import { z } from "zod";
+import { budgetsFor } from "../budgets/budgets.ts";
 import { post } from "../delegation/assignment.ts";
 import { DefinitionError, Problem, type SessionRef, type Step } from "../engine.ts";
 import { nodeOf } from "../facts/session-records.ts";
+import type { Agent } from "../sdk/agent-config.ts";
 import { isAgent, type LooseAgentConfig, rolesOf } from "../sdk/agent-config.ts";
 import type { Feature, Turn } from "../sdk/feature.ts";
 import { actingAs, loop, memory } from "../sdk/run.ts";
@@ -80,6 +82,7 @@ export function lessonsFeature(agent: LooseAgentConfig, options: LessonOptions, 
     },
   });
 
+  let built: Agent;
   return {
     name: "lessons",
     tools: { remember },
@@ -92,6 +95,9 @@ export function lessonsFeature(agent: LooseAgentConfig, options: LessonOptions, 
       },
     ],
     on: { message: (step, { sender }) => meet(step, sender?.sub ?? "") },
+    built(finished) {
+      built = finished;
+    },
     onRunStart: (step, run) => meet(step, run.as.sub),
     offers: (step, offered) => offered !== "remember" || isPrivate(step),
     beforeTurn: (step) => (isPrivate(step) ? (post.get(step)?.lineage?.ancestors ?? []) : undefined),
@@ -123,7 +129,12 @@ export function lessonsFeature(agent: LooseAgentConfig, options: LessonOptions, 
       const { person, used, from = 1 } = learning.get(step);
       if (outcome === "failed") return used;
       if (options.reflect && outcome === "completed" && isPrivate(step))
-        step.run("reflect", { sub: run.as.sub, run: run.id, from: Math.max(from, loop.get(step).from ?? 1) });
+        step.run("reflect", {
+          sub: run.as.sub,
+          run: run.id,
+          from: Math.max(from, loop.get(step).from ?? 1),
+          carried: budgetsFor(built, step, run),
+        });
       learning.set(step, { person, from: step.seq + 1 });
       return used;
     },

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { metered } from "../budgets/budgets.ts";
 import { transcriptOf } from "../compaction/summary.ts";
 import { shortened } from "../compaction/window.ts";
 import { type EffectDefinition, Problem } from "../engine.ts";
@@ -17,6 +18,8 @@ export interface Reflection {
   readonly run: string;
   /** The position at which the run began. */
   readonly from: number;
+  /** The run's budgets. */
+  readonly carried?: Readonly<Record<string, unknown>>;
 }
 
 /** Gives the ids of what it learned. It runs in the background, so nobody waits for it. */
@@ -26,13 +29,14 @@ export function reflectionEffect(agent: string, model: Model, maxChars: number):
     background: true,
     queue: model.queue,
     limit: model.limit && { name: `model.${model.name}`, ...model.limit },
-    async run({ sub, run, from }, { runtime, address, log, signal }) {
+    async run({ sub, run, from, carried = {} }, context) {
+      const { runtime, address, log, signal } = context;
       const library = runtime.use(libraryService(agent)) as Library;
       const owner = { tenant: address.tenant, sub };
       const story = shortened(transcriptOf(blocksOf(await log(from)), maxChars), maxChars);
       const known = await library.recall([owner], story);
       const text = `${story}\n\nKnown lessons:\n${known.map(({ id, text: own }) => `[${id}] ${own}`).join("\n") || "none"}`;
-      const { text: reply, usage } = await model.generate(
+      const { text: reply, usage } = await metered({ model, carried, context }).generate(
         { instructions: INSTRUCTIONS, messages: [{ role: "user", text }], tools: [] },
         { signal, onToken: () => {} },
       );

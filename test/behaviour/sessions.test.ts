@@ -394,3 +394,11 @@ test("a page that passes over other people's sessions names none of them in its 
     expect(Buffer.from(cursors[0], "base64url").toString()).not.toContain("hidden");
   }
 });
+
+test("a key is known however many others came after it", async () => {
+  const writer = (await stage(board)).as("writer");
+  for (let round = 0; round < 40; round++) {
+    await writer.send(write("a"), { key: `k${round}` });
+    expect(await writer.send(write("a"), { key: "k0" })).toMatchObject({ seq: 1 });
+  }
+});

@@ -138,6 +138,17 @@ test("reflection after a run keeps what the model noted, and nothing of an answe
   expect(lastText(model)).toMatch(/^<message[^>]*>Bonjour<\/message>\nAgent: Oui\./);
 });
 
+test("reflection is held to the run's budgets", async () => {
+  const model = scriptedModel(() => "[]");
+  const budget = { perRun: { turns: 1 } };
+  const s = await stage(defineAgent({ name: "a", model, instructions: "Help.", lessons: { reflect: true }, budget }));
+  await s.as("user").say("Hello");
+  const journal = () => s.runtime.journal(s.as("operator").caller, { agent: "a", session: "test" });
+  await expect.poll(async () => (await journal()).at(-1)?.event.type).toBe("effect.failed");
+  expect(model.requests).toHaveLength(1);
+  expect((await s.as("user").view()).state).toBe("idle");
+});
+
 test("a person's latest rating is on the run's record", async () => {
   const { s } = await using();
   const ref = { agent: "a", session: "test" };
