@@ -11,6 +11,9 @@ import { usageOf } from "./usage.ts";
 const WATCH_EVERY_MS = 100;
 const KILLED = 137;
 
+/** The kernel counts memory that is only reserved, and Node 24 reserves this much for code before it starts. */
+const UNTOUCHED_BYTES = 512 * 1024 * 1024;
+
 export interface Confinement {
   readonly program: string;
   readonly isolation: readonly string[];
@@ -40,7 +43,13 @@ export async function runConfined(confinement: Confinement): Promise<Exit> {
   const child = spawn(
     locate("prlimit"),
     [
-      ...[`--data=${memoryBytes}`, `--fsize=${fileBytes}`, "--core=0", "--", locate(confinement.program)],
+      ...[
+        `--data=${memoryBytes + UNTOUCHED_BYTES}`,
+        `--fsize=${fileBytes}`,
+        "--core=0",
+        "--",
+        locate(confinement.program),
+      ],
       // The environment goes through a pipe, since anyone on the host can read a command line.
       ...["--args", "3", "--json-status-fd", "4", "--"],
       // Through the shell, a missing program is the command's failure (127) and not the sandbox's.
