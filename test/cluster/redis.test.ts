@@ -140,7 +140,9 @@ test("on Redis Cluster, writes follow a replica that is promoted", async () => {
   const gossipPort = await freePort();
   const replica = await startRedis(["cluster-enabled yes", `cluster-port ${gossipPort}`]);
   onTestFinished(() => replica.stop());
-  await redisCommand(master, "cluster", "meet", "127.0.0.1", replica.port, gossipPort);
+  for (const server of servers.redis.servers) {
+    await redisCommand(server, "cluster", "meet", "127.0.0.1", replica.port, gossipPort);
+  }
   const masterId = await redisCommand(master, "cluster", "myid");
   await until("it follows", () => redisCommand(replica, "cluster", "replicate", masterId));
   await until("it is in step", async () => /state=online/.test(await redisCommand(master, "info", "replication")));
@@ -150,7 +152,11 @@ test("on Redis Cluster, writes follow a replica that is promoted", async () => {
   for (const voter of servers.redis.servers) {
     await until("it is known", async () => /slave/.test(await redisCommand(voter, "cluster", "nodes")));
   }
-  await redisCommand(replica, "cluster", "failover");
+  // An election can fail while gossip is still spreading, and Redis does not try again. A takeover needs no votes.
+  await until("the replica knows every slot", async () =>
+    /state:ok/.test(await redisCommand(replica, "cluster", "info")),
+  );
+  await redisCommand(replica, "cluster", "failover", "takeover");
   await until("the roles have changed", async () => (await redisCommand(master, "role"))[0] === "slave");
   for (const shard of shards) await expect.poll(() => node.commit({ shard, position: 1 })).toBe("stored");
 });
