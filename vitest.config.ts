@@ -11,7 +11,8 @@ export default defineConfig({
     alias: [
       { find: /^troupe-runtime$/, replacement: source("index.ts") },
       { find: /^troupe-runtime\/engine$/, replacement: source("engine.ts") },
-      { find: /^troupe-runtime\/(client|react|testing)$/, replacement: source("$1/index.ts") },
+      { find: /^troupe-runtime\/react$/, replacement: source("client/react/index.ts") },
+      { find: /^troupe-runtime\/(client|testing)$/, replacement: source("$1/index.ts") },
     ],
   },
   test: {
@@ -23,7 +24,7 @@ export default defineConfig({
       { extends: true, test: { name: "main", include: ["test/**/*.test.ts"] } },
       ...adapters.map((name) => ({
         extends: true as const,
-        test: { name, include: ["test/behaviour/**/*.test.ts"], env: { TROUPE_TEST_ADAPTERS: name } },
+        test: { name, include: ["test/**/*.behaviour.test.ts"], env: { TROUPE_TEST_ADAPTERS: name } },
       })),
     ],
   },

@@ -2,8 +2,8 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { type Library, libraryService } from "../src/features/lessons/library.ts";
 import { defineAgent, defineApp, lessonsOf, startRuntime } from "../src/index.ts";
-import { type Library, libraryService } from "../src/lessons/library.ts";
 import { scriptedModel } from "../src/testing/index.ts";
 
 const LESSONS = 10_000;

@@ -5,7 +5,12 @@ const source = (path: string): string => fileURLToPath(new URL(`../src/${path}`,
 
 export default defineConfig({
   base: "./",
-  resolve: { alias: [{ find: /^troupe-runtime\/(client|react)$/, replacement: source("$1/index.ts") }] },
+  resolve: {
+    alias: {
+      "troupe-runtime/client": source("client/index.ts"),
+      "troupe-runtime/react": source("client/react/index.ts"),
+    },
+  },
   build: {
     outDir: "../dist/console",
     emptyOutDir: true,

@@ -1,36 +1,27 @@
 // These modules add to `ToolOptions` and `ToolContext`, which users' compilers see only if they are imported.
-import "./artifacts/feature.ts";
-import "./facts/feedback-feature.ts";
+import "./features/artifacts/feature.ts";
+import "./features/facts/feedback-feature.ts";
 
-export { type ArchiveReport, archiveSessions } from "./archive/archive-sessions.ts";
-export type { ArchiveOptions } from "./archive/extension.ts";
-export { ARTIFACT_LIMITS, type Artifact, type ArtifactContent } from "./artifacts/artifact.ts";
-export { type ArtifactOptions, type Artifacts, artifactsIn } from "./artifacts/storage.ts";
-export { downloadArtifact, uploadArtifact } from "./artifacts/transfer.ts";
-export { type AgentOptions, type AppConfig, defineAgent, defineApp } from "./assembly/define.ts";
-export type { FeatureEvents, FeatureKind } from "./assembly/feature-types.ts";
-export type { Welcome, WelcomeContext } from "./assembly/welcome.ts";
-export { defineWorkflow, workflowFromJson } from "./assembly/work-workflows.ts";
-export type { WhenUnsure } from "./assignments/assignment.ts";
-export type { Blobs } from "./blobs/blobs.ts";
-export { folderBlobs } from "./blobs/folder.ts";
-export { type S3Credentials, type S3Options, s3Blobs } from "./blobs/s3.ts";
-export type { AgentBudget, AppBudget } from "./budgets/budgets.ts";
-export type { Limits } from "./budgets/limits.ts";
-export type { BuilderCatalogue } from "./builder/catalogue.ts";
-export type { AgentDocument } from "./builder/document.ts";
-export { builder } from "./builder/extension.ts";
-export { type AgentCapabilities, capabilitiesOf } from "./capabilities/api.ts";
-export type { CapabilityOptions } from "./capabilities/feature.ts";
-export { eraseSession } from "./checkpoints/erase.ts";
-export { exportSessions } from "./checkpoints/export.ts";
-export { type ForkOptions, forkSession } from "./checkpoints/fork.ts";
-export { type ImportReport, importSessions } from "./checkpoints/import.ts";
-export { type ReleaseReport, releaseSessions } from "./checkpoints/release.ts";
-export type { CompactionOptions } from "./compaction/feature.ts";
-export type { CredentialRequest, CredentialSource, Environment } from "./credentials/broker.ts";
-export type { Credentials } from "./credentials/feature.ts";
-export type { Delegate } from "./delegation/delegates.ts";
+export type { Agent, AgentConfig, AgentEvent, AgentRole, AgentView } from "./agent/agent-config.ts";
+export { INBOX } from "./agent/approval.ts";
+export type { WhenUnsure } from "./agent/assignments/assignment.ts";
+export type { Delegate } from "./agent/delegation/delegates.ts";
+export type { CallRequest, Feature, GateDecision, ToolInvocation, Turn } from "./agent/feature.ts";
+export { type AgentState, runCancelled } from "./agent/loop-chart.ts";
+export * from "./agent/models/model.ts";
+export { type OpenaiModelOptions, openaiModel } from "./agent/models/openai.ts";
+export { notifySlack, notifyWebhook } from "./agent/notifications/channels.ts";
+export type { Channel, Notification, NotificationType } from "./agent/notifications/notification.ts";
+export { currentRun, type Run, type RunEnd, type Trigger } from "./agent/run.ts";
+export { type ApprovalRule, type Tool, type ToolContext, ToolError, tool } from "./agent/tool.ts";
+export { type PromptOptions, prompt } from "./agent/transcript.ts";
+export type { BuilderCatalogue } from "./app/builder/catalogue.ts";
+export type { AgentDocument } from "./app/builder/document.ts";
+export { builder } from "./app/builder/extension.ts";
+export { type AgentOptions, type AppConfig, defineAgent, defineApp } from "./app/define.ts";
+export type { FeatureEvents, FeatureKind } from "./app/feature-types.ts";
+export type { Welcome, WelcomeContext } from "./app/welcome.ts";
+export { defineWorkflow, workflowFromJson } from "./app/work-workflows.ts";
 export {
   type App,
   type Caller,
@@ -47,29 +38,39 @@ export {
   startRuntime,
   systemCaller,
 } from "./engine.ts";
-export { type EvalReport, runEval } from "./evals/report.ts";
-export { defineEval, type EvalCase, type EvalSuite, type EvalVariant, type Trial } from "./evals/suite.ts";
-export { type ExplainOptions, explain } from "./facts/explain.ts";
-export type { Explanation, Fact, FactIds, JudgementFact, RuntimeFact, WorldFact } from "./facts/fact.ts";
-export { factId } from "./facts/fact-id.ts";
-export type { Confirmation, FeedbackState, Verdict } from "./facts/feedback.ts";
-export type { Judgement } from "./facts/judgement.ts";
-export { type Lessons, lessonsOf } from "./lessons/api.ts";
-export type { Lesson } from "./lessons/lesson.ts";
-export type { LessonOptions } from "./lessons/library.ts";
-export type { McpAuth, McpServerConfig, McpToolRule } from "./mcp/config.ts";
-export { mcpTools } from "./mcp/source.ts";
-export * from "./models/model.ts";
-export { type OpenaiModelOptions, openaiModel } from "./models/openai.ts";
-export { notifySlack, notifyWebhook } from "./notifications/channels.ts";
-export type { Channel, Notification, NotificationType } from "./notifications/notification.ts";
-export { consoleCards } from "./oversight/cards.ts";
-export type { Policy, PolicyAnswer, PolicyApproval, PolicyRequest } from "./policy/policy.ts";
-export { listSwitches, type SwitchChange, type SwitchedOff, setSwitch } from "./policy/switches.ts";
-export type { ProposalOptions } from "./proposals/feature.ts";
-export { type RunRecord, rateRun, runRecords } from "./runs/run-records.ts";
-export { type BubblewrapOptions, bubblewrap } from "./sandbox/bubblewrap.ts";
-export { shellTool } from "./sandbox/feature.ts";
+export { type ArchiveReport, archiveSessions } from "./features/archive/archive-sessions.ts";
+export type { ArchiveOptions } from "./features/archive/extension.ts";
+export { ARTIFACT_LIMITS, type Artifact, type ArtifactContent } from "./features/artifacts/artifact.ts";
+export { type ArtifactOptions, type Artifacts, artifactsIn } from "./features/artifacts/storage.ts";
+export { downloadArtifact, uploadArtifact } from "./features/artifacts/transfer.ts";
+export type { AgentBudget, AppBudget } from "./features/budgets/budgets.ts";
+export type { Limits } from "./features/budgets/limits.ts";
+export { type AgentCapabilities, capabilitiesOf } from "./features/capabilities/api.ts";
+export type { CapabilityOptions } from "./features/capabilities/feature.ts";
+export { eraseSession } from "./features/checkpoints/erase.ts";
+export { exportSessions } from "./features/checkpoints/export.ts";
+export { type ForkOptions, forkSession } from "./features/checkpoints/fork.ts";
+export { type ImportReport, importSessions } from "./features/checkpoints/import.ts";
+export { type ReleaseReport, releaseSessions } from "./features/checkpoints/release.ts";
+export type { CompactionOptions } from "./features/compaction/feature.ts";
+export type { CredentialRequest, CredentialSource, Environment } from "./features/credentials/broker.ts";
+export type { Credentials } from "./features/credentials/feature.ts";
+export { type ExplainOptions, explain } from "./features/facts/explain.ts";
+export type { Explanation, Fact, FactIds, JudgementFact, RuntimeFact, WorldFact } from "./features/facts/fact.ts";
+export { factId } from "./features/facts/fact-id.ts";
+export type { Confirmation, FeedbackState, Verdict } from "./features/facts/feedback.ts";
+export type { Judgement } from "./features/facts/judgement.ts";
+export { type Lessons, lessonsOf } from "./features/lessons/api.ts";
+export type { Lesson } from "./features/lessons/lesson.ts";
+export type { LessonOptions } from "./features/lessons/library.ts";
+export type { McpAuth, McpServerConfig, McpToolRule } from "./features/mcp/config.ts";
+export { mcpTools } from "./features/mcp/source.ts";
+export type { Policy, PolicyAnswer, PolicyApproval, PolicyRequest } from "./features/policy/policy.ts";
+export { listSwitches, type SwitchChange, type SwitchedOff, setSwitch } from "./features/policy/switches.ts";
+export type { ProposalOptions } from "./features/proposals/feature.ts";
+export { type RunRecord, rateRun, runRecords } from "./features/runs/run-records.ts";
+export { type BubblewrapOptions, bubblewrap } from "./features/sandbox/bubblewrap.ts";
+export { shellTool } from "./features/sandbox/feature.ts";
 export {
   type Command,
   type CommandResult,
@@ -77,16 +78,18 @@ export {
   type SandboxProvider,
   type SandboxRequest,
   SandboxUnavailable,
-} from "./sandbox/sandbox.ts";
-export type { Agent, AgentConfig, AgentEvent, AgentRole, AgentView } from "./sdk/agent-config.ts";
-export { INBOX } from "./sdk/approval.ts";
-export type { CallRequest, Feature, GateDecision, ToolInvocation, Turn } from "./sdk/feature.ts";
-export { type AgentState, runCancelled } from "./sdk/loop-chart.ts";
-export { currentRun, type Run, type RunEnd, type Trigger } from "./sdk/run.ts";
-export { type ApprovalRule, type Tool, type ToolContext, ToolError, tool } from "./sdk/tool.ts";
-export { type PromptOptions, prompt } from "./sdk/transcript.ts";
+} from "./features/sandbox/sandbox.ts";
+export { loadSkill, type Skill } from "./features/skills/skill.ts";
+export { type WorkflowDescription, type WorkflowParts, workflowDescription } from "./features/workflows/description.ts";
+export type { Failure, Flow } from "./features/workflows/flow.ts";
+export type { Workflow, WorkflowView } from "./features/workflows/workflow-config.ts";
+export { consoleCards } from "./server/oversight/cards.ts";
 export { type Identity, type ServeOptions, type Server, serve, signToken, type TokenSettings } from "./server/serve.ts";
-export { loadSkill, type Skill } from "./skills/skill.ts";
+export type { Blobs } from "./store/blobs/blobs.ts";
+export { folderBlobs } from "./store/blobs/folder.ts";
+export { type S3Credentials, type S3Options, s3Blobs } from "./store/blobs/s3.ts";
+export { type EvalReport, runEval } from "./testing/evals/report.ts";
+export { defineEval, type EvalCase, type EvalSuite, type EvalVariant, type Trial } from "./testing/evals/suite.ts";
 export { receiveWebhook } from "./triggers/outside.ts";
 export { type NewSchedule, type ScheduleDetails, type ScheduleSummary, Schedules } from "./triggers/schedules.ts";
 export {
@@ -98,6 +101,3 @@ export {
   schedule,
   webhook,
 } from "./triggers/trigger.ts";
-export { type WorkflowDescription, type WorkflowParts, workflowDescription } from "./workflows/description.ts";
-export type { Failure, Flow } from "./workflows/flow.ts";
-export type { Workflow, WorkflowView } from "./workflows/workflow-config.ts";

@@ -2,9 +2,9 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { pino } from "pino";
-import { startClusterNode } from "../../dist/cluster/node.js";
-import { clusterSettings } from "../../dist/cluster/settings.js";
 import { type App, type Runtime, serve, signToken, startRuntime } from "../../dist/index.js";
+import { startClusterNode } from "../../dist/runtime/cluster/node.js";
+import { clusterSettings } from "../../dist/runtime/cluster/settings.js";
 import { startNats, startRedis } from "../../test/support/servers.ts";
 
 export const MODES = ["embedded", "cluster"] as const;

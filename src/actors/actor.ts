@@ -10,7 +10,6 @@ import { CommitLine, type LineOwner, moved } from "./commit-line.ts";
 import type { Committer } from "./committer.ts";
 import { Idleness } from "./idleness.ts";
 import type { Inbox } from "./inbox.ts";
-import { dumpOf, keep, type Parts } from "./keeping.ts";
 import { andThen, type Eventually, LiveSession } from "./live-session.ts";
 import { type Backlog, type Letter, Mailbox } from "./mailbox.ts";
 import type { NodeContext } from "./node.ts";
@@ -18,6 +17,7 @@ import { NEVER, Outbox } from "./outbox.ts";
 import { buildView, pageSize, viewerIn } from "./pages.ts";
 import { Settlers } from "./settlers.ts";
 import { wake } from "./waking.ts";
+import { dumpOf, keep, type Parts } from "./whole-session.ts";
 
 const ASIDE_RETRY_MS = 30_000;
 

@@ -1,5 +1,5 @@
-import type { Parts } from "./keeping.ts";
 import { NEVER } from "./outbox.ts";
+import type { Parts } from "./whole-session.ts";
 
 const OFFER_AGAIN_MS = 600_000;
 

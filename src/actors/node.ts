@@ -1,10 +1,10 @@
-import type { EffectRef } from "../effects/queue.ts";
 import type { Address } from "../machines/address.ts";
 import type { Head, JournalEntry, SendRecord } from "../machines/records.ts";
 import type { SessionDefinition } from "../machines/session.ts";
 import type { Clock } from "./clock.ts";
 import type { Grant } from "./commands.ts";
 import type { Ports } from "./ports.ts";
+import type { EffectRef } from "./queue.ts";
 import type { Archive } from "./transfer.ts";
 
 /** The part of pino's interface that the runtime uses. */

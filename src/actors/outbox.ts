@@ -4,9 +4,9 @@ import type { ClaimDesk } from "./claims.ts";
 import type { Command, Grant, Offer } from "./commands.ts";
 import { Courier } from "./courier.ts";
 import type { Inbox } from "./inbox.ts";
-import type { Parts } from "./keeping.ts";
 import { Leases, needsWorker } from "./leases.ts";
 import type { LiveSession } from "./live-session.ts";
+import type { Parts } from "./whole-session.ts";
 
 /** Deadlines further off than this are left to the store's wake-ups, so a waiting session holds no timer. */
 const ALARM_HORIZON_MS = 10_000;

@@ -1,8 +1,8 @@
 import type { Bus } from "../bus/bus.ts";
 import type { Outlet } from "../bus/outlet.ts";
-import type { EffectQueue } from "../effects/queue.ts";
 import type { Store } from "../store/store.ts";
 import type { Ownership } from "./ownership.ts";
+import type { EffectQueue } from "./queue.ts";
 
 /** One node's adapters. Everything above them is written once and does not know which they are. */
 export interface Ports {

@@ -4,9 +4,9 @@ import type { SendRecord } from "../machines/records.ts";
 import type { SessionDefinition } from "../machines/session.ts";
 import type { SessionState } from "../machines/state.ts";
 import { Inbox } from "./inbox.ts";
-import { ASIDE, asideRows, type Parts, unarchive } from "./keeping.ts";
 import { inboxOf, restoreState, sendsOf } from "./loading.ts";
 import { ARCHIVED, RETURNED } from "./transfer.ts";
+import { ASIDE, asideRows, type Parts, unarchive } from "./whole-session.ts";
 
 /** A session that this node cannot carry on still has an inbox, so that no integration is held up by it. */
 export type Woken = { readonly inbox: Inbox } & (

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { connect, credsAuthenticator, type NatsConnection } from "@nats-io/transport-node";
-import { parseServerUrl, tlsFiles } from "../endpoints/server-url.ts";
+import { parseServerUrl, tlsFiles } from "../store/server-url.ts";
 
 /** Connects, and from then on reconnects for ever. `credentialsFile` is a NATS `.creds` file. */
 export async function connectNats(natsUrl: string, name: string, credentialsFile?: string): Promise<NatsConnection> {

@@ -2,11 +2,11 @@ import { existsSync, realpathSync } from "node:fs";
 import { createRequire, register } from "node:module";
 import { dirname, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import type { Welcome } from "../assembly/welcome.ts";
+import type { Welcome } from "../app/welcome.ts";
 import { DefinitionError, messageOf } from "../machines/problem.ts";
 import { type App, isApp } from "../runtime/app.ts";
-import { setAppFolder } from "../sdk/app-folder.ts";
 import { packagePath } from "../server/package.ts";
+import { setAppFolder } from "../store/app-folder.ts";
 
 export interface AppModule {
   readonly app: App;

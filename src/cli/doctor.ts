@@ -1,6 +1,6 @@
 import { createRemoteJWKSet } from "jose";
-import type { Finding } from "../cluster/doctor.ts";
 import { messageOf } from "../machines/problem.ts";
+import type { Finding } from "../runtime/cluster/doctor.ts";
 import { checkTokenSettings, isWeak, tokenSettings, WEAK_SECRET } from "../server/keys.ts";
 
 /** Checks the key that a node with the `api` role checks tokens with. */

@@ -39,7 +39,7 @@ export async function runNode(path: string, roles: readonly string[] = NODE_ROLE
   if (roles.includes("api")) checkTokenSettings(tokenSettings());
   const drainMs = drainTimeoutMs();
   const logger = nodeLogger("info");
-  const { startClusterNode } = await import("../cluster/node.ts");
+  const { startClusterNode } = await import("../runtime/cluster/node.ts");
   const { app } = await loadApp(path);
   const { runtime, problems } = await startClusterNode({ app, logger, roles: roles as NodeRole[], queues });
   const { url } = await serveUntilSignal(runtime, { problems }, drainMs);

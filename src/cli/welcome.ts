@@ -1,4 +1,4 @@
-import type { WelcomeContext } from "../assembly/welcome.ts";
+import type { WelcomeContext } from "../app/welcome.ts";
 import type { App } from "../runtime/app.ts";
 
 /** Each agent's first role that may start a session. */

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
-import { type RedisLink, script } from "../store/redis-link.ts";
-import type { Limit } from "./queue.ts";
+import type { Limit } from "../actors/queue.ts";
+import { type RedisLink, script } from "../store/redis/connection.ts";
 
 /** How long the permits of a node that has gone silent stay taken. */
 const HOLD_MS = 5000;

@@ -1,9 +1,9 @@
 import { Queue, Worker } from "bullmq";
 import type { Logger } from "pino";
-import { createRedisClient } from "../store/redis-client.ts";
-import type { RedisLink } from "../store/redis-link.ts";
+import type { Consumer, EffectQueue, EffectRef, Limit } from "../actors/queue.ts";
+import { createRedisClient } from "../store/redis/client.ts";
+import type { RedisLink } from "../store/redis/connection.ts";
 import { RedisPermits } from "./bullmq-permits.ts";
-import type { Consumer, EffectQueue, EffectRef, Limit } from "./queue.ts";
 
 /** A burst past this size becomes several jobs, so that it spreads over the workers. */
 const EFFECTS_PER_JOB = 256;

@@ -1,5 +1,5 @@
 import { type Clock, systemClock } from "../actors/clock.ts";
-import type { Consumer, EffectQueue, EffectRef, Limit } from "./queue.ts";
+import type { Consumer, EffectQueue, EffectRef, Limit } from "../actors/queue.ts";
 
 interface Line {
   /** Keyed by session and effect, so that an effect offered again does not wait twice. */

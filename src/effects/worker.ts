@@ -1,11 +1,11 @@
 import type { Grant, Offer, Route, WorkerSignal } from "../actors/commands.ts";
 import { DEFAULT_QUEUE } from "../actors/leases.ts";
 import type { LocalWorker, NodeContext } from "../actors/node.ts";
+import type { Consumer, EffectRef } from "../actors/queue.ts";
 import type { Gateway } from "../machines/gateway.ts";
 import type { JournalEntry } from "../machines/records.ts";
 import { type AroundEffect, Job, type Workplace } from "./job.ts";
 import { LogCache } from "./log-cache.ts";
-import type { Consumer, EffectRef } from "./queue.ts";
 
 /** Runs effects: those of this node's own sessions directly, and any node's through the queue. */
 export class Worker implements LocalWorker, Workplace, Consumer {

@@ -2,7 +2,7 @@ import type { Ports } from "../actors/ports.ts";
 import { SoleOwnership } from "../actors/sole-ownership.ts";
 import { LocalBus } from "../bus/local.ts";
 import { LocalQueue } from "../effects/local-queue.ts";
-import { SOLE_FENCE, SqliteStore } from "../store/sqlite.ts";
+import { SOLE_FENCE, SqliteStore } from "../store/sqlite/store.ts";
 import type { App } from "./app.ts";
 import { defaultLogger, Runtime, type RuntimeOptions } from "./runtime.ts";
 

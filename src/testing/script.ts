@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import type { ModelCall, ModelReply, ModelRequest, Usage } from "../models/model.ts";
+import type { ModelCall, ModelReply, ModelRequest, Usage } from "../agent/models/model.ts";
 import { invalid, Refusal, requestProblem } from "./request-rules.ts";
 
 export interface ScriptedAnswer {

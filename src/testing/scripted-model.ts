@@ -1,4 +1,4 @@
-import type { Model, ModelCall, ModelRequest } from "../models/model.ts";
+import type { Model, ModelCall, ModelRequest } from "../agent/models/model.ts";
 import { type Script, type ScriptedAnswer, ScriptPlayer, tokensOf } from "./script.ts";
 
 export type { Script, ScriptedAnswer, ScriptedReply } from "./script.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { ModelFile, ModelMessage, ModelRequest } from "../models/model.ts";
+import type { ModelFile, ModelMessage, ModelRequest } from "../agent/models/model.ts";
 import { invalid } from "./request-rules.ts";
 
 const dataUrl = z.string().regex(/^data:[^;]+;base64,[A-Za-z0-9+/]*={0,2}$/);

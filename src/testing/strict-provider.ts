@@ -3,7 +3,7 @@ import { createServer, type IncomingHttpHeaders, type IncomingMessage, type Serv
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 import { setTimeout as delay } from "node:timers/promises";
-import { ModelError, type ModelRequest } from "../models/model.ts";
+import { ModelError, type ModelRequest } from "../agent/models/model.ts";
 import { Refusal } from "./request-rules.ts";
 import { type Script, type ScriptedAnswer, ScriptPlayer } from "./script.ts";
 import { chatEvents, type ReplyEvents, type RequestBody, responsesEvents } from "./strict-provider-events.ts";

@@ -1,5 +1,5 @@
+import { nodeOf } from "../agent/session-records.ts";
 import { type Caller, type Gateway, mayStart, Problem, parseBriefly, rolesIn, type Service } from "../engine.ts";
-import { nodeOf } from "../sdk/session-records.ts";
 import type { Identity } from "./trigger.ts";
 
 /** Looks an identity up in the app's own directory. Undefined means that it may no longer act. */

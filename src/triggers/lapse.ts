@@ -1,5 +1,5 @@
 /** A schedule made at run time acts with its creator's roles. Where nobody can re-check them, they count only for a time. */
-import type { Notifier } from "../notifications/notifier.ts";
+import type { Notifier } from "../agent/notifications/notifier.ts";
 import { type ScheduleStep, termsOf } from "./schedule-state.ts";
 
 const TRUSTED_MS = 30 * 86_400_000;

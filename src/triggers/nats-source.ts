@@ -2,13 +2,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { AckPolicy, type Consumer, DeliverPolicy, type JsMsg, jetstreamManager, StorageType } from "@nats-io/jetstream";
 import { type NatsConnection, nanos } from "@nats-io/transport-node";
-import { idOf } from "../assignments/assignment.ts";
+import { idOf } from "../agent/assignments/assignment.ts";
 import { connectNats } from "../bus/nats-connection.ts";
-import { Streams } from "../cluster/streams.ts";
 import { messageOf, type Runtime } from "../engine.ts";
-import { payloadOf } from "../webhooks/signatures.ts";
+import { Streams } from "../runtime/cluster/streams.ts";
 import { receiveOrBury, type Source } from "./outside.ts";
 import type { NatsTrigger } from "./trigger.ts";
+import { payloadOf } from "./webhook-signatures.ts";
 
 const RETRY_MS = 500;
 const ACK_WAIT_MS = 5_000;

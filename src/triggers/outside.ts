@@ -1,7 +1,8 @@
 /** Takes an outside event to its session, whichever way it came. */
-import { type Assignment, idOf, relayed } from "../assignments/assignment.ts";
+
+import type { LooseAgentConfig } from "../agent/agent-config.ts";
+import { type Assignment, idOf, relayed } from "../agent/assignments/assignment.ts";
 import { describeIssues, isDeeper, LIMITS, Problem, type Runtime, type SessionDefinition } from "../engine.ts";
-import type { LooseAgentConfig } from "../sdk/agent-config.ts";
 import { checkMayRun, currentIdentity, ownIdentity } from "./identity.ts";
 import { findTrigger, type OutsideTrigger, type Route } from "./trigger.ts";
 

@@ -1,10 +1,10 @@
 /** One schedule is one session. While it waits it is a stored timer and nothing else. */
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { type Assignment, idOf, reportEvent } from "../assignments/assignment.ts";
+import { type Assignment, idOf, reportEvent } from "../agent/assignments/assignment.ts";
+import type { Notifier } from "../agent/notifications/notifier.ts";
+import { nodeOf } from "../agent/session-records.ts";
 import { ATTENTION, type Caller, defineEffect, defineSession, EffectError, Problem } from "../engine.ts";
-import type { Notifier } from "../notifications/notifier.ts";
-import { nodeOf } from "../sdk/session-records.ts";
 import { checkMayRun, currentIdentity, ownIdentity } from "./identity.ts";
 import { announceLapse, hasLapsed, setLapse } from "./lapse.ts";
 import {

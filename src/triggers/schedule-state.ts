@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { WhenUnsure } from "../assignments/assignment.ts";
+import type { WhenUnsure } from "../agent/assignments/assignment.ts";
 import type { Caller, Step } from "../engine.ts";
 import { occurrences, type SchedulePolicies, type Timing } from "./timing.ts";
 

@@ -1,9 +1,9 @@
 /** Lets an agent put itself on a timetable for the person that it is talking to. */
 import { z } from "zod";
+import type { Feature } from "../agent/feature.ts";
+import { currentRun } from "../agent/run.ts";
+import { type ToolContext, ToolError, tool } from "../agent/tool.ts";
 import { Problem } from "../engine.ts";
-import type { Feature } from "../sdk/feature.ts";
-import { currentRun } from "../sdk/run.ts";
-import { type ToolContext, ToolError, tool } from "../sdk/tool.ts";
 import { type ScheduleRules, Schedules, scheduleId, scheduleName, timingFields } from "./schedules.ts";
 
 async function forCaller<T>({ runtime, caller }: ToolContext, work: (schedules: Schedules) => Promise<T>): Promise<T> {

@@ -1,7 +1,9 @@
 /** Making and steering schedules while the app runs. The HTTP routes and an agent's own tools both come here. */
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { idOf, relayed } from "../assignments/assignment.ts";
+import { idOf, relayed } from "../agent/assignments/assignment.ts";
+import { nodeOf } from "../agent/session-records.ts";
+import type { AnyEventData, ApprovalRule } from "../agent/tool.ts";
 import {
   type Caller,
   type Duration,
@@ -15,8 +17,6 @@ import {
   systemCaller,
   toMs,
 } from "../engine.ts";
-import { nodeOf } from "../sdk/session-records.ts";
-import type { AnyEventData, ApprovalRule } from "../sdk/tool.ts";
 import { checkMayRun } from "./identity.ts";
 import { addWithin } from "./quota.ts";
 import { ownedBy } from "./schedule-session.ts";

@@ -1,6 +1,7 @@
 /** How triggers are declared. */
 import type { z } from "zod";
-import type { WhenUnsure } from "../assignments/assignment.ts";
+import type { WhenUnsure } from "../agent/assignments/assignment.ts";
+import { checkWhenUnsure } from "../agent/questions/interaction.ts";
 import {
   DefinitionError,
   type EventInput,
@@ -9,9 +10,8 @@ import {
   type Runtime,
   type SessionDefinition,
 } from "../engine.ts";
-import { checkWhenUnsure } from "../questions/interaction.ts";
-import { type Scheme, type Verifier, verifierOf } from "../webhooks/signatures.ts";
 import { parseTiming, type SchedulePolicies, schedulePolicies, type Timing, type TimingOptions } from "./timing.ts";
+import { type Scheme, type Verifier, verifierOf } from "./webhook-signatures.ts";
 
 export interface Identity {
   readonly sub: string;

@@ -8,7 +8,7 @@ import { parseArgs } from "node:util";
 import { connect } from "@nats-io/transport-node";
 import { pino } from "pino";
 import { createClient } from "troupe-runtime/client";
-import { startClusterNode } from "../../dist/cluster/node.js";
+import { startClusterNode } from "../../dist/runtime/cluster/node.js";
 import { signToken } from "../../dist/server/keys.js";
 import { NodeProcess } from "../support/node-process.ts";
 import { freePort, startNats, startRedisSentinel } from "../support/servers.ts";

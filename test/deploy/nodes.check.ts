@@ -1,7 +1,7 @@
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
-import { openCluster } from "../../src/cluster/open.ts";
-import { clusterSettings } from "../../src/cluster/settings.ts";
+import { openCluster } from "../../src/runtime/cluster/open.ts";
+import { clusterSettings } from "../../src/runtime/cluster/settings.ts";
 import { launch, render, run } from "./chart.ts";
 import { workspace } from "./programs.ts";
 import { runChartNats, runNats, runRedis } from "./servers.ts";

@@ -7,7 +7,7 @@ import { promisify } from "node:util";
 import { defineAgent, defineSession, loadSkill, natsSubject, workflowFromJson } from "troupe-runtime";
 import { createStage, scriptedModel } from "troupe-runtime/testing";
 import { expect, onTestFinished, test } from "vitest";
-import { parseSkillFile } from "../../src/skills/skill-file.ts";
+import { parseSkillFile } from "../../src/features/skills/skill-file.ts";
 import { receiveOrBury } from "../../src/triggers/outside.ts";
 
 const many = (length, make) => Array.from({ length }, (_, n) => make(n));

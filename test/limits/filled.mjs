@@ -1,6 +1,7 @@
 /** Fills something to its limit, in a process of its own, and prints what the last and the next addition came to. */
+
+import { bookOf } from "../../dist/features/lessons/book-session.js";
 import { defineAgent, defineSession, importSessions, lessonsOf, systemCaller } from "../../dist/index.js";
-import { bookOf } from "../../dist/lessons/book-session.js";
 import { createStage, scriptedModel } from "../../dist/testing/index.js";
 
 const caller = { sub: "ann", tenant: "default", roles: ["user", "troupe:import"] };

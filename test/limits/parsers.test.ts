@@ -6,12 +6,12 @@ import { DefinitionError, defineSession, Problem, systemCaller } from "troupe-ru
 import { createStage } from "troupe-runtime/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
-import { compileItem } from "../../src/builder/items.ts";
-import { readInbound } from "../../src/cluster/inbound-message.ts";
-import { parseServerUrl } from "../../src/endpoints/server-url.ts";
-import { factId, namedId, parseFactId } from "../../src/facts/fact-id.ts";
-import { verifierOf } from "../../src/webhooks/signatures.ts";
-import { planFromJson } from "../../src/workflows/description.ts";
+import { compileItem } from "../../src/app/builder/items.ts";
+import { factId, namedId, parseFactId } from "../../src/features/facts/fact-id.ts";
+import { planFromJson } from "../../src/features/workflows/description.ts";
+import { readInbound } from "../../src/runtime/cluster/inbound-message.ts";
+import { parseServerUrl } from "../../src/store/server-url.ts";
+import { verifierOf } from "../../src/triggers/webhook-signatures.ts";
 
 fc.configureGlobal({ seed: 1, numRuns: 300 });
 

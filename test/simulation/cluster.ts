@@ -1,5 +1,5 @@
-import { LeasedOwnership } from "../../src/cluster/ownership.ts";
 import type { App } from "../../src/runtime/app.ts";
+import { LeasedOwnership } from "../../src/runtime/cluster/ownership.ts";
 import { NODE_ROLES, type NodeRole, Runtime } from "../../src/runtime/runtime.ts";
 import { Network } from "./network.ts";
 import { Process } from "./process.ts";

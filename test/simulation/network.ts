@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
+import type { Consumer, EffectQueue, EffectRef } from "../../src/actors/queue.ts";
 import type { Bus } from "../../src/bus/bus.ts";
 import { LocalQueue } from "../../src/effects/local-queue.ts";
-import type { Consumer, EffectQueue, EffectRef } from "../../src/effects/queue.ts";
 import type { Process } from "./process.ts";
 import type { World } from "./world.ts";
 

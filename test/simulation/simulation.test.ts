@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { LeasedOwnership } from "../../src/cluster/ownership.ts";
 import { systemClock } from "../../src/engine.ts";
+import { LeasedOwnership } from "../../src/runtime/cluster/ownership.ts";
 import { storeSuite } from "../ports/store-suite.ts";
 import { idleHost } from "../support/cluster-ports.ts";
 import { Network } from "./network.ts";

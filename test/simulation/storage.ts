@@ -1,4 +1,4 @@
-import type { LeaseChange, Leases } from "../../src/cluster/leases.ts";
+import type { LeaseChange, Leases } from "../../src/runtime/cluster/leases.ts";
 import type { SessionWrite, Store, Verdict } from "../../src/store/store.ts";
 import { MemoryStore } from "../../src/testing/simulation-store.ts";
 import type { Process } from "./process.ts";

@@ -10,7 +10,7 @@ import { fileURLToPath } from "node:url";
 import { pino } from "pino";
 import { lessonsOf, Schedules } from "troupe-runtime";
 import { createStage, type StageOptions } from "troupe-runtime/testing";
-import { openCluster } from "../../dist/cluster/open.js";
+import { openCluster } from "../../dist/runtime/cluster/open.js";
 import { openEmbedded } from "../../dist/runtime/embedded.js";
 import { STORAGE_FORMAT } from "../../dist/store/store.js";
 import { startNats, startRedis } from "../support/servers.ts";

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, onTestFinished } from "vitest";
-import { type ClusterNodeOptions, type RunningNode, startClusterNode } from "../../src/cluster/node.ts";
+import { type ClusterNodeOptions, type RunningNode, startClusterNode } from "../../src/runtime/cluster/node.ts";
 import { slotOf } from "../../src/store/slot.ts";
 import { freshNamespace, quiet, type Servers, withServers } from "./cluster-ports.ts";
 import { type Server, startRedis, until } from "./servers.ts";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { pino } from "pino";
 import type { ShardHost } from "../../src/actors/ownership.ts";
-import { type ClusterOptions, type ClusterPorts, openCluster } from "../../src/cluster/open.ts";
+import { type ClusterOptions, type ClusterPorts, openCluster } from "../../src/runtime/cluster/open.ts";
 import type { SessionWrite } from "../../src/store/store.ts";
 import { type RedisGroup, type Server, startNats, startRedis, startRedisCluster } from "./servers.ts";
 

@@ -4,8 +4,8 @@ import { defineAgent } from "troupe-runtime";
 import { scriptedModel } from "troupe-runtime/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { serve, signToken } from "../../src/server/serve.ts";
+import { statesOf } from "../support/session-queries.ts";
 import { stage } from "../support/stage.ts";
-import { statesOf } from "../support/work.ts";
 
 test("the commands make and steer a schedule, and top up the budget that its run waits for", async () => {
   const model = scriptedModel(() => "Done.");

@@ -9,8 +9,8 @@ import { ATTENTION } from "troupe-runtime/engine";
 import { scriptedModel } from "troupe-runtime/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { sharedServers } from "../support/cluster-nodes.ts";
+import { lastOf, operator, sessionsOf, statesOf, textOf } from "../support/session-queries.ts";
 import { stage } from "../support/stage.ts";
-import { lastOf, operator, sessionsOf, statesOf, textOf } from "../support/work.ts";
 
 const clusterOf = sharedServers();
 

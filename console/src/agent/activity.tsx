@@ -1,7 +1,7 @@
 import { ChartColumn } from "lucide-react";
 import type { ReactNode } from "react";
 import type { ListEntry } from "troupe-runtime/client";
-import type { RunRecord } from "../../../src/runs/run-records.ts";
+import type { RunRecord } from "../../../src/features/runs/run-records.ts";
 import { sessionLink, url } from "../address.ts";
 import { Bars, type Bucket } from "../graphs/bars.tsx";
 import { useRead } from "../identity/viewer.tsx";

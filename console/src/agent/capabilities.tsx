@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import type { AgentOutline } from "../../../src/oversight/outline.ts";
+import type { AgentOutline } from "../../../src/server/oversight/outline.ts";
 import { url } from "../address.ts";
 import { useRead } from "../identity/viewer.tsx";
 import { Badge, Section, Table } from "../parts/basics.tsx";

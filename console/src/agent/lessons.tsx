@@ -1,6 +1,6 @@
 import { GraduationCap } from "lucide-react";
 import { type ReactNode, useState } from "react";
-import type { Lesson, LessonScope } from "../../../src/lessons/lesson.ts";
+import type { Lesson, LessonScope } from "../../../src/features/lessons/lesson.ts";
 import { url } from "../address.ts";
 import { Action } from "../forms/action.tsx";
 import type { Schema } from "../forms/schema.ts";

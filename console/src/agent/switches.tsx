@@ -1,6 +1,6 @@
 import { Power } from "lucide-react";
 import type { ReactNode } from "react";
-import type { SwitchedOff } from "../../../src/policy/switches.ts";
+import type { SwitchedOff } from "../../../src/features/policy/switches.ts";
 import { Action } from "../forms/action.tsx";
 import { useRead, useViewer } from "../identity/viewer.tsx";
 

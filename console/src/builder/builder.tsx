@@ -1,7 +1,7 @@
 import { Blocks, Plus } from "lucide-react";
 import type { ReactNode } from "react";
 import { TroupeError } from "troupe-runtime/client";
-import type { CatalogueView, DefinitionDetails, DefinitionSummary } from "../../../src/builder/shapes.ts";
+import type { CatalogueView, DefinitionDetails, DefinitionSummary } from "../../../src/app/builder/shapes.ts";
 import { url } from "../address.ts";
 import { Action } from "../forms/action.tsx";
 import type { Schema } from "../forms/schema.ts";

@@ -1,7 +1,7 @@
 import { FlaskConical } from "lucide-react";
 import { type ReactNode, useRef, useState } from "react";
-import type { AgentDocument } from "../../../src/builder/document.ts";
-import type { CatalogueView, DefinitionDetails } from "../../../src/builder/shapes.ts";
+import type { AgentDocument } from "../../../src/app/builder/document.ts";
+import type { CatalogueView, DefinitionDetails } from "../../../src/app/builder/shapes.ts";
 import { agentLink, newSessionId, type Ref, url } from "../address.ts";
 import { Action, useChange } from "../forms/action.tsx";
 import { Properties } from "../forms/field.tsx";

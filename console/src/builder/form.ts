@@ -1,6 +1,6 @@
 /** The builder's form, as schemas. Every choice comes from what the app registered or the document itself defines. */
-import type { AgentDocument, ItemDocument } from "../../../src/builder/document.ts";
-import type { CatalogueView } from "../../../src/builder/shapes.ts";
+import type { AgentDocument, ItemDocument } from "../../../src/app/builder/document.ts";
+import type { CatalogueView } from "../../../src/app/builder/shapes.ts";
 import type { Schema } from "../forms/schema.ts";
 import { fieldsOf } from "../words.ts";
 

@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import type { DefinitionDetails } from "../../../src/builder/shapes.ts";
+import type { DefinitionDetails } from "../../../src/app/builder/shapes.ts";
 import { url } from "../address.ts";
 import { Action } from "../forms/action.tsx";
 import { useViewer } from "../identity/viewer.tsx";

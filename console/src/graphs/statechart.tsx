@@ -1,5 +1,5 @@
 import { type ReactNode, useMemo } from "react";
-import type { ChartOutline } from "../../../src/oversight/outline.ts";
+import type { ChartOutline } from "../../../src/server/oversight/outline.ts";
 import { Loading } from "../parts/basics.tsx";
 import { onDemand } from "../parts/on-demand.tsx";
 import { fieldsOf, label } from "../words.ts";

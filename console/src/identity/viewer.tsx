@@ -7,7 +7,7 @@ import {
   createClient,
   type RequestOptions,
 } from "troupe-runtime/client";
-import type { AgentOutline } from "../../../src/oversight/outline.ts";
+import type { AgentOutline } from "../../../src/server/oversight/outline.ts";
 import { url } from "../address.ts";
 import { Loading } from "../parts/basics.tsx";
 

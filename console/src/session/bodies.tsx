@@ -2,7 +2,7 @@
 import { Download } from "lucide-react";
 import type { ReactNode } from "react";
 import type { ItemView } from "troupe-runtime/client";
-import type { ApprovalData } from "../../../src/sdk/approval.ts";
+import type { ApprovalData } from "../../../src/agent/approval.ts";
 import { type Ref, sessionLink, sessionPath, url } from "../address.ts";
 import { Action } from "../forms/action.tsx";
 import { useViewer } from "../identity/viewer.tsx";

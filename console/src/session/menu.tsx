@@ -4,9 +4,9 @@ import type { SessionView } from "troupe-runtime/client";
 import { Action } from "../forms/action.tsx";
 import { useViewer } from "../identity/viewer.tsx";
 import { Button, Dialog } from "../parts/basics.tsx";
+import { keepingActions } from "./checkpoints.ts";
 import { useScene } from "./context.ts";
 import { actionOf } from "./controls.tsx";
-import { keepingActions } from "./keeping.ts";
 import { HOUSEKEEPING } from "./live.tsx";
 
 /** What is done to a session as a whole, and seldom. */

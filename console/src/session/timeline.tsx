@@ -8,9 +8,9 @@ import { Badge, Button, Empty, Loaded, Notice, Section, Time } from "../parts/ba
 import { useSettled } from "../parts/lists.tsx";
 import { isBlank, Value } from "../parts/value.tsx";
 import { label } from "../words.ts";
+import { forkAction } from "./checkpoints.ts";
 import { useScene } from "./context.ts";
 import { Item } from "./item.tsx";
-import { forkAction } from "./keeping.ts";
 import { SessionFacts } from "./live.tsx";
 
 const ENTRIES = 40;

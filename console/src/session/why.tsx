@@ -1,6 +1,6 @@
 import { type ReactNode, useMemo, useState } from "react";
 import type { ItemView } from "troupe-runtime/client";
-import type { Explanation, Fact } from "../../../src/facts/fact.ts";
+import type { Explanation, Fact } from "../../../src/features/facts/fact.ts";
 import { url } from "../address.ts";
 import { Graph } from "../graphs/statechart.tsx";
 import { useRead, useViewer } from "../identity/viewer.tsx";

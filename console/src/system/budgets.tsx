@@ -1,6 +1,6 @@
 import { Wallet } from "lucide-react";
 import type { ReactNode } from "react";
-import type { Amounts, Limits } from "../../../src/budgets/limits.ts";
+import type { Amounts, Limits } from "../../../src/features/budgets/limits.ts";
 import { url } from "../address.ts";
 import { Action } from "../forms/action.tsx";
 import type { Schema } from "../forms/schema.ts";

@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import type { NodesReport } from "../../../src/oversight/nodes.ts";
+import type { NodesReport } from "../../../src/server/oversight/nodes.ts";
 import { useRead } from "../identity/viewer.tsx";
 import { Badge, Figures, Loaded, Notice, Section, Table } from "../parts/basics.tsx";
 import { counted, figure } from "../words.ts";

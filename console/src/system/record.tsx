@@ -1,6 +1,6 @@
 import { ScrollText } from "lucide-react";
 import type { ReactNode } from "react";
-import type { Act } from "../../../src/checkpoints/acts.ts";
+import type { Act } from "../../../src/features/checkpoints/acts.ts";
 import { sessionLink } from "../address.ts";
 import { useRead } from "../identity/viewer.tsx";
 import { Empty, Loaded, Table, Time } from "../parts/basics.tsx";

@@ -1,10 +1,10 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { basename } from "node:path";
-import type { Artifact } from "../../artifacts/artifact.ts";
 import { path } from "../../client/transport.ts";
-import type { Explanation } from "../../facts/fact.ts";
-import { storyOf } from "../../facts/story.ts";
-import type { SwitchedOff } from "../../policy/switches.ts";
+import type { Artifact } from "../../features/artifacts/artifact.ts";
+import type { Explanation } from "../../features/facts/fact.ts";
+import { storyOf } from "../../features/facts/story.ts";
+import type { SwitchedOff } from "../../features/policy/switches.ts";
 import { type CliCommand, command } from "../command.ts";
 import { table } from "../terminal.ts";
 

@@ -1,12 +1,12 @@
-import type { DefinitionSummary } from "../../builder/shapes.ts";
+import type { DefinitionSummary } from "../../app/builder/shapes.ts";
 import { path } from "../../client/transport.ts";
-import { type MachineJson, machineCode } from "../../inspector/machines.ts";
+import { type MachineJson, machineCode } from "../../server/inspector/machines.ts";
 import { type CliCommand, command } from "../command.ts";
 import { table } from "../terminal.ts";
 
 async function load(file: string): Promise<{ source: string; document: { name: string } }> {
-  const { readSource } = await import("../../builder/file.ts");
-  const { readDocument } = await import("../../builder/source.ts");
+  const { readSource } = await import("../../app/builder/file.ts");
+  const { readDocument } = await import("../../app/builder/source.ts");
   const source = await readSource(file);
   return { source, document: readDocument({ source, file }) };
 }
@@ -86,7 +86,7 @@ export const builderCommands: readonly CliCommand[] = [
   command({
     usage: "builder schema",
     summary: "Print the JSON Schema of a definition.",
-    run: async ({ print }) => print((await import("../../builder/document.ts")).documentSchema()),
+    run: async ({ print }) => print((await import("../../app/builder/document.ts")).documentSchema()),
   }),
   command({
     usage: "inspect <agent> <session>",
@@ -101,7 +101,7 @@ export const builderCommands: readonly CliCommand[] = [
       // A refusal belongs in the terminal, and not in a page.
       await (await feed()).body?.cancel();
       const inspectorUrl = process.env.TROUPE_INSPECTOR_URL?.trim() || "https://stately.ai/inspect";
-      const { url } = await (await import("../../inspector/relay.ts")).startRelay({ feed, inspectorUrl });
+      const { url } = await (await import("../../server/inspector/relay.ts")).startRelay({ feed, inspectorUrl });
       const shown = options.data ? "all of the session's data" : "states, event types and who acted";
       print({ url }, `Open ${url}\nThe page from ${new URL(inspectorUrl).origin} is given ${shown}. Stop with Ctrl-C.`);
     },

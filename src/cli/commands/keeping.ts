@@ -1,7 +1,7 @@
-import type { ArchiveReport } from "../../archive/archive-sessions.ts";
-import type { Act } from "../../checkpoints/acts.ts";
-import type { ReleaseReport } from "../../checkpoints/release.ts";
 import { path } from "../../client/transport.ts";
+import type { ArchiveReport } from "../../features/archive/archive-sessions.ts";
+import type { Act } from "../../features/checkpoints/acts.ts";
+import type { ReleaseReport } from "../../features/checkpoints/release.ts";
 import type { SessionRef } from "../../machines/address.ts";
 import { type CliCommand, command } from "../command.ts";
 import { table } from "../terminal.ts";
@@ -13,7 +13,7 @@ export const keepingCommands: readonly CliCommand[] = [
     usage: "check <app>",
     summary: "Tell which stored sessions this app could not load. It reads REDIS_URL, or else the embedded store.",
     async run({ args, print }) {
-      const { checkCommand } = await import("../../checkpoints/check-command.ts");
+      const { checkCommand } = await import("../../features/checkpoints/check-command.ts");
       const { loadApp } = await import("../app-module.ts");
       const { report, text } = await checkCommand((await loadApp(args.app)).app);
       print(report, text);
@@ -44,7 +44,7 @@ export const keepingCommands: readonly CliCommand[] = [
     summary: "Write the tenant's sessions, an agent's or one session to a file.",
     role: "auditor",
     async run({ args: { file, agent, session }, print, connect }) {
-      const { exportToFile } = await import("../../checkpoints/export-files.ts");
+      const { exportToFile } = await import("../../features/checkpoints/export-files.ts");
       const client = await connect();
       const response = await (agent !== undefined && session !== undefined
         ? client.fetch("GET", path`/v1/agents/${agent}/sessions/${session}/export`)
@@ -60,7 +60,7 @@ export const keepingCommands: readonly CliCommand[] = [
     summary: "Store the sessions of an export. It overwrites nothing, and is safe to repeat.",
     role: "troupe:import",
     async run({ args, print, connect }) {
-      const { importFromFile } = await import("../../checkpoints/export-files.ts");
+      const { importFromFile } = await import("../../features/checkpoints/export-files.ts");
       const client = await connect();
       const report = await importFromFile(args.file, (body) => client.request("POST", "/v1/import", { body }));
       const { imported, present, erased, refused } = report;

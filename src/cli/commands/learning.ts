@@ -1,7 +1,7 @@
 import { path } from "../../client/transport.ts";
-import type { EvalReport } from "../../evals/report.ts";
-import type { EvalSuite } from "../../evals/suite.ts";
-import type { Lesson } from "../../lessons/lesson.ts";
+import type { Lesson } from "../../features/lessons/lesson.ts";
+import type { EvalReport } from "../../testing/evals/report.ts";
+import type { EvalSuite } from "../../testing/evals/suite.ts";
 import { type CliCommand, command } from "../command.ts";
 import { table } from "../terminal.ts";
 
@@ -16,7 +16,7 @@ export const learningCommands: readonly CliCommand[] = [
         | undefined;
       if (!suite?.variants)
         throw new Error(`${args.suite} must have \`export default defineEval({ variants, cases })\`.`);
-      const { runEval } = await import("../../evals/report.ts");
+      const { runEval } = await import("../../testing/evals/report.ts");
       const report = await runEval(options.repeats ? { ...suite, repeats: Number(options.repeats) } : suite);
       print(report, renderReport(report));
     },
@@ -25,7 +25,7 @@ export const learningCommands: readonly CliCommand[] = [
     usage: "skill <folders...>",
     summary: "Check skills, and print each one's name, version and description.",
     async run({ args, print }) {
-      const { loadSkill } = await import("../../skills/skill.ts");
+      const { loadSkill } = await import("../../features/skills/skill.ts");
       const skills = args.folders.map(loadSkill).map((skill) => ({ ...skill, files: [...skill.files.keys()] }));
       const rows = skills.map(({ name, version, files, description }) => [
         name,
@@ -98,7 +98,7 @@ export const learningCommands: readonly CliCommand[] = [
     },
     role: "operator",
     async run({ args, options: { accept, reject, rollBack, to }, print, connect }) {
-      const { agent, session } = (await import("../../proposals/methods-session.ts")).methodsOf(args.agent);
+      const { agent, session } = (await import("../../features/proposals/methods-session.ts")).methodsOf(args.agent);
       const client = await connect();
       if ((await client.sessions(agent)).sessions.length === 0) {
         const why = "Nothing has been proposed, or your role is not among the reviewers.";

@@ -1,4 +1,4 @@
-import type { NodesReport } from "../../oversight/nodes.ts";
+import type { NodesReport } from "../../server/oversight/nodes.ts";
 import { type CliCommand, command } from "../command.ts";
 import { safeJson, table } from "../terminal.ts";
 

@@ -38,7 +38,7 @@ export const nodeCommands: readonly CliCommand[] = [
     summary: "Check a cluster's settings, its Redis and its NATS.",
     async run({ print }) {
       const [{ diagnoseCluster }, { diagnoseKeys }] = await Promise.all([
-        import("../../cluster/doctor.ts"),
+        import("../../runtime/cluster/doctor.ts"),
         import("../doctor.ts"),
       ]);
       const findings = [await diagnoseKeys(), ...(await diagnoseCluster(process.env))];

@@ -1,5 +1,5 @@
-import type { Amounts, BudgetRow } from "../../budgets/limits.ts";
 import { path } from "../../client/transport.ts";
+import type { Amounts, BudgetRow } from "../../features/budgets/limits.ts";
 import type { ScheduleDetails, ScheduleSummary } from "../../triggers/schedules.ts";
 import { type CliCommand, command, jsonArgument } from "../command.ts";
 import { table } from "../terminal.ts";

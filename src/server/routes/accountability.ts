@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { ARTIFACT_LIMITS } from "../../artifacts/artifact.ts";
-import { downloadArtifact, uploadArtifact } from "../../artifacts/transfer.ts";
-import { EXPLAIN_LIMITS, explain } from "../../facts/explain.ts";
+import { ARTIFACT_LIMITS } from "../../features/artifacts/artifact.ts";
+import { downloadArtifact, uploadArtifact } from "../../features/artifacts/transfer.ts";
+import { EXPLAIN_LIMITS, explain } from "../../features/facts/explain.ts";
+import { listSwitches, setSwitch, switchChange } from "../../features/policy/switches.ts";
 import { count, type Route, route, SESSION_PATH, sessionOf } from "../../http/route.ts";
-import { listSwitches, setSwitch, switchChange } from "../../policy/switches.ts";
 
 export const accountabilityRoutes: readonly Route[] = [
   route({

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { publishedAgents } from "../../builder/shelf.ts";
+import { publishedAgents } from "../../app/builder/shelf.ts";
 import { type Route, route } from "../../http/route.ts";
 import { type AgentDescription, agentDescription, callerView, jsonSchema } from "../../http/schemas.ts";
 import { holdsAny, mayStart, notFound } from "../../machines/access.ts";

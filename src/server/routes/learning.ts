@@ -1,10 +1,10 @@
 import { z } from "zod";
-import { capabilitiesOf } from "../../capabilities/api.ts";
+import { capabilitiesOf } from "../../features/capabilities/api.ts";
+import { lessonsOf } from "../../features/lessons/api.ts";
+import { lessonText } from "../../features/lessons/lesson.ts";
+import { rateRun, ratingData, runRecords } from "../../features/runs/run-records.ts";
 import { count, listQuery, pageLimit, type Route, route, SESSION_PATH, sessionOf } from "../../http/route.ts";
-import { lessonsOf } from "../../lessons/api.ts";
-import { lessonText } from "../../lessons/lesson.ts";
 import { LIMITS } from "../../machines/limits.ts";
-import { rateRun, ratingData, runRecords } from "../../runs/run-records.ts";
 
 const AGENT = "/v1/agents/{agent}";
 const written = z.object({ text: lessonText });
@@ -19,7 +19,7 @@ export const learningRoutes: readonly Route[] = [
       access: "token",
       body: method === "POST" ? "raw" : undefined,
       handle: async ({ runtime, caller, params, request }) =>
-        (await import("../../mcp/serving.ts")).serveAgent(runtime, caller, params.agent, request()),
+        (await import("../mcp/serving.ts")).serveAgent(runtime, caller, params.agent, request()),
     }),
   ),
   route({

@@ -2,9 +2,9 @@ import { z } from "zod";
 import { type Route, route } from "../../http/route.ts";
 import { checkName } from "../../machines/address.ts";
 import { Problem } from "../../machines/problem.ts";
-import { cardsModule } from "../../oversight/cards.ts";
-import { nodesReport, reportNodes } from "../../oversight/nodes.ts";
-import { agentOutline, outlineAgent } from "../../oversight/outline.ts";
+import { cardsModule } from "../oversight/cards.ts";
+import { nodesReport, reportNodes } from "../oversight/nodes.ts";
+import { agentOutline, outlineAgent } from "../oversight/outline.ts";
 import { describeSignIn, exchange, signInSettings } from "../sign-in.ts";
 
 const consoleSettings = z.object({

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { BUDGET, BUDGETS } from "../../budgets/budget-session.ts";
-import { limits } from "../../budgets/limits.ts";
+import { BUDGET, BUDGETS } from "../../features/budgets/budget-session.ts";
+import { limits } from "../../features/budgets/limits.ts";
 import { count, listQuery, type Route, route } from "../../http/route.ts";
 import { receiveWebhook } from "../../triggers/outside.ts";
 import { newSchedule, type ScheduleAction, Schedules } from "../../triggers/schedules.ts";

@@ -1,0 +1,88 @@
+/** Work that one session hands to another, or that a trigger hands to a session, and the report of its end. */
+import { hash } from "node:crypto";
+import { z } from "zod";
+import type { Caller, SessionRef, Step } from "../../engine.ts";
+import { memory, type RunEnd, type Trigger } from "../run.ts";
+
+/** `ask` puts a question to people, `decline` ends the run and records why, and `proceed` leaves it to the model. */
+export type WhenUnsure = "ask" | "decline" | "proceed";
+
+/** A budget that a run draws on. A daily one is a new budget on each UTC day. */
+export interface Allowance {
+  readonly id: string;
+  /** Completes "The budget of ...". */
+  readonly of: string;
+  readonly limits: Readonly<Partial<Record<"tokens" | "money" | "turns", number>>>;
+  readonly daily?: true;
+}
+
+/** Where a delegated session stands in its tree. */
+export interface Lineage {
+  /** The root first, the parent last. */
+  readonly ancestors: readonly SessionRef[];
+  /** The position in each ancestor, by its depth, up to which the child need not hear of facts. */
+  readonly known: Readonly<Record<number, number>>;
+  readonly maxDepth: number;
+  readonly allowances: readonly Allowance[];
+}
+
+export interface Assignment {
+  /** Unique among those of its sender. */
+  readonly id: string;
+  readonly trigger: Trigger;
+  readonly as: Caller;
+  readonly instruction?: string;
+  /** Text from outside, which the model is shown marked as data. */
+  readonly data?: string;
+  /** The session may exist already. Otherwise the assignment must be what starts it. */
+  readonly shared?: boolean;
+  readonly members?: readonly string[];
+  readonly whenUnsure?: WhenUnsure;
+  /** The list of earlier runs that this one may read, and that it joins. */
+  readonly history?: string;
+  readonly replyTo?: SessionRef & { readonly item?: string };
+  readonly lineage?: Lineage;
+}
+
+export interface Report extends RunEnd {
+  readonly id: string;
+  /** The step at which a workflow failed. */
+  readonly step?: string;
+}
+
+/** An approval or a question somewhere below, and the roles that can answer it. */
+export interface Need extends SessionRef {
+  readonly item: string;
+  readonly kind: string;
+  readonly from: readonly string[];
+}
+
+export const reportEvent = { from: [], data: z.custom<Report>() } as const;
+
+export interface Post extends Pick<Assignment, "whenUnsure" | "history" | "lineage"> {
+  /** Set until the run that the assignment began has ended. */
+  readonly current?: Pick<Assignment, "id" | "replyTo">;
+}
+
+/** What a session keeps of its latest assignment; undefined if it never had one. */
+export const post = memory<Post | undefined>("post", undefined);
+
+/** Lets the runtime carry an event for someone. The receiver sees that person, and gains no authority beyond theirs. */
+export function relayed(caller: Caller): Caller {
+  return { ...caller, system: true, relayed: true };
+}
+
+/** The session itself, as the sender of its reports. */
+export function asSession({ address }: Step): Caller {
+  return relayed({ sub: `agent:${address.agent}`, roles: [], tenant: address.tenant });
+}
+
+/** A short id that stands for these parts, and holds only letters and digits. */
+export function idOf(...parts: readonly unknown[]): string {
+  return hash("sha256", JSON.stringify(parts)).slice(0, 24);
+}
+
+/** Any event would start a session that was erased, so those that only follow up refuse to. */
+export function mustExist(step: Step): void {
+  if (step.seq === 1) step.refuse("There is no such session.", "not_found");
+}

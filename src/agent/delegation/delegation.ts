@@ -1,0 +1,100 @@
+import { z } from "zod";
+import { DefinitionError, type NewItem, type Step } from "../../engine.ts";
+import { type Allowance, idOf, post } from "../assignments/assignment.ts";
+import type { Feature } from "../feature.ts";
+import { actingAs, currentRun } from "../run.ts";
+import { type Tool, ToolError, tool } from "../tool.ts";
+import { type Child, type Party, TASK_INPUT } from "./delegates.ts";
+import { type DelegationHost, type DelegationKind, defineDelegation } from "./delegation-item.ts";
+import { alreadyKnown } from "./facts.ts";
+
+const DEFAULT_MAX_DEPTH = 5;
+const MAX_OPEN_CHILDREN = 256;
+
+export interface DelegationSetup extends DelegationHost {
+  readonly children: readonly Child[];
+  readonly maxDepth: number | undefined;
+  /** The budgets that the session's current run draws on, and so its children too. */
+  allowances(step: Step): readonly Allowance[];
+}
+
+export interface Order {
+  /** The tool call or the step that asks, and the last position that it took into account. */
+  readonly id: string;
+  readonly since: number;
+  readonly background?: boolean;
+}
+
+/** Hands work to other sessions. */
+export class Delegation {
+  readonly kind: DelegationKind;
+  readonly #setup: DelegationSetup;
+
+  constructor(setup: DelegationSetup) {
+    const { maxDepth = 1 } = setup;
+    if (!Number.isInteger(maxDepth) || maxDepth < 1) throw new DefinitionError("`maxDepth` is a whole number from 1.");
+    this.#setup = setup;
+    this.kind = defineDelegation(setup);
+  }
+
+  /** An item that starts the child once it is added. It throws a `ToolError` past a limit. */
+  item(step: Step, child: Party, input: unknown, { id: call, since, background }: Order): NewItem {
+    const { agent, session } = step.address;
+    const above = post.get(step)?.lineage;
+    const ancestors = [...(above?.ancestors ?? []), { agent, session }];
+    const depth = ancestors.length;
+    const own = this.#setup.maxDepth;
+    const maxDepth = above ? Math.min(above.maxDepth, own ?? above.maxDepth) : (own ?? DEFAULT_MAX_DEPTH);
+    if (depth > maxDepth) throw new ToolError(`Work can be handed on only ${maxDepth} deep. Do this part yourself.`);
+    if (step.open(this.kind).length >= MAX_OPEN_CHILDREN)
+      throw new ToolError(`${MAX_OPEN_CHILDREN} children are already at work. Wait for some to end.`);
+    const id = idOf(agent, session, step.mint("c"), step.now);
+    const parent = { agent, session, run: currentRun(step)?.id, call };
+    const known = alreadyKnown(step, depth - 1, since);
+    return this.kind.create({
+      child: { agent: child.name, session: id },
+      call,
+      input: child.input && input,
+      // A child has one answer to give, so it waits for all that it delegates.
+      background: background && !above,
+      assignment: {
+        id,
+        trigger: { type: "delegation", name: agent, parent, depth },
+        as: actingAs(step),
+        instruction: child.input ? undefined : (input as { task?: string } | undefined)?.task,
+        members: step.members,
+        lineage: { ancestors, known, maxDepth, allowances: this.#setup.allowances(step) },
+      },
+    });
+  }
+
+  /** With `offered`, the model gets a tool named after each child. */
+  feature(offered: boolean): Feature & { readonly delegation: Delegation } {
+    const { children } = this.#setup;
+    return {
+      name: "delegation",
+      delegation: this,
+      items: [this.kind],
+      tools: offered ? Object.fromEntries(children.map((child) => [child.party.name, this.tool(child)])) : {},
+      agents: children.flatMap(({ definition }) => definition ?? []),
+      onRunEnd: (step) => {
+        // Once a child has answered, no cancel from above would reach what it left running.
+        if (!post.get(step)?.lineage) return;
+        for (const { id } of step.open(this.kind)) step.tell(this.kind, id, { type: "cancel" });
+      },
+    };
+  }
+
+  /** The tool by which a model hands work to a child. */
+  tool({ party, description, approval, background }: Child): Tool {
+    const schema = party.input ?? TASK_INPUT;
+    const wrapped = !(schema instanceof z.ZodObject);
+    return tool({
+      description: description ?? party.description ?? `Hand a task to ${party.name}.`,
+      input: wrapped ? z.object({ input: schema }) : schema,
+      approval,
+      apply: (input, step, call) =>
+        this.item(step, party, wrapped ? (input as { input: unknown }).input : input, { ...call, background }),
+    });
+  }
+}

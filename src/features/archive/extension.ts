@@ -1,0 +1,59 @@
+import { type Address, sessionKey } from "../../machines/address.ts";
+import { type Duration, toMs } from "../../machines/duration.ts";
+import { DefinitionError } from "../../machines/problem.ts";
+import type { Extension } from "../../runtime/app.ts";
+import { archiveService, type Runtime } from "../../runtime/runtime.ts";
+import type { Blobs } from "../../store/blobs/blobs.ts";
+import { ARCHIVE } from "../checkpoints/stored.ts";
+import { blobArchive } from "./blob-archive.ts";
+
+const AT_ONCE = 4;
+/** A session that finds no room is offered again later. */
+const MAX_WAITING = 100_000;
+
+export interface ArchiveOptions {
+  /** `folderBlobs(path)` or `s3Blobs({ bucket })`. */
+  readonly in: Blobs;
+  /** How long a session stays in the store after its last event. The default is 30 days. */
+  readonly after?: Duration | "never";
+}
+
+export function archiveExtension({ in: blobs, after = "30d" }: ArchiveOptions): Extension {
+  if (typeof blobs?.put !== "function")
+    throw new DefinitionError("`archive.in` must be folderBlobs(path) or s3Blobs({ bucket }).");
+  const afterMs = after === "never" ? undefined : toMs(after, "`archive.after`");
+  if (afterMs !== undefined && afterMs < 1_000) throw new DefinitionError("`archive.after` must be a second or more.");
+  return {
+    name: ARCHIVE,
+    setUp(runtime) {
+      if (blobs.local && !runtime.ports.queue.inProcess) {
+        throw new DefinitionError(
+          "The archive is a folder that other nodes may not see. Use s3Blobs, or folderBlobs(path, { shared: true }) if every node mounts it.",
+        );
+      }
+      const idle = afterMs === undefined ? undefined : { afterMs, offer: archiver(runtime) };
+      runtime.provide(archiveService, { ...blobArchive(blobs, runtime), idle });
+    },
+  };
+}
+
+/** Archives what it is offered, a few at a time, so that a day's worth falling due at once slows no request. */
+function archiver(runtime: Runtime): (address: Address, seq: number) => void {
+  const waiting = new Map<string, [Address, number]>();
+  let working = 0;
+  async function work(): Promise<void> {
+    working++;
+    for (const [key, [address, seq]] of waiting) {
+      waiting.delete(key);
+      if (runtime.closing) break;
+      await runtime
+        .archive(address, seq)
+        .catch((err: unknown) => runtime.logger.debug({ ...address, err }, "A session was not archived"));
+    }
+    working--;
+  }
+  return (address, seq) => {
+    if (waiting.size < MAX_WAITING) waiting.set(sessionKey(address), [address, seq]);
+    if (working < AT_ONCE) void work();
+  };
+}

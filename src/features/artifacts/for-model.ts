@@ -1,0 +1,46 @@
+/** Turns the artifacts of a turn's blocks into what a provider can take. */
+
+import type { ModelFile, ModelMessage } from "../../agent/models/model.ts";
+import { nodeOf, SessionRecords } from "../../agent/session-records.ts";
+import { type Block, tagged } from "../../agent/transcript.ts";
+import type { EffectContext } from "../../engine.ts";
+import type { ArtifactData } from "./artifact.ts";
+import { findArtifact, readArtifact } from "./storage.ts";
+
+const SHOWN_AS_FILES = new Set(["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"]);
+const TEXT_TYPE = /^text\/|[/+](json|xml|yaml)$/;
+const MAX_TEXT_BYTES = 64 * 1024;
+/** Providers refuse larger requests, so past this the oldest files are only named. */
+const MAX_REQUEST_BYTES = 20 * 1024 * 1024;
+
+/** Adds one message after each block that has artifacts. The same block always gets the same message. */
+export async function withArtifacts(blocks: readonly Block[], { runtime, address }: EffectContext): Promise<Block[]> {
+  const records = await SessionRecords.open(nodeOf(runtime), address);
+  let room = MAX_REQUEST_BYTES;
+
+  async function show(id: string, data: ArtifactData): Promise<{ text: string; file?: ModelFile }> {
+    const { name, mediaType, size } = data;
+    const say = (text: string): string => tagged("data", { artifact: id, name, type: mediaType }, text);
+    const isFile = SHOWN_AS_FILES.has(mediaType);
+    if (size > room || !(isFile || (TEXT_TYPE.test(mediaType) && size <= MAX_TEXT_BYTES)))
+      return { text: say(`A file of ${size} bytes, whose content is not shown here.`) };
+    room -= size;
+    const { bytes } = await readArtifact(records, id, data);
+    if (!isFile) return { text: say(new TextDecoder().decode(bytes)) };
+    return { text: say("Attached."), file: { name, mediaType, base64: bytes.toString("base64") } };
+  }
+
+  const result: Block[] = [];
+  for (const block of blocks.toReversed()) {
+    const shown = [];
+    for (const id of new Set(block.files)) {
+      const data = await findArtifact(records, id);
+      if (data) shown.push(await show(id, data));
+    }
+    const files = shown.flatMap(({ file }) => file ?? []);
+    const text = shown.map((part) => part.text).join("\n");
+    const message: ModelMessage = { role: "user", text, files: files.length > 0 ? files : undefined };
+    result.push(shown.length > 0 ? { ...block, messages: [...block.messages, message] } : block);
+  }
+  return result.reverse();
+}

@@ -1,0 +1,51 @@
+/** Uploads and downloads, under the access rules of the artifact's session. */
+
+import { SessionRecords } from "../../agent/session-records.ts";
+import {
+  addressFor,
+  type Caller,
+  holdsAny,
+  notFound,
+  Problem,
+  type Runtime,
+  type SessionRef,
+  senderIn,
+} from "../../engine.ts";
+import { type Artifact, type ArtifactContent, maySee } from "./artifact.ts";
+import { findArtifact, readArtifact, storeArtifact } from "./storage.ts";
+
+/** Those who chat may upload, and see what was uploaded. It starts the session if its agent needs no input. */
+export async function uploadArtifact(
+  runtime: Runtime,
+  caller: Caller,
+  to: SessionRef,
+  content: string | Uint8Array,
+  { name, mediaType }: { readonly name: string; readonly mediaType?: string },
+): Promise<Artifact> {
+  const address = addressFor(caller, to);
+  const definition = await runtime.definitionOf(address);
+  const chatRoles = (definition.kinds.has("artifact") && definition.events.get("message")?.from) || [];
+  const refusal = new Problem("forbidden", "Only roles that chat with an agent may upload artifacts.");
+  if (!caller.system && !holdsAny(caller, chatRoles)) throw refusal;
+  if (!definition.input && !(await runtime.reader(address).outline())) await runtime.start(caller, to);
+  const { origin } = await SessionRecords.open(runtime, address);
+  if (!caller.system && !holdsAny(senderIn(definition, origin, caller), chatRoles)) throw refusal;
+  return storeArtifact(runtime, address, content, { name, mediaType, visibleTo: chatRoles, uploadedBy: caller.sub });
+}
+
+/** For those who see the artifact's item, and for auditors, whose read is recorded. */
+export async function downloadArtifact(
+  runtime: Runtime,
+  caller: Caller,
+  from: SessionRef,
+  id: string,
+): Promise<ArtifactContent> {
+  const address = addressFor(caller, from);
+  const records = await SessionRecords.open(runtime, address);
+  const viewer = senderIn(await runtime.definitionOf(address), records.origin, caller);
+  const data = await findArtifact(records, id);
+  const audits = viewer.roles.includes("auditor");
+  if (!data || !(caller.system || audits || maySee(data, viewer))) throw notFound("artifact");
+  if (audits) await runtime.note(address, "audit.read", caller, { what: "artifact", item: id });
+  return readArtifact(records, id, data);
+}

@@ -1,0 +1,83 @@
+import { type LooseAgentConfig, rolesOf } from "../../agent/agent-config.ts";
+import type { Feature } from "../../agent/feature.ts";
+import { memory } from "../../agent/run.ts";
+import { eventName } from "../../agent/tool.ts";
+import { DefinitionError } from "../../engine.ts";
+import { isWithheld } from "../capabilities/withheld.ts";
+import { checkServer, type McpServerConfig } from "./config.ts";
+import { prefixOf } from "./names.ts";
+import { connectingAhead } from "./pool.ts";
+import { Source } from "./source.ts";
+
+/** Providers take 128 tools; a few places are left for those that other features add. */
+const MAX_TOOLS = 120;
+
+interface Note {
+  /** The tools called in this turn whose read-only hint is trusted. */
+  readonly read?: readonly string[];
+  readonly unavailable?: readonly string[];
+}
+
+const trustedReads = memory<readonly string[] | undefined>("mcp", undefined);
+
+export function mcpFeature(agent: LooseAgentConfig, servers: Readonly<Record<string, McpServerConfig>>): Feature {
+  const sources = Object.entries(servers).map(([name, config]) => {
+    const owner = `Agent "${agent.name}", MCP server "${name}",`;
+    checkServer(owner, name, config);
+    const source = new Source(name, config);
+    checkRest(owner, agent, source);
+    return source;
+  });
+  const listed = Object.assign({}, ...sources.map((source) => source.listed));
+  const rests = sources.flatMap(({ config }) => config.tools["*"] ?? []);
+  return {
+    name: "mcp",
+    tools: listed,
+    approvers: rests.flatMap(({ approval }) => approval?.from ?? []),
+    queues: rests.flatMap(({ queue }) => queue ?? []),
+    extensions: [connectingAhead(agent.name, servers)],
+    findTool: (name) => sources.find((source) => name.startsWith(prefixOf(source.name)))?.find(name),
+    async aroundTurn(turn, next) {
+      const wanted = sources.filter(({ name }) => !isWithheld(turn, `mcp:${name}`));
+      const lists = await Promise.all(wanted.map((source) => source.offers(turn)));
+      const shown = new Set(turn.tools.map(({ name }) => name));
+      const others = turn.tools.filter(({ name }) => !Object.hasOwn(listed, name));
+      const available = lists
+        .flatMap((list) => [...(list?.values() ?? [])])
+        .filter(({ tool: { name } }) => (Object.hasOwn(listed, name) ? shown.has(name) : !isWithheld(turn, name)));
+      const offers = available.slice(0, Math.max(0, MAX_TOOLS - others.length));
+      const unavailable = wanted.filter((_, at) => !lists[at]).map(({ name }) => name);
+      const instructions = [
+        turn.instructions,
+        unavailable.length > 0 && `The tools of these servers are unavailable just now: ${unavailable.join(", ")}.`,
+        offers.length < available.length && `${available.length - offers.length} more tools did not fit this request.`,
+      ];
+      const reply = await next({
+        ...turn,
+        tools: [...others, ...offers.map(({ tool }) => tool)],
+        instructions: instructions.filter(Boolean).join("\n\n"),
+      });
+      const read = offers
+        .filter(({ tool, trustedRead }) => trustedRead && reply.toolCalls?.some(({ name }) => name === tool.name))
+        .map(({ tool }) => tool.name);
+      if (read.length + unavailable.length > 0) turn.notes.mcp = { read, unavailable } satisfies Note;
+      return reply;
+    },
+    afterTurn(step, _, note) {
+      const read = (note as Note | undefined)?.read;
+      if (read?.length || trustedReads.get(step)) trustedReads.set(step, read?.length ? read : undefined);
+    },
+    gate: (step, { name }) => (trustedReads.get(step)?.includes(name) ? { effect: "read" } : undefined),
+  };
+}
+
+/** The tools that are named get these checks with the agent's own. */
+function checkRest(owner: string, agent: LooseAgentConfig, source: Source): void {
+  const rest = source.find(prefixOf(source.name));
+  const roles = [...rolesOf(agent).all, "operator", "auditor"];
+  const role = [...(rest?.approval?.from ?? []), ...(rest?.visibleTo ?? [])].find((named) => !roles.includes(named));
+  if (role !== undefined) throw new DefinitionError(`${owner} names "${role}", which is not one of the agent's roles.`);
+  const event = rest?.approval?.invalidatedBy?.map(eventName).find((type) => !Object.hasOwn(agent.events ?? {}, type));
+  if (event !== undefined)
+    throw new DefinitionError(`${owner} is invalidated by "${event}", which is not among the agent's \`events\`.`);
+}

@@ -1,0 +1,161 @@
+/** How a workflow is written: a chain of named steps, each of which can read the results of those before it. */
+import type { z } from "zod";
+import type { EventData } from "../../agent/agent-config.ts";
+import type { ApprovalRule, Tool } from "../../agent/tool.ts";
+import type { Duration, SessionDefinition } from "../../engine.ts";
+
+export interface Failure {
+  /** The step that failed. */
+  readonly step: string;
+  /** `failed`, `rejected`, `expired`, `invalidated`, `declined`, `cancelled`, `timeout`, or `error` for a throw. */
+  readonly code: string;
+  readonly message: string;
+}
+
+/** What a step's functions read. They must be pure. */
+export interface Scope<Input = unknown, Results = Readonly<Record<string, unknown>>> {
+  readonly input: Input;
+  readonly steps: Results;
+}
+
+type From<Input, Results, T> = (scope: Scope<Input, Results>) => T;
+type Read<T = unknown> = (scope: Scope) => T;
+type With<Results, Name extends string, Value> = Results & { readonly [Key in Name]: Value };
+type Either<Results, A, B> = Results & Partial<Omit<A & B, keyof Results>>;
+type Merged<Union> = (Union extends unknown ? (all: Union) => void : never) extends (all: infer All) => void
+  ? All
+  : never;
+
+export interface Retry {
+  /** Tries in all. A step is tried again only when it is known to have failed, never when its outcome is unknown. */
+  readonly attempts: number;
+  /** Before the second try; it doubles for each further one. The default is a second. */
+  readonly wait?: Duration;
+}
+
+export interface StepOptions {
+  readonly retry?: Retry;
+  /** For each try. */
+  readonly timeout?: Duration;
+}
+
+export type Leaf = { readonly name: string; readonly input?: Read } & StepOptions &
+  (
+    | { readonly type: "tool"; readonly tool: Tool; readonly toolName?: string }
+    | { readonly type: "agent"; readonly agent: SessionDefinition }
+    | { readonly type: "approval"; readonly rule: ApprovalRule }
+    | { readonly type: "wait"; readonly duration: Duration | Read<Duration> }
+    | { readonly type: "event"; readonly event: string }
+  );
+
+export type Block = { readonly name: string; readonly paths: readonly (readonly FlowNode[])[] } & (
+  | { readonly type: "branch"; readonly when: Read<boolean> }
+  | { readonly type: "parallel" }
+  | { readonly type: "attempt" }
+);
+
+export type FlowNode = Leaf | Block;
+
+type Path<Input, Results, Events, After> = (flow: Flow<Input, Results, Events>) => Flow<Input, After, Events>;
+type ResultsOf<Built> = Built extends { readonly results?: infer Results } ? Results : never;
+type AgentInput<A extends SessionDefinition> = A["types"]["input"] extends undefined
+  ? { task: string }
+  : A["types"]["input"];
+type AgentResult<A extends SessionDefinition> = A["types"] extends { view: { result?: infer Result } }
+  ? [Result] extends [undefined]
+    ? string
+    : Result
+  : unknown;
+
+/** Each method returns a new flow with one more step. A step's result is `steps[name]` from then on. */
+export class Flow<Input = unknown, Results = object, Events = object> {
+  readonly nodes: readonly FlowNode[];
+  /** Only for the compiler; it has no value. */
+  declare readonly results?: Results;
+
+  constructor(nodes: readonly FlowNode[] = []) {
+    this.nodes = nodes;
+  }
+
+  /** Calls a tool, through its approval and the app's policy. */
+  tool<const Name extends string, Given, Output>(
+    name: Name,
+    tool: Tool<string, string, Given, Output>,
+    options: StepOptions & { readonly input?: From<Input, Results, NoInfer<Given>> } = {},
+  ): Flow<Input, With<Results, Name, Output>, Events> {
+    return this.#add({ ...options, type: "tool", name, tool });
+  }
+
+  /** Hands a task to an agent, or to another workflow. The result is its typed result, or else its last words. */
+  agent<const Name extends string, A extends SessionDefinition>(
+    name: Name,
+    agent: A,
+    options: StepOptions & { readonly input: From<Input, Results, AgentInput<A>> },
+  ): Flow<Input, With<Results, Name, AgentResult<A>>, Events> {
+    return this.#add({ ...options, type: "agent", name, agent });
+  }
+
+  /** Waits for people to approve what `show` returns, and fails if they do not. */
+  approval<const Name extends string, Shown extends object = object>(
+    name: Name,
+    options: Omit<ApprovalRule<NoInfer<Shown>, string, keyof Events & string, EventData<Events>>, "when"> & {
+      readonly show?: From<Input, Results, Shown>;
+    },
+  ): Flow<Input, With<Results, Name, { readonly approvedBy: readonly string[] }>, Events> {
+    const { show, ...rule } = options;
+    return this.#add({ type: "approval", name, rule: rule as ApprovalRule, input: show });
+  }
+
+  wait(name: string, duration: Duration | From<Input, Results, Duration>): Flow<Input, Results, Events> {
+    return this.#add({ type: "wait", name, duration });
+  }
+
+  /** Waits for one of the workflow's events, or takes the latest that came early. The result is its data. */
+  waitFor<const Name extends string, Type extends keyof Events & string>(
+    name: Name,
+    event: Type,
+    options: Pick<StepOptions, "timeout"> = {},
+  ): Flow<Input, With<Results, Name, Events[Type] extends { data: infer S } ? z.output<S> : undefined>, Events> {
+    return this.#add({ ...options, type: "event", name, event });
+  }
+
+  /** Takes the first path if `when` holds, and otherwise the second. */
+  branch<Yes, No = Results>(
+    name: string,
+    when: From<Input, Results, boolean>,
+    yes: Path<Input, Results, Events, Yes>,
+    no?: Path<Input, Results, Events, No>,
+  ): Flow<Input, Either<Results, Yes, No>, Events> {
+    return this.#add({ type: "branch", name, when, paths: [nodesOf(yes), no ? nodesOf(no) : []] });
+  }
+
+  /** Takes every path at once, and goes on when all have ended. A failure in one stops the others. */
+  parallel<const Paths extends readonly Path<Input, Results, Events, unknown>[]>(
+    name: string,
+    paths: Paths,
+  ): Flow<Input, Results & Merged<ResultsOf<ReturnType<Paths[number]>>>, Events> {
+    return this.#add({ type: "parallel", name, paths: paths.map(nodesOf) });
+  }
+
+  /** If a step of `body` fails, takes `recover` in place of the rest. The failure is then `steps[name]`. */
+  attempt<const Name extends string, Done, Recovered>(
+    name: Name,
+    body: Path<Input, Results, Events, Done>,
+    recover: Path<Input, With<Results, Name, Failure>, Events, Recovered>,
+  ): Flow<Input, Either<Results, Done, Recovered>, Events> {
+    return this.#add({ type: "attempt", name, paths: [nodesOf(body), nodesOf(recover)] });
+  }
+
+  #add<Next>(node: object): Flow<Input, Next, Events> {
+    return new Flow([...this.nodes, node as FlowNode]);
+  }
+}
+
+function nodesOf(path: (flow: never) => { readonly nodes: readonly FlowNode[] }): readonly FlowNode[] {
+  return path(new Flow() as never).nodes;
+}
+
+/** Every step, nested ones too, in the order written. */
+export function allNodes(nodes: readonly FlowNode[]): FlowNode[] {
+  return nodes.flatMap((node) => [node, ...("paths" in node ? node.paths.flatMap(allNodes) : [])]);
+}

@@ -1,0 +1,38 @@
+import { memory } from "../../agent/run.ts";
+import type { Step } from "../../engine.ts";
+import type { Failure } from "./flow.ts";
+
+/** What a run has to remember beside the state of its chart. */
+export interface Progress {
+  /** Results by step, while they are small. For each of the others, the id of the step item that holds it. */
+  readonly results: Readonly<Record<string, unknown>>;
+  readonly resultItems?: Readonly<Record<string, string>>;
+  /** The data of awaited events that no step has taken yet. */
+  readonly early: Readonly<Record<string, { readonly data?: unknown }>>;
+  /** Approvals are held against the facts after this position: the start, or the last failure that was caught. */
+  readonly since: number;
+  /** Approval steps that have passed, each with the events that can still take it back. */
+  readonly standing: Readonly<Record<string, readonly string[]>>;
+  /** Those that a fact took back, and why. Every step fails until an `attempt` around the approval catches that. */
+  readonly fallen: Readonly<Record<string, string>>;
+  /** How many moves the chart has made within the commit at `seq`. */
+  readonly moves?: { readonly seq: number; readonly count: number };
+  readonly failure?: Failure;
+  readonly result?: unknown;
+}
+
+export const progress = memory<Progress>("flow", { results: {}, early: {}, since: 0, standing: {}, fallen: {} });
+
+export function patch(step: Step, fields: Partial<Progress>): void {
+  progress.set(step, { ...progress.get(step), ...fields });
+}
+
+export function without<T>(entries: Readonly<Record<string, T>>, names: readonly string[]): Record<string, T> {
+  return Object.fromEntries(Object.entries(entries).filter(([name]) => !names.includes(name)));
+}
+
+/** What the next actions of a run rest on, for the check against facts that are still on their way from a parent. */
+export const standingApprovals = {
+  invalidatedBy: (step: Step): string[] => Object.values(progress.get(step).standing).flat(),
+  haveFallen: (state: unknown): boolean => Object.keys(progress.read(state).fallen).length > 0,
+};

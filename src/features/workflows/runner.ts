@@ -1,0 +1,247 @@
+/** What the states of a workflow's chart do. */
+
+import type { Calls } from "../../agent/calls.ts";
+import type { Party } from "../../agent/delegation/delegates.ts";
+import type { Delegation } from "../../agent/delegation/delegation.ts";
+import { type DelegationData, describeDelegation } from "../../agent/delegation/delegation-item.ts";
+import { eventName, ToolError } from "../../agent/tool.ts";
+import type { ToolCallData } from "../../agent/tool-call.ts";
+import { type Delivered, type Item, type ItemChange, messageOf, type Step, toMs } from "../../engine.ts";
+import type { Way } from "./chart.ts";
+import { allNodes, type Block, type Failure, type FlowNode, type Leaf, type Scope } from "./flow.ts";
+import { patch, progress, without } from "./progress.ts";
+import { hasResult, keepResult, resultsOf } from "./results.ts";
+import { deferredMove, defineStep, type StepData, type StepKind } from "./step-item.ts";
+
+const MAX_RETRY_WAIT_MS = 86_400_000;
+/** One commit can raise only so many events in a row, so a longer stretch of instant steps goes on in the next. */
+const MOVES_PER_COMMIT = 8;
+
+export interface RunnerSetup {
+  readonly nodes: ReadonlyMap<string, FlowNode>;
+  readonly calls: Calls;
+  readonly delegation: Delegation;
+  result(scope: Scope): unknown;
+}
+
+type Outcome = { readonly output: unknown } | Omit<Failure, "step">;
+
+export class Runner {
+  readonly kind: StepKind;
+  readonly #setup: RunnerSetup;
+
+  constructor(setup: RunnerSetup) {
+    this.#setup = setup;
+    this.kind = defineStep({
+      perform: (step, id) => this.#perform(step, id),
+      timeUp: (step, id, { type }) =>
+        this.#finish(
+          step,
+          id,
+          type === "wait" ? { output: undefined } : { code: "timeout", message: "It took too long." },
+        ),
+    });
+  }
+
+  begin(step: Step, name: string, attempt = 1): void {
+    const node = this.#leaf(name);
+    const { type, retry, timeout } = node;
+    const firstMs = toMs(retry?.wait ?? "1s", "A retry's `wait`");
+    const delayMs = attempt === 1 ? 0 : Math.min(firstMs * 2 ** (attempt - 2), Math.max(firstMs, MAX_RETRY_WAIT_MS));
+    const limit = this.#evaluate(step, (scope) => {
+      // A tool's timeout is its effect's, which knows whether it may have acted.
+      const given = type === "wait" ? node.duration : type === "tool" ? undefined : timeout;
+      return given === undefined ? given : toMs(typeof given === "function" ? given(scope) : given, "The wait");
+    });
+    const limitMs = "output" in limit ? (limit.output as number | undefined) : undefined;
+    const id = step.add(this.kind.create({ name, type, attempt, delayMs, limitMs }));
+    if (!("output" in limit)) this.#finish(step, id, limit);
+  }
+
+  /** The chart has left the step, so whatever it still has going is stopped. */
+  leave(step: Step, name: string): void {
+    for (const { id, data } of step.open(this.kind)) {
+      if (data.name !== name || data.failure || hasResult(step, name)) continue;
+      step.update(this.kind, id, { failure: { step: name, code: "cancelled", message: "It was stopped." } });
+      step.tell(this.kind, id, { type: "stop" });
+      this.#stopWork(step, data);
+    }
+  }
+
+  choose(step: Step, name: string): void {
+    const node = this.#setup.nodes.get(name) as FlowNode & { type: "branch" };
+    const chosen = this.#evaluate(step, node.when);
+    this.#go(step, name, "output" in chosen ? (chosen.output ? "yes" : "no") : chosen);
+  }
+
+  conclude(step: Step, name: string): void {
+    const made = this.#evaluate(step, this.#setup.result);
+    if ("output" in made) patch(step, { result: made.output });
+    this.#go(step, name, "output" in made ? "on" : made);
+  }
+
+  caught(step: Step, name: string): void {
+    const { results, failure, standing, fallen } = progress.get(step);
+    const abandoned = allNodes((this.#setup.nodes.get(name) as Block).paths[0] ?? []).map((node) => node.name);
+    patch(step, { standing: without(standing, abandoned), fallen: without(fallen, abandoned) });
+    patch(step, { results: { ...results, [name]: failure }, failure: undefined, since: step.seq });
+  }
+
+  /** One of the workflow's own events. */
+  hear(step: Step, { type, data }: Delivered): void {
+    const { early, standing, fallen } = progress.get(step);
+    const awaits = (node: FlowNode | undefined): boolean => node?.type === "event" && node.event === type;
+    const waiting = step.open(this.kind).filter((item) => awaits(this.#setup.nodes.get(item.data.name)));
+    for (const { id } of waiting) this.#finish(step, id, { output: data });
+    if (waiting.length === 0 && [...this.#setup.nodes.values()].some(awaits))
+      patch(step, { early: { ...early, [type]: { data } } });
+
+    const undone = Object.keys(standing).filter((name) => this.#invalidates(step, name, type, data));
+    if (undone.length === 0) return;
+    const stale = `The approval "${undone[0]}" was invalidated by the event "${type}".`;
+    const reasons = Object.fromEntries(undone.map((name) => [name, stale]));
+    patch(step, { fallen: { ...fallen, ...reasons }, standing: without(standing, undone) });
+    for (const { id, data: open } of step.open(this.kind)) {
+      // An action that has started cannot be called back. The step after it fails in its place.
+      const started =
+        open.type === "tool" && open.item && step.item(this.#setup.calls.toolCall, open.item)?.data.started;
+      if (!started) this.#finish(step, id, { code: "invalidated", message: stale });
+    }
+  }
+
+  changed(step: Step, changes: readonly ItemChange[]): void {
+    for (const { item } of changes) {
+      if (item.open || (item.kind !== "toolCall" && item.kind !== "delegation")) continue;
+      const owner = step.open(this.kind).find(({ data }) => data.item === item.id);
+      if (!owner) continue;
+      const outcome =
+        item.kind === "toolCall"
+          ? this.#called(step, item as Item<ToolCallData>, owner.data)
+          : delegated(item as Item<DelegationData>);
+      this.#finish(step, owner.id, outcome);
+    }
+  }
+
+  #perform(step: Step, id: string): void {
+    const { calls, delegation } = this.#setup;
+    const { name, failure } = (step.item(this.kind, id) as Item<StepData>).data;
+    if (failure) return;
+    const node = this.#leaf(name);
+    const { fallen, since, early } = progress.get(step);
+    const [stale] = Object.values(fallen);
+    if (stale) {
+      this.#finish(step, id, { code: "invalidated", message: stale });
+      return;
+    }
+    if (node.type === "wait") return;
+    if (node.type === "event") {
+      if (!Object.hasOwn(early, node.event)) return;
+      const { [node.event]: taken, ...rest } = early;
+      patch(step, { early: rest });
+      this.#finish(step, id, { output: taken?.data });
+      return;
+    }
+    const given = this.#evaluate(step, (scope) => node.input?.(scope) ?? {});
+    if (!("output" in given)) {
+      this.#finish(step, id, given);
+      return;
+    }
+    if (node.type !== "agent") {
+      step.update(this.kind, id, { item: calls.propose(step, toolNameOf(node), given.output, since) });
+      return;
+    }
+    try {
+      const party = (node.agent as unknown as { config: Party }).config;
+      step.update(this.kind, id, {
+        item: step.add(delegation.item(step, party, given.output, { id, since }), { since }),
+      });
+    } catch (error) {
+      if (!(error instanceof ToolError)) throw error;
+      this.#finish(step, id, { code: "failed", message: error.message });
+    }
+  }
+
+  #called(step: Step, { state, data }: Item<ToolCallData>, { type }: StepData): Outcome {
+    const approvals = (data.approvals ?? []).flatMap((id) => step.item(this.#setup.calls.approval, id) ?? []);
+    const approvedBy = approvals.flatMap((approval) => approval.data.votes.map(({ by }) => by));
+    if (state === "succeeded") return { output: type === "approval" ? { approvedBy } : data.output };
+    const refusal = state === "cancelled" ? approvals.find((approval) => approval.state !== "approved") : undefined;
+    return { code: refusal?.state ?? state, message: data.error ?? "" };
+  }
+
+  #finish(step: Step, id: string, outcome: Outcome): void {
+    const { data } = step.item(this.kind, id) as Item<StepData>;
+    const { name, attempt } = data;
+    if (data.failure || hasResult(step, name)) return;
+    const node = this.#leaf(name);
+    if ("output" in outcome) {
+      step.update(this.kind, id, outcome);
+      step.tell(this.kind, id, { type: "succeed" });
+      const facts = node.type === "approval" ? node.rule.invalidatedBy?.map(eventName) : undefined;
+      if (facts) patch(step, { standing: { ...progress.get(step).standing, [name]: facts } });
+      keepResult(step, name, id, outcome.output);
+      this.#go(step, name, "on");
+      return;
+    }
+    step.update(this.kind, id, { failure: { ...outcome, step: name } });
+    step.tell(this.kind, id, { type: "fail" });
+    this.#stopWork(step, data);
+    const retries = (outcome.code === "failed" || outcome.code === "timeout") && attempt < (node.retry?.attempts ?? 1);
+    if (retries) this.begin(step, name, attempt + 1);
+    else this.#go(step, name, outcome);
+  }
+
+  #go(step: Step, name: string, way: Way | Omit<Failure, "step">): void {
+    const { failure, moves } = progress.get(step);
+    const count = moves?.seq === step.seq ? moves.count + 1 : 1;
+    const failed = typeof way === "string" ? undefined : { ...way, step: name };
+    patch(step, { failure: failure ?? failed, moves: { seq: step.seq, count } });
+    const data = { step: name, way: typeof way === "string" ? way : "fail" } as const;
+    // A failure is never put off: other paths must stop in the commit that it happens in.
+    if (count > MOVES_PER_COMMIT && !failed) step.add(deferredMove.create(data));
+    else step.raise({ type: "flow.next", data });
+  }
+
+  #stopWork(step: Step, { type, item }: StepData): void {
+    const { calls, delegation } = this.#setup;
+    if (item === undefined) return;
+    if (type === "agent") step.tell(delegation.kind, item, { type: "cancel" });
+    else step.tell(calls.toolCall, item, { type: "stop", data: { reason: "Its step was stopped." } });
+  }
+
+  #invalidates(step: Step, name: string, type: string, data: unknown): boolean {
+    const node = this.#leaf(name) as Leaf & { type: "approval" };
+    return (node.rule.invalidatedBy ?? []).some((rule) => {
+      if (eventName(rule) !== type || typeof rule === "string") return rule === type;
+      const judged = this.#evaluate(step, (scope) =>
+        rule.when(data as Record<string, unknown>, node.input?.(scope) as never),
+      );
+      // A fact that cannot be judged harmless counts.
+      return !("output" in judged) || judged.output;
+    });
+  }
+
+  /** A throw in the author's function fails the step, so that the workflow's own error handling takes it. */
+  #evaluate(step: Step, read: (scope: Scope) => unknown): Outcome {
+    const scope = { input: step.input, steps: resultsOf(step, this.kind) };
+    try {
+      return { output: read(scope) };
+    } catch (error) {
+      return { code: "error", message: messageOf(error) };
+    }
+  }
+
+  #leaf(name: string): Leaf {
+    return this.#setup.nodes.get(name) as Leaf;
+  }
+}
+
+/** The name under which policy, switches and people know the call. */
+export function toolNameOf(node: Leaf): string {
+  return (node.type === "tool" && node.toolName) || node.name;
+}
+
+function delegated({ state, data }: Item<DelegationData>): Outcome {
+  if (state === "succeeded") return { output: data.result === undefined ? (data.text ?? "") : data.result };
+  return { code: state, message: describeDelegation(state, data) };
+}

@@ -1,0 +1,121 @@
+import { z } from "zod";
+import type { Party } from "../../agent/delegation/delegates.ts";
+import type { Feature } from "../../agent/feature.ts";
+import { type Tool, type Tools, tool } from "../../agent/tool.ts";
+import {
+  DefinitionError,
+  type EventDefinitions,
+  type Extension,
+  type RoleDefinition,
+  type SessionDefinition,
+  toMs,
+} from "../../engine.ts";
+import type { Triggers } from "../../triggers/trigger.ts";
+import type { AgentBudget } from "../budgets/budgets.ts";
+import { RESERVED_NAMES } from "./chart.ts";
+import { allNodes, type Failure, type FlowNode, type Leaf, type Scope } from "./flow.ts";
+import { toolNameOf } from "./runner.ts";
+
+const MAX_STEPS = 200;
+
+export interface WorkflowOptions<Role extends string = string, Input = unknown> {
+  readonly name: string;
+  readonly description?: string;
+  /** The default is one role, `user`, who starts and sees their own runs. */
+  readonly roles?: Readonly<Record<Role, RoleDefinition<Input>>>;
+  readonly triggers?: Triggers;
+  /** For the model calls of its agent steps. */
+  readonly budget?: AgentBudget;
+  /** Business keys that each run subscribes to from its start. */
+  topics?(input: Input): readonly string[];
+  /** Raise it when the steps change, so that older nodes leave newer runs alone. */
+  readonly version?: number;
+  readonly features?: readonly Feature[];
+}
+
+/** A workflow's config with its steps laid out and its types erased. */
+export interface WorkflowPlan extends WorkflowOptions, Party {
+  readonly roles: Readonly<Record<string, RoleDefinition>>;
+  readonly events?: EventDefinitions;
+  readonly nodes: readonly FlowNode[];
+  readonly tools: Tools;
+  result?(scope: Scope): unknown;
+}
+
+/** What those who may start a workflow see of a run. Its other roles see only where it failed. */
+export interface WorkflowView<Result = unknown> {
+  readonly result?: Result;
+  readonly error?: Omit<Failure, "message"> & { readonly message?: string };
+}
+
+export interface Workflow<
+  Name extends string = string,
+  Role extends string = string,
+  Input = unknown,
+  Events = unknown,
+  Result = unknown,
+> extends SessionDefinition<{
+    name: Name;
+    input: Input;
+    state: string;
+    events: Events;
+    items: SessionDefinition["types"]["items"];
+    roles: Role;
+    view: WorkflowView<Result>;
+  }> {
+  readonly config: WorkflowPlan;
+  /** The other agents and the extensions that it needs. */
+  readonly needs: { readonly agents: readonly SessionDefinition[]; readonly extensions: readonly Extension[] };
+}
+
+export function isWorkflow(definition: SessionDefinition): definition is Workflow {
+  return "config" in definition && "nodes" in (definition.config as object);
+}
+
+export function planOf(config: Omit<WorkflowPlan, "tools" | "roles"> & WorkflowOptions): WorkflowPlan {
+  const { name, nodes, events = {}, roles = { user: { sessions: "own", start: true } } } = config;
+  const all = allNodes(nodes);
+  if (all.length === 0 || all.length > MAX_STEPS)
+    throw new DefinitionError(`Workflow "${name}" needs 1 to ${MAX_STEPS} steps.`);
+  const tools = new Map<string, Tool>();
+  const subagents: SessionDefinition[] = [];
+  for (const [at, node] of all.entries()) {
+    const owner = `Workflow "${name}", step "${node.name}"`;
+    const refuse = (why: string): never => {
+      throw new DefinitionError(`${owner}: ${why}`);
+    };
+    if (!/^[A-Za-z][\w-]{0,63}$/.test(node.name) || RESERVED_NAMES.includes(node.name) || node.name in Object.prototype)
+      refuse(`a name is a letter and then letters, digits, _ and -, and none of ${RESERVED_NAMES.join(", ")}.`);
+    if (all.findIndex((other) => other.name === node.name) !== at) refuse("another step has this name.");
+    if ("paths" in node) {
+      if (node.paths.length === 0) refuse("it needs at least one path.");
+      continue;
+    }
+    checkTimes(owner, node);
+    if (node.type === "event" && !Object.hasOwn(events, node.event))
+      refuse(`"${node.event}" is not among the \`events\`.`);
+    if (node.type === "agent") subagents.push(node.agent);
+    if (node.type !== "tool" && node.type !== "approval") continue;
+    const made = toolOf(node);
+    if ((tools.get(toolNameOf(node)) ?? made) !== made)
+      refuse("steps that share a tool's name must share the tool and have no `timeout`.");
+    tools.set(toolNameOf(node), made);
+  }
+  return { ...config, roles, tools: Object.fromEntries(tools), subagents };
+}
+
+function checkTimes(owner: string, node: Leaf): void {
+  const { retry, timeout } = node;
+  if (retry && !(Number.isInteger(retry.attempts) && retry.attempts >= 1 && retry.attempts <= 100))
+    throw new DefinitionError(`${owner}: \`retry.attempts\` is a whole number from 1 to 100.`);
+  const waited = node.type === "wait" && typeof node.duration !== "function" ? node.duration : undefined;
+  for (const duration of [retry?.wait, timeout, waited])
+    if (duration !== undefined) toMs(duration, `${owner}: a duration`);
+}
+
+/** An approval step is a call that does nothing, so it gets all that a tool's approval has. */
+function toolOf(node: Leaf & { type: "tool" | "approval" }): Tool {
+  if (node.type === "tool")
+    return node.timeout !== undefined && node.tool?.run ? { ...node.tool, timeout: node.timeout } : node.tool;
+  return tool({ description: node.name, input: z.looseObject({}), approval: node.rule, apply: () => undefined });
+}

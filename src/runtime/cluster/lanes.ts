@@ -1,0 +1,55 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Problem } from "../../machines/problem.ts";
+
+/** Leaves most of a node's backlog to callers who wait for an answer. */
+const AT_ONCE = 256;
+const MAX_PAUSE_MS = 1000;
+
+/** Runs tasks in order within a lane, and lanes side by side. A task that may yet succeed is repeated. */
+export class Lanes {
+  readonly #signal: AbortSignal;
+  readonly #tails = new Map<string, Promise<unknown>>();
+  readonly #waiting = new Set<() => void>();
+  #running = 0;
+
+  /** Once `signal` aborts, no task starts or is repeated. */
+  constructor(signal: AbortSignal) {
+    this.#signal = signal;
+  }
+
+  run<T>(lane: string, task: () => Promise<T>): Promise<T> {
+    const result = (this.#tails.get(lane) ?? Promise.resolve()).then(() => this.#insist(task));
+    const leave = (): void => void (this.#tails.get(lane) === tail && this.#tails.delete(lane));
+    const tail = result.then(leave, leave);
+    this.#tails.set(lane, tail);
+    return result;
+  }
+
+  /** A lane gives up its place while it pauses, so that those which cannot move hold up no other. */
+  async #insist<T>(task: () => Promise<T>): Promise<T> {
+    for (let tries = 0; ; tries++) {
+      if (this.#running < AT_ONCE) this.#running++;
+      else await new Promise<void>((resolve) => this.#waiting.add(resolve));
+      try {
+        this.#signal.throwIfAborted();
+        return await task();
+      } catch (error) {
+        if (this.#signal.aborted || isRefusal(error)) throw error;
+      } finally {
+        this.#passOn();
+      }
+      await sleep(Math.min(25 * 2 ** tries, MAX_PAUSE_MS), undefined, { ref: false });
+    }
+  }
+
+  #passOn(): void {
+    const [next] = this.#waiting;
+    if (next && this.#waiting.delete(next)) next();
+    else this.#running--;
+  }
+}
+
+/** Whether the same request would get the same answer again. */
+export function isRefusal(error: unknown): error is Problem {
+  return error instanceof Problem && !error.retryable;
+}

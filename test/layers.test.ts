@@ -1,0 +1,74 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
+import { expect, test } from "vitest";
+
+/** Each folder may import only from those before it. `engine.ts` and `index.ts` are the public entry points. */
+const LAYERS = [
+  "machines",
+  "store",
+  "bus",
+  "actors",
+  "effects",
+  "runtime",
+  "engine.ts",
+  "http",
+  "agent",
+  "triggers",
+  "features",
+  "app",
+  "client",
+  "server",
+  "testing",
+  "index.ts",
+  "cli",
+];
+
+// The scaffold's templates hold the source of another project.
+const files = readdirSync("src", { recursive: true, encoding: "utf8" }).filter(
+  (file) => /\.tsx?$/.test(file) && file !== "cli/scaffold-templates.ts",
+);
+
+const layerOf = (file: string): string => file.split("/")[0];
+const isOurs = (path: string): boolean => path.endsWith(".ts");
+
+/** Packages by name, and our own files by their path under src/. */
+function importsIn(file: string, { types = true } = {}): string[] {
+  const statement = /^(?:import|export)( type)? (?:[^;"]*? from )?"([^"]+)";|\bimport\("([^"]+)"\)/gm;
+  return [...readFileSync(join("src", file), "utf8").matchAll(statement)]
+    .filter(([, typeOnly]) => types || !typeOnly)
+    .map(([, , path, dynamic]) => path ?? dynamic)
+    .map((path) => (path.startsWith(".") ? relative("src", join("src", dirname(file), path)) : path));
+}
+
+/** What the files of a folder import from outside it. */
+function importsOf(folder: string, options = {}): string[] {
+  const imports = files.filter((file) => layerOf(file) === folder).flatMap((file) => importsIn(file, options));
+  return [...new Set(imports)].filter((path) => layerOf(path) !== folder).sort();
+}
+
+test("every folder has its place, and imports only from those before it", () => {
+  expect([...new Set(files.map(layerOf))].sort()).toEqual([...LAYERS].sort());
+  const upward = files.flatMap((file) =>
+    importsIn(file)
+      .filter((path) => isOurs(path) && LAYERS.indexOf(layerOf(path)) > LAYERS.indexOf(layerOf(file)))
+      .map((path) => `${file} -> ${path}`),
+  );
+  expect(upward).toEqual([]);
+});
+
+test("the machines do no I/O and use no clock or randomness", () => {
+  expect(importsOf("machines").filter((path) => path.startsWith("node:") && path !== "node:util")).toEqual([]);
+  const impure =
+    /\b(Date\.now|new Date\(\)|Math\.random|setTimeout|setImmediate|process\.|performance\.|await |fetch\()/;
+  const sources = files.filter((file) => file.startsWith("machines/"));
+  expect(sources.filter((file) => impure.test(readFileSync(join("src", file), "utf8")))).toEqual([]);
+});
+
+test("the actors know the ports, and none of their adapters", () => {
+  const adapter = /^(store\/\w+\/|bus\/(nats|local)|ioredis|bullmq|libsql|pg$|@nats-io)/;
+  expect(importsOf("actors").filter((path) => adapter.test(path))).toEqual([]);
+});
+
+test("the client takes only types from the rest, so it runs in a browser", () => {
+  expect(importsOf("client", { types: false }).filter((path) => isOurs(path) || path.startsWith("node:"))).toEqual([]);
+});
