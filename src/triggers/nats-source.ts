@@ -5,10 +5,10 @@ import { type NatsConnection, nanos } from "@nats-io/transport-node";
 import { idOf } from "../agent/assignments/assignment.ts";
 import { connectNats } from "../bus/nats-connection.ts";
 import { messageOf, type Runtime } from "../engine.ts";
+import { payloadOf } from "../http/webhook-signatures.ts";
 import { Streams } from "../runtime/cluster/streams.ts";
 import { receiveOrBury, type Source } from "./outside.ts";
 import type { NatsTrigger } from "./trigger.ts";
-import { payloadOf } from "./webhook-signatures.ts";
 
 const RETRY_MS = 500;
 const ACK_WAIT_MS = 5_000;

@@ -10,8 +10,8 @@ import {
   type Runtime,
   type SessionDefinition,
 } from "../engine.ts";
+import { type Scheme, type Verifier, verifierOf } from "../http/webhook-signatures.ts";
 import { parseTiming, type SchedulePolicies, schedulePolicies, type Timing, type TimingOptions } from "./timing.ts";
-import { type Scheme, type Verifier, verifierOf } from "./webhook-signatures.ts";
 
 export interface Identity {
   readonly sub: string;

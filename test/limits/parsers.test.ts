@@ -9,9 +9,9 @@ import { z } from "zod";
 import { compileItem } from "../../src/app/builder/items.ts";
 import { factId, namedId, parseFactId } from "../../src/features/facts/fact-id.ts";
 import { planFromJson } from "../../src/features/workflows/description.ts";
+import { verifierOf } from "../../src/http/webhook-signatures.ts";
 import { readInbound } from "../../src/runtime/cluster/inbound-message.ts";
 import { parseServerUrl } from "../../src/store/server-url.ts";
-import { verifierOf } from "../../src/triggers/webhook-signatures.ts";
 
 fc.configureGlobal({ seed: 1, numRuns: 300 });
 

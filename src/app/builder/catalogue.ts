@@ -6,8 +6,8 @@ import type { Model } from "../../agent/models/model.ts";
 import type { Tool, Tools } from "../../agent/tool.ts";
 import { type AnyItemKind, DefinitionError, type Duration, toMs } from "../../engine.ts";
 import { loadSkills } from "../../features/skills/feature.ts";
+import type { Scheme } from "../../http/webhook-signatures.ts";
 import { webhook } from "../../triggers/trigger.ts";
-import type { Scheme } from "../../triggers/webhook-signatures.ts";
 import { type AgentOptions, assembleAgent } from "../define.ts";
 import type { CatalogueView } from "./shapes.ts";
 
