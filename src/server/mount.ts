@@ -5,29 +5,29 @@ import { aroundRequestService, BODY_BYTES, PARAMETER, type Route } from "../http
 import { holdsAny } from "../machines/access.ts";
 import { Problem } from "../machines/problem.ts";
 import type { Runtime } from "../runtime/runtime.ts";
+import type { Authenticator, SignedIn } from "./authenticator.ts";
 import type { Metrics } from "./metrics.ts";
 import type { Refusals } from "./refusals.ts";
 import { CheckedCall } from "./request.ts";
-import { type Pass, type Tokens, tokenExpired } from "./tokens.ts";
 
 declare module "fastify" {
   interface FastifyRequest {
-    troupePass: Pass | undefined;
+    signedIn: SignedIn | undefined;
   }
 }
 
-export interface Station {
+export interface RouteServices {
   readonly runtime: Runtime;
   /** A node without the `api` role has no key, and only public routes. */
-  readonly tokens: Tokens | undefined;
+  readonly authenticator: Authenticator | undefined;
   readonly outlets: Outlets;
   readonly metrics: Metrics;
   readonly refusals: Refusals;
 }
 
 /** Serves one route: the token and the role before the body is read, then the schemas, then the handler. */
-export function mount(server: FastifyInstance, route: Route, station: Station): void {
-  const { runtime, tokens, outlets, metrics, refusals } = station;
+export function mount(server: FastifyInstance, route: Route, services: RouteServices): void {
+  const { runtime, authenticator, outlets, metrics, refusals } = services;
   const { method, path, access, status = 200, maxBodyBytes = BODY_BYTES } = route;
   const around = runtime.use(aroundRequestService);
   const meter = metrics.route(method, path);
@@ -41,19 +41,19 @@ export function mount(server: FastifyInstance, route: Route, station: Station): 
     sendProblem(reply, problem);
   };
 
-  const admit = (request: FastifyRequest, pass: Pass): Problem | undefined => {
-    request.troupePass = pass;
-    if (typeof access === "string" || holdsAny(pass.caller, access)) return undefined;
+  const admit = (request: FastifyRequest, signedIn: SignedIn): Problem | undefined => {
+    request.signedIn = signedIn;
+    if (typeof access === "string" || holdsAny(signedIn.caller, access)) return undefined;
     return new Problem("forbidden", `This needs the role ${access.join(" or ")}.`);
   };
 
   const answer = async (request: FastifyRequest, reply: FastifyReply): Promise<number> => {
     const startedMs = performance.now();
-    const pass = request.troupePass;
+    const { signedIn } = request;
     try {
-      const result = await route.handle(new CheckedCall(runtime, pass?.caller, route, request, reply));
+      const result = await route.handle(new CheckedCall(runtime, signedIn?.caller, route, request, reply));
       if (result instanceof EventStream) {
-        await outlets.serve(result, reply, pass && { atMs: pass.expiresAtMs, problem: tokenExpired });
+        await outlets.serve(result, reply, signedIn && { atMs: signedIn.expiresAtMs, problem: signedIn.expired });
       } else if (result === undefined) {
         reply.code(204).send();
       } else if (result instanceof Response) {
@@ -77,13 +77,12 @@ export function mount(server: FastifyInstance, route: Route, station: Station): 
     onRequest(request, reply, done) {
       if (method === "GET") reply.header("cache-control", "no-store").header("x-content-type-options", "nosniff");
       if (access === "public") return done();
-      if (!tokens) return done(new Problem("unauthenticated", "This node checks no tokens."));
+      if (!authenticator) return done(new Problem("unauthenticated", "This node checks no tokens."));
       const overload = route.newWork && runtime.door.refusal();
       if (overload) return refusals.add(() => refuse(overload, reply));
-      const { authorization } = request.raw.headers;
-      const known = tokens.known(authorization);
+      const known = authenticator.cached(request.raw);
       if (known) done(admit(request, known));
-      else tokens.verify(authorization).then((pass) => done(admit(request, pass)), done);
+      else authenticator.verify(request.raw).then((signedIn) => done(admit(request, signedIn)), done);
     },
     handler(request, reply) {
       if (around) void around({ method, path, headers: request.raw.headers }, () => answer(request, reply));

@@ -15,7 +15,7 @@ import { Refusals } from "./refusals.ts";
 import { probeRoutes } from "./routes/probes.ts";
 import type { ServeOptions, Server } from "./serve.ts";
 import { API_ROUTES } from "./table.ts";
-import { Tokens } from "./tokens.ts";
+import { TokenAuthenticator } from "./tokens.ts";
 
 const DEFAULT_PORT = 7700;
 /** How long a request may take to arrive. */
@@ -34,7 +34,7 @@ export async function listen(runtime: Runtime, options: ServeOptions): Promise<S
   if (servesApi && keys.secret && isWeak(keys.secret) && !LOOPBACK.test(host)) {
     throw new Error(`${WEAK_SECRET} A shorter one is accepted only on a loopback address.`);
   }
-  const tokens = servesApi ? new Tokens(keys, runtime.logger) : undefined;
+  const authenticator = servesApi ? new TokenAuthenticator(keys, runtime.logger) : undefined;
   const server = createServer(runtime, servesApi ? (options.files ?? packagePath("dist/console")) : undefined);
   const origins = options.origins ?? env.TROUPE_CORS_ORIGINS?.match(/[^\s,]+/g) ?? [];
   if (origins.length > 0) {
@@ -50,7 +50,7 @@ export async function listen(runtime: Runtime, options: ServeOptions): Promise<S
   const outlets = new Outlets();
   const metrics = measure(runtime, outlets);
   const probes = probeRoutes(metrics, options.problems ?? (() => []));
-  const station = { runtime, tokens, outlets, metrics, refusals: new Refusals() };
+  const station = { runtime, authenticator, outlets, metrics, refusals: new Refusals() };
   for (const row of servesApi ? withDescription([...API_ROUTES, ...probes]) : probes) mount(server, row, station);
 
   const shutDown = closerOf(server);
@@ -80,7 +80,7 @@ function createServer(runtime: Runtime, files: string | undefined): FastifyInsta
     clientErrorHandler: refuseConnection,
     frameworkErrors: (error, _, reply) => sendProblem(reply as never, problemOf(error) ?? noRoute()),
   });
-  server.decorateRequest("troupePass", undefined);
+  server.decorateRequest("signedIn", undefined);
   // A route says how its body is read. The declared type adds nothing, and `curl -d` declares a wrong one.
   server.removeAllContentTypeParsers();
   for (const type of ["application/json", "*"]) {

@@ -5,7 +5,7 @@
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { Problem } from "../machines/problem.ts";
-import { type Environment, tokenSettings } from "./keys.ts";
+import { type Environment, listOf, tokenSettings } from "./keys.ts";
 
 const PROVIDER_MS = 10_000;
 const METADATA_MS = 600_000;
@@ -46,7 +46,8 @@ const providers = new LRUCache<string, z.output<typeof metadata>>({
 async function providerOf(env: Environment) {
   const clientId = env.TROUPE_OIDC_CLIENT_ID?.trim();
   if (!clientId) return undefined;
-  const { issuer, audience, jwksUrl } = tokenSettings(env);
+  const { issuer: issuers, audience, jwksUrl } = tokenSettings(env);
+  const [issuer] = listOf(issuers);
   if (!issuer || !jwksUrl)
     throw new Problem("internal", "TROUPE_OIDC_CLIENT_ID also needs TROUPE_JWKS_URL and TROUPE_JWT_ISSUER.");
   const endpoints = await providers.forceFetch(issuer).catch(() => {
@@ -66,7 +67,7 @@ export async function describeSignIn(env: Environment): Promise<SignInSettings |
     clientId,
     parameters,
     scope: env.TROUPE_OIDC_SCOPE?.trim() || "openid profile",
-    bearer: audience === clientId ? "id_token" : "access_token",
+    bearer: listOf(audience).join() === clientId ? "id_token" : "access_token",
     authorizationEndpoint: endpoints.authorization_endpoint,
     endSessionEndpoint: endpoints.end_session_endpoint,
   };

@@ -1,36 +1,27 @@
-import { createRemoteJWKSet, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from "jose";
+import type { IncomingMessage } from "node:http";
+import { createRemoteJWKSet, errors, type JWTVerifyGetKey, jwtVerify } from "jose";
 import { LRUCache } from "lru-cache";
-import { z } from "zod";
 import type { Logger } from "../actors/node.ts";
-import { describeIssues } from "../machines/events.ts";
-import { LIMITS } from "../machines/limits.ts";
 import { Problem } from "../machines/problem.ts";
-import type { Caller } from "../machines/records.ts";
-import { checkTokenSettings, claimNames, isWeak, type TokenSettings, WEAK_SECRET } from "./keys.ts";
+import type { Authenticator, SignedIn } from "./authenticator.ts";
+import { callerOf, checkAddressing } from "./claims.ts";
+import { checkTokenSettings, isWeak, type TokenSettings, WEAK_SECRET } from "./keys.ts";
 
 const CACHED_CHARACTERS = 16 * 1024 * 1024;
 /** A key may be withdrawn from the JWKS long before the tokens that it signed expire. */
 const RECHECK_MS = 300_000;
-const STANDARD_CLAIMS = ["iss", "sub", "aud", "exp", "nbf", "iat", "jti"];
+/** A provider whose clock is ahead issues tokens that are not valid yet. Expiry gets no such allowance. */
+const CLOCK_SKEW_SECONDS = 60;
 
-const name = z.string().min(1).max(LIMITS.nameLength);
-const identity = z.object({ sub: name, tenant: name, roles: z.array(name).max(256) });
-
-/** A verified token. */
-export interface Pass {
-  readonly caller: Caller;
-  readonly expiresAtMs: number;
-}
-
-export function tokenExpired(): Problem {
+function tokenExpired(): Problem {
   return new Problem("unauthenticated", "The token has expired.");
 }
 
 /** Turns `Authorization` headers into callers. A signature is checked once in a while, not with each request. */
-export class Tokens {
+export class TokenAuthenticator implements Authenticator {
   readonly #settings: TokenSettings;
   readonly #key: JWTVerifyGetKey;
-  readonly #passes = new LRUCache<string, Pass>({
+  readonly #verified = new LRUCache<string, SignedIn>({
     maxSize: CACHED_CHARACTERS,
     ttl: RECHECK_MS,
     ttlResolution: 1_000,
@@ -43,26 +34,42 @@ export class Tokens {
     this.#key = settings.jwksUrl ? publishedKeys(settings.jwksUrl, logger) : sharedKey(settings.secret ?? "", logger);
   }
 
-  known(header: string | undefined): Pass | undefined {
-    const pass = header === undefined ? undefined : this.#passes.get(header);
-    return pass && pass.expiresAtMs > Date.now() ? pass : undefined;
+  cached({ headers: { authorization } }: IncomingMessage): SignedIn | undefined {
+    const known = authorization === undefined ? undefined : this.#verified.get(authorization);
+    return known && known.expiresAtMs > Date.now() ? known : undefined;
   }
 
-  async verify(header = ""): Promise<Pass> {
-    const token = /^Bearer +(\S+)$/i.exec(header)?.[1];
+  async verify({ headers: { authorization = "" } }: IncomingMessage): Promise<SignedIn> {
+    const token = /^Bearer +(\S+)$/i.exec(authorization)?.[1];
     if (!token) throw new Problem("unauthenticated", "Send a token in the header `Authorization: Bearer TOKEN`.");
-    const { secret, issuer, audience } = this.#settings;
-    const checks = { issuer, audience, requiredClaims: ["exp"], algorithms: secret ? ["HS256"] : undefined };
+    const { secret } = this.#settings;
+    const algorithms = secret ? ["HS256"] : undefined;
+    const checks = { requiredClaims: ["exp"], algorithms, clockTolerance: CLOCK_SKEW_SECONDS };
     const { payload } = await jwtVerify(token, this.#key, checks).catch((error: unknown) => {
-      if (error instanceof errors.JWTExpired) throw tokenExpired();
-      if (error instanceof errors.JOSEError)
-        throw new Problem("unauthenticated", `The token is not valid: ${error.message}.`);
-      throw error;
+      throw error instanceof errors.JOSEError ? refusalOf(error, secret !== undefined) : error;
     });
-    const pass = { caller: callerOf(payload, this.#settings), expiresAtMs: (payload.exp as number) * 1000 };
-    this.#passes.set(header, pass);
-    return pass;
+    const expiresAtMs = (payload.exp as number) * 1000;
+    if (expiresAtMs <= Date.now()) throw tokenExpired();
+    checkAddressing(payload, this.#settings);
+    const signedIn = { caller: callerOf(payload, this.#settings), expiresAtMs, expired: tokenExpired };
+    this.#verified.set(authorization, signedIn);
+    return signedIn;
   }
+}
+
+function refusalOf(error: errors.JOSEError, usesSecret: boolean): Problem {
+  if (error instanceof errors.JWTExpired) return tokenExpired();
+  return new Problem("unauthenticated", `The token is not valid: ${error.message}.${adviceFor(error, usesSecret)}`);
+}
+
+function adviceFor(error: errors.JOSEError, usesSecret: boolean): string {
+  if (error instanceof errors.JWTClaimValidationFailed) return "";
+  if (error instanceof errors.JWSInvalid || error instanceof errors.JWTInvalid)
+    return " It is not a signed JWT. Ask the provider for an access token for the API that TROUPE_JWT_AUDIENCE names.";
+  if (!usesSecret) return " It must be signed with one of the keys at TROUPE_JWKS_URL.";
+  return error instanceof errors.JOSEAlgNotAllowed
+    ? " For an identity provider's tokens, set TROUPE_JWKS_URL in place of TROUPE_JWT_SECRET."
+    : " It must be signed with TROUPE_JWT_SECRET.";
 }
 
 function sharedKey(secret: string, logger: Logger): JWTVerifyGetKey {
@@ -82,24 +89,4 @@ function publishedKeys(url: string, logger: Logger): JWTVerifyGetKey {
       logger.warn({ err }, "The keys at TROUPE_JWKS_URL could not be read");
       throw new Problem("unavailable", "The identity provider's keys cannot be read now.");
     });
-}
-
-function callerOf(payload: JWTPayload, settings: TokenSettings): Caller {
-  const names = claimNames(settings);
-  const { data, error } = identity.safeParse({
-    sub: claim(payload, names.sub),
-    tenant: claim(payload, names.tenant),
-    roles: claim(payload, names.roles),
-  });
-  if (!data) throw new Problem("unauthenticated", `The token's claims are not valid: ${describeIssues(error)}`);
-  const taken = [...STANDARD_CLAIMS, ...Object.values(names)];
-  const others = Object.entries(payload).filter(([key]) => !taken.includes(key));
-  const caller = { sub: data.sub, tenant: data.tenant, roles: Object.freeze([...new Set(data.roles)]) };
-  return Object.freeze(others.length > 0 ? { ...caller, claims: Object.fromEntries(others) } : caller);
-}
-
-/** A name may itself have dots, as a URL does. */
-function claim(payload: JWTPayload, path: string): unknown {
-  if (Object.hasOwn(payload, path)) return payload[path];
-  return path.split(".").reduce<unknown>((value, key) => (value as JWTPayload | undefined)?.[key], payload);
 }

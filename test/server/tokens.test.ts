@@ -10,7 +10,7 @@ const claims = () => ({ sub: "ann", tenant: "acme", roles: ["guest"], exp: Math.
 const sign = (payload, key = Buffer.from(secret), alg = "HS256") =>
   new SignJWT(payload).setProtectedHeader({ alg }).sign(key);
 
-test("a token needs our signature, a subject, a tenant, a list of roles and an end", async () => {
+test("a token needs our signature, a subject, a tenant and an end", async () => {
   const { url } = await startApi();
   const me = (token) => callerAt(url, token).get("/v1/me");
   expect((await me(sign({ ...claims(), iat: 1, jti: "x" }))).body).toEqual({
@@ -25,7 +25,7 @@ test("a token needs our signature, a subject, a tenant, a list of roles and an e
     { tenant: undefined },
     { tenant: "" },
     { sub: undefined },
-    { roles: "guest" },
+    { roles: [{ name: "guest" }] },
   ];
   const refused = [
     ...wrong.map((change) => sign({ ...claims(), ...change })),
