@@ -58,6 +58,8 @@ interface RuntimeEventData {
   "effect.started": AboutEffect;
   /** It said that nothing happened and waits for another try, so facts can stop it again. */
   "effect.unstarted": AboutEffect;
+  /** It failed and will be tried again at `retryAt`. It has been failing `since` that time. */
+  "effect.retrying": AboutEffect & { readonly error: EffectFailure; readonly since: number; readonly retryAt: number };
   "effect.unknown": AboutEffect & { readonly reason: string };
   /** The result of an effect that no `invoke` waits for: one begun by `step.run`, or whose state was left. */
   "effect.settled": AboutEffect & {
@@ -86,6 +88,7 @@ export type RuntimeEvent = {
 export const RUNTIME_EVENTS: readonly RuntimeEvent["type"][] = [
   "effect.started",
   "effect.unstarted",
+  "effect.retrying",
   "effect.unknown",
   "effect.settled",
   "send.refused",

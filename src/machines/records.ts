@@ -17,6 +17,15 @@ export interface Caller extends Sender {
   readonly system?: true;
   /** With `system`: the runtime carries this for the person named, whom the session sees and keeps without either mark. */
   readonly relayed?: true;
+  /** Marks work that an outside payload asked for, by the kind of its trigger. No token can set it. */
+  readonly via?: "webhook" | "nats" | "file";
+}
+
+/** How to start a session that does not exist yet. */
+export interface Start {
+  readonly input?: unknown;
+  /** The session's schema has already run on `input`, so it does not run again. Only the app's own code can say so. */
+  readonly parsed?: boolean;
 }
 
 export type StateValue = string | { readonly [state: string]: StateValue | undefined };
@@ -137,6 +146,8 @@ export interface EffectRecord extends Cause, Versioned {
   /** Rises whenever a worker's hold on it ends, and fences that worker's later reports. */
   readonly attempt: number;
   readonly failures?: number;
+  /** When the first of its failures in a row happened. */
+  readonly failingSince?: number;
   readonly losses?: number;
   readonly notBefore?: number;
   /** The nonce of the worker whose start was committed. */
@@ -160,7 +171,7 @@ export interface SendRecord {
   /** The run that made it, and the trace context of that run. */
   readonly run?: string;
   readonly trace?: string;
-  readonly start?: { readonly input?: unknown };
+  readonly start?: Start;
 }
 
 /** An event on its way to one item, or to the session and all who listen. */
@@ -214,7 +225,7 @@ export interface InboxRecord {
   readonly source?: string;
   readonly trace?: string;
   readonly topic?: string;
-  readonly start?: { readonly input?: unknown };
+  readonly start?: Start;
   /** What its dead letter shows in place of the event's type, where that means nothing to an operator. */
   readonly label?: string;
 }

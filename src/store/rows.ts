@@ -88,7 +88,7 @@ export const HEAD_ROW = layoutOf<Head>()("root seq version items serial run turn
 });
 
 export const EFFECT_ROW = layoutOf<EffectRecord>()(
-  "id item kind name mode version seq changed attempt input run turn streams gated started queue background reconciles failures losses notBefore cancelled unknown kindVersions",
+  "id item kind name mode version seq changed attempt input run turn streams gated started queue background reconciles failures losses notBefore cancelled unknown kindVersions failingSince",
 );
 
 export const ENTRY_ROW = layoutOf<JournalEntry>()(
