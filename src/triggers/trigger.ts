@@ -1,7 +1,8 @@
 /** How triggers are declared. */
-import type { z } from "zod";
+import { z } from "zod";
 import type { WhenUnsure } from "../agent/assignments/assignment.ts";
 import { checkWhenUnsure } from "../agent/questions/interaction.ts";
+import { checkOptions, checkSynchronous, optionsOf } from "../agent/strict-options.ts";
 import {
   DefinitionError,
   type EventInput,
@@ -100,8 +101,42 @@ export type OutsideTrigger = WebhookTrigger | NatsTrigger | FileTrigger;
 export type TriggerDefinition = ScheduleTrigger | OutsideTrigger;
 export type Triggers = Readonly<Record<string, TriggerDefinition>>;
 
-/** Runs on a timetable: `cron` in a `timeZone`, `every` so often, or once `at` a time. */
+const SHARED = { instruction: true, input: true, tenant: true, runAs: true, whenUnsure: true } as const;
+const OUTSIDE = { ...SHARED, payload: true, map: true } as const;
+const TIMING = { cron: true, timeZone: true, every: true, at: true } as const;
+const SCHEDULE_OPTIONS = optionsOf<ScheduleOptions>({
+  ...SHARED,
+  ...TIMING,
+  missed: true,
+  overlap: true,
+  session: true,
+});
+const WEBHOOK_OPTIONS = optionsOf<WebhookOptions<unknown>>({ ...OUTSIDE, secret: true, scheme: true });
+const NATS_OPTIONS = optionsOf<NatsOptions<unknown>>({ ...OUTSIDE, subject: true, url: true });
+const FILE_OPTIONS = optionsOf<FileOptions>({ ...OUTSIDE, path: true });
+const IDENTITY_OPTIONS = optionsOf<Identity>({ sub: true, roles: true, claims: true });
+
+function checkTrigger(
+  owner: string,
+  options: TriggerOptions & { readonly map?: unknown; readonly payload?: unknown },
+  known: readonly string[],
+): void {
+  // `type` lets a stored or spread trigger be declared again.
+  checkOptions(owner, options, [...known, "type"]);
+  checkSynchronous(`${owner}: \`map\``, options.map);
+  if (options.payload !== undefined && !(options.payload instanceof z.ZodType))
+    throw new DefinitionError(`${owner}: \`payload\` must be a zod schema.`);
+  if (options.runAs !== undefined) checkOptions(`${owner}: \`runAs\``, options.runAs, IDENTITY_OPTIONS);
+}
+
+/**
+ * Runs on a timetable: `cron` in a `timeZone`, `every` so often, or once `at` a time.
+ *
+ * @example
+ * schedule({ cron: "0 9 * * 1-5", timeZone: "Europe/Paris", instruction: "Summarise the open tickets." });
+ */
 export function schedule(options: ScheduleOptions): ScheduleTrigger {
+  checkTrigger("A schedule", options, SCHEDULE_OPTIONS);
   try {
     const { missed, overlap } = options;
     return { ...options, ...schedulePolicies({ missed, overlap }), type: "schedule", timing: parseTiming(options) };
@@ -110,20 +145,39 @@ export function schedule(options: ScheduleOptions): ScheduleTrigger {
   }
 }
 
-/** Runs on a signed request to `/v1/webhooks/{agent}/{trigger}`. */
-export function webhook<Payload = unknown>({ secret, scheme, ...options }: WebhookOptions<Payload>): WebhookTrigger {
-  return { ...options, type: "webhook", verifier: verifierOf(scheme ?? "standard", [secret].flat()) };
+/**
+ * Runs on a signed request to `/v1/webhooks/{agent}/{trigger}`.
+ *
+ * @example
+ * webhook({ secret: process.env.HOOK_SECRET, instruction: "Triage this ticket." });
+ */
+export function webhook<Payload = unknown>(options: WebhookOptions<Payload>): WebhookTrigger {
+  checkTrigger("A webhook", options, WEBHOOK_OPTIONS);
+  const { secret, scheme = "standard", ...rest } = options;
+  return { ...rest, type: "webhook", verifier: verifierOf(scheme, [secret].flat()) };
 }
 
-/** Runs on each message of a NATS subject, read through JetStream. */
+/**
+ * Runs on each message of a NATS subject, read through JetStream.
+ *
+ * @example
+ * natsSubject({ subject: "alerts.>", instruction: "Find the cause of this alert." });
+ */
 export function natsSubject<Payload = unknown>(options: NatsOptions<Payload>): NatsTrigger {
+  checkTrigger("A NATS trigger", options, NATS_OPTIONS);
   if (!/^[^\s.*>$_][^\s.*>]*(\.([^\s.*>]+|\*))*(\.>)?$/.test(options.subject ?? ""))
     throw new DefinitionError(`"${options.subject}" is not a NATS subject that begins with a plain token.`);
   return { ...options, type: "nats" };
 }
 
-/** Runs when a file is written or removed. */
+/**
+ * Runs when a file is written or removed.
+ *
+ * @example
+ * fileChange({ path: "./inbox", instruction: "File this invoice.", map: ({ change }) => change === "written" });
+ */
 export function fileChange(options: FileOptions): FileTrigger {
+  checkTrigger("A file trigger", options, FILE_OPTIONS);
   if (typeof options.path !== "string" || options.path === "") throw new DefinitionError("fileChange needs a `path`.");
   return { ...options, type: "file" };
 }

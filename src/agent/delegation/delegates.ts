@@ -1,6 +1,7 @@
 /** Whom a session may hand work to: agents and workflows, given as themselves or, for recursion, by name. */
 import { z } from "zod";
 import { type AnyItemKind, DefinitionError, type SessionDefinition } from "../../engine.ts";
+import { checkOptions, optionsOf } from "../strict-options.ts";
 import { type AnyEventData, type ApprovalRule, eventName, type Tools } from "../tool.ts";
 
 export interface DelegateOptions<Role extends string = string, Event extends string = string, Data = AnyEventData> {
@@ -50,10 +51,24 @@ function partyOf(definition: SessionDefinition, owner: string): Party {
   throw new DefinitionError(`"${owner}" can delegate only to what defineAgent or defineWorkflow return, or to a name.`);
 }
 
-function entriesOf({ subagents = [], workflows = [] }: Party): Exclude<Delegate, SessionDefinition | string>[] {
-  return [...subagents, ...workflows].map((entry) =>
-    typeof entry === "object" && entry !== null && "agent" in entry ? entry : { agent: entry },
-  );
+type Entry = Exclude<Delegate, SessionDefinition | string>;
+
+const ENTRY_OPTIONS = optionsOf<Entry>({ agent: true, background: true, approval: true, description: true });
+
+function entriesOf({ name, subagents = [], workflows = [] }: Party): Entry[] {
+  if (!Array.isArray(subagents) || !Array.isArray(workflows))
+    throw new DefinitionError(`"${name}": \`subagents\` and \`workflows\` are lists.`);
+  return [...subagents, ...workflows].map((entry: Delegate) => {
+    if (typeof entry !== "object" || entry === null) return { agent: entry };
+    if ("kinds" in entry) {
+      // `{ ...payer, approval }` looks like an entry, and would start the child with no approval.
+      const misplaced = ["approval", "background"].find((option) => option in entry);
+      if (misplaced) throw new DefinitionError(`"${name}": write \`{ agent: ${entry.name}, ${misplaced} }\`.`);
+      return { agent: entry };
+    }
+    checkOptions(`An entry of the \`subagents\` or \`workflows\` of "${name}"`, entry, ENTRY_OPTIONS);
+    return entry;
+  });
 }
 
 /** Every party that can be reached from these by reference, by name. */

@@ -41,19 +41,20 @@ export function parseSkillFile(file: string, bytes: Uint8Array): SkillText {
   const { isMap, isNode, LineCounter, parseDocument } = yaml;
   const lineCounter = new LineCounter();
   // Text copied from a web page has no-break spaces, which YAML does not take for spaces.
-  const source = lines
+  const written = lines
     .slice(opening + 1, closing)
     .join("\n")
     .replaceAll("\u00A0", " ");
+  const source = written
+    .split(/\n(?=[\w-]+ *:)/)
+    .map(asYaml)
+    .join("\n");
   const deep = tooDeepAt(yaml, source);
   const matter = parseDocument(source.slice(0, deep), { lineCounter, schema: "failsafe", prettyErrors: false });
   const lineAt = (offset: number): number => opening + 1 + lineCounter.linePos(offset).line;
   if (deep !== undefined) refuse(lineAt(deep), TOO_DEEP);
   const [error] = matter.errors;
-  if (error) {
-    const hint = error.code === "BLOCK_AS_IMPLICIT_KEY" ? ' Put a value that holds ": " in quotes.' : "";
-    refuse(lineAt(error.pos[0]), `The front matter is not valid YAML: ${error.message}.${hint}`);
-  }
+  if (error) refuse(lineAt(error.pos[0]), `The front matter is not valid YAML: ${error.message}.`);
   const pairs = isMap(matter.contents) ? matter.contents.items : [];
   const field = (key: string, limit: number): { text: string; line: number } => {
     const pair = pairs.find((candidate) => String(candidate.key).toLowerCase() === key);
@@ -74,4 +75,20 @@ export function parseSkillFile(file: string, bytes: Uint8Array): SkillText {
     .join("\n")
     .trim();
   return { name, description: field("description", MAX_DESCRIPTION).text, body };
+}
+
+/**
+ * Makes one top-level field of the front matter safe to parse, and keeps its number of lines. Published skills are
+ * often not valid YAML. A field that Troupe ignores is blanked, whatever it holds. An unquoted description is quoted,
+ * because YAML would refuse it at ": " and cut it short at " #".
+ */
+function asYaml(field: string): string {
+  const [, key, value = ""] = /^([\w-]+) *:(.*)$/s.exec(field) ?? [];
+  if (key === undefined || key.toLowerCase() === "name") return field;
+  const lineBreaks = field.replace(/[^\n]/g, "");
+  if (key.toLowerCase() !== "description") return lineBreaks;
+  const text = value.replace(/\n#.*/g, "").trim();
+  return /^([^"'>|[{#]|\[[^\]]*\]\s*\S)/.test(text)
+    ? `${key}: ${JSON.stringify(text.replace(/\s*\n\s*/g, " "))}${lineBreaks}`
+    : field;
 }

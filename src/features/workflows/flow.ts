@@ -1,8 +1,9 @@
 /** How a workflow is written: a chain of named steps, each of which can read the results of those before it. */
 import type { z } from "zod";
 import type { EventData } from "../../agent/agent-config.ts";
+import { checkOptions } from "../../agent/strict-options.ts";
 import type { ApprovalRule, Tool } from "../../agent/tool.ts";
-import type { Duration, SessionDefinition } from "../../engine.ts";
+import { DefinitionError, type Duration, type SessionDefinition } from "../../engine.ts";
 
 export interface Failure {
   /** The step that failed. */
@@ -67,6 +68,9 @@ type AgentResult<A extends SessionDefinition> = A["types"] extends { view: { res
     : Result
   : unknown;
 
+const WORK_OPTIONS = ["input", "retry", "timeout"];
+const APPROVAL_OPTIONS = ["from", "show", "quorum", "expiresAfter", "invalidatedBy", "notRequester"];
+
 /** Each method returns a new flow with one more step. A step's result is `steps[name]` from then on. */
 export class Flow<Input = unknown, Results = object, Events = object> {
   readonly nodes: readonly FlowNode[];
@@ -83,6 +87,7 @@ export class Flow<Input = unknown, Results = object, Events = object> {
     tool: Tool<string, string, Given, Output>,
     options: StepOptions & { readonly input?: From<Input, Results, NoInfer<Given>> } = {},
   ): Flow<Input, With<Results, Name, Output>, Events> {
+    checkOptions(`The step "${name}"`, options, WORK_OPTIONS);
     return this.#add({ ...options, type: "tool", name, tool });
   }
 
@@ -92,6 +97,7 @@ export class Flow<Input = unknown, Results = object, Events = object> {
     agent: A,
     options: StepOptions & { readonly input: From<Input, Results, AgentInput<A>> },
   ): Flow<Input, With<Results, Name, AgentResult<A>>, Events> {
+    checkOptions(`The step "${name}"`, options ?? {}, WORK_OPTIONS);
     return this.#add({ ...options, type: "agent", name, agent });
   }
 
@@ -102,6 +108,7 @@ export class Flow<Input = unknown, Results = object, Events = object> {
       readonly show?: From<Input, Results, Shown>;
     },
   ): Flow<Input, With<Results, Name, { readonly approvedBy: readonly string[] }>, Events> {
+    checkOptions(`The step "${name}"`, options, APPROVAL_OPTIONS);
     const { show, ...rule } = options;
     return this.#add({ type: "approval", name, rule: rule as ApprovalRule, input: show });
   }
@@ -116,6 +123,7 @@ export class Flow<Input = unknown, Results = object, Events = object> {
     event: Type,
     options: Pick<StepOptions, "timeout"> = {},
   ): Flow<Input, With<Results, Name, Events[Type] extends { data: infer S } ? z.output<S> : undefined>, Events> {
+    checkOptions(`The step "${name}"`, options, ["timeout"]);
     return this.#add({ ...options, type: "event", name, event });
   }
 
@@ -134,7 +142,7 @@ export class Flow<Input = unknown, Results = object, Events = object> {
     name: string,
     paths: Paths,
   ): Flow<Input, Results & Merged<ResultsOf<ReturnType<Paths[number]>>>, Events> {
-    return this.#add({ type: "parallel", name, paths: paths.map(nodesOf) });
+    return this.#add({ type: "parallel", name, paths: paths.map((path) => nodesOf(path)) });
   }
 
   /** If a step of `body` fails, takes `recover` in place of the rest. The failure is then `steps[name]`. */
@@ -151,8 +159,13 @@ export class Flow<Input = unknown, Results = object, Events = object> {
   }
 }
 
-function nodesOf(path: (flow: never) => { readonly nodes: readonly FlowNode[] }): readonly FlowNode[] {
-  return path(new Flow() as never).nodes;
+/** The steps that `path` adds to an empty flow. */
+export function nodesOf<Input, Results, Events>(
+  path: (flow: Flow<Input, Results, Events>) => unknown,
+): readonly FlowNode[] {
+  const built = typeof path === "function" ? path(new Flow()) : undefined;
+  if (built instanceof Flow) return built.nodes;
+  throw new DefinitionError("A workflow's `steps`, and each path in them, is a plain function that returns its flow.");
 }
 
 /** Every step, nested ones too, in the order written. */

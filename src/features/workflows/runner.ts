@@ -51,7 +51,7 @@ export class Runner {
     const limit = this.#evaluate(step, (scope) => {
       // A tool's timeout is its effect's, which knows whether it may have acted.
       const given = type === "wait" ? node.duration : type === "tool" ? undefined : timeout;
-      return given === undefined ? given : toMs(typeof given === "function" ? given(scope) : given, "The wait");
+      return given === undefined ? given : toMs(typeof given === "function" ? atOnce(given(scope)) : given, "The wait");
     });
     const limitMs = "output" in limit ? (limit.output as number | undefined) : undefined;
     const id = step.add(this.kind.create({ name, type, attempt, delayMs, limitMs }));
@@ -225,7 +225,7 @@ export class Runner {
   #evaluate(step: Step, read: (scope: Scope) => unknown): Outcome {
     const scope = { input: step.input, steps: resultsOf(step, this.kind) };
     try {
-      return { output: read(scope) };
+      return { output: atOnce(read(scope)) };
     } catch (error) {
       return { code: "error", message: messageOf(error) };
     }
@@ -234,6 +234,14 @@ export class Runner {
   #leaf(name: string): Leaf {
     return this.#setup.nodes.get(name) as Leaf;
   }
+}
+
+/** A promise or a generator is truthy, so one that a pure function returned would pass for a yes. */
+function atOnce<T>(value: T): T {
+  const { then, next } = (value ?? {}) as { then?: unknown; next?: unknown };
+  if (typeof then !== "function" && typeof next !== "function") return value;
+  if (value instanceof Promise) value.catch(() => {});
+  throw new TypeError("A workflow's functions must answer at once. Look things up in a tool step.");
 }
 
 /** The name under which policy, switches and people know the call. */

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Party } from "../../agent/delegation/delegates.ts";
 import type { Feature } from "../../agent/feature.ts";
+import { checkOptions, checkSynchronous } from "../../agent/strict-options.ts";
 import { type Tool, type Tools, tool } from "../../agent/tool.ts";
 import {
   DefinitionError,
@@ -17,6 +18,22 @@ import { allNodes, type Failure, type FlowNode, type Leaf, type Scope } from "./
 import { toolNameOf } from "./runner.ts";
 
 const MAX_STEPS = 200;
+const OPTIONS = [
+  "name",
+  "description",
+  "version",
+  "input",
+  "roles",
+  "events",
+  "topics",
+  "triggers",
+  "steps",
+  "result",
+  "budget",
+  "maxDepth",
+  "policy",
+  "features",
+];
 
 export interface WorkflowOptions<Role extends string = string, Input = unknown> {
   readonly name: string;
@@ -74,6 +91,7 @@ export function isWorkflow(definition: SessionDefinition): definition is Workflo
 
 export function planOf(config: Omit<WorkflowPlan, "tools" | "roles"> & WorkflowOptions): WorkflowPlan {
   const { name, nodes, events = {}, roles = { user: { sessions: "own", start: true } } } = config;
+  checkWorkflow(`Workflow "${name}"`, config);
   const all = allNodes(nodes);
   if (all.length === 0 || all.length > MAX_STEPS)
     throw new DefinitionError(`Workflow "${name}" needs 1 to ${MAX_STEPS} steps.`);
@@ -87,6 +105,7 @@ export function planOf(config: Omit<WorkflowPlan, "tools" | "roles"> & WorkflowO
     if (!/^[A-Za-z][\w-]{0,63}$/.test(node.name) || RESERVED_NAMES.includes(node.name) || node.name in Object.prototype)
       refuse(`a name is a letter and then letters, digits, _ and -, and none of ${RESERVED_NAMES.join(", ")}.`);
     if (all.findIndex((other) => other.name === node.name) !== at) refuse("another step has this name.");
+    checkStep(owner, node);
     if ("paths" in node) {
       if (node.paths.length === 0) refuse("it needs at least one path.");
       continue;
@@ -102,6 +121,32 @@ export function planOf(config: Omit<WorkflowPlan, "tools" | "roles"> & WorkflowO
     tools.set(toolNameOf(node), made);
   }
   return { ...config, roles, tools: Object.fromEntries(tools), subagents };
+}
+
+function checkWorkflow(
+  owner: string,
+  { nodes, ...config }: Omit<WorkflowPlan, "tools" | "roles"> & WorkflowOptions,
+): void {
+  checkOptions(owner, config, OPTIONS);
+  checkSynchronous(`${owner}: \`result\``, config.result);
+  checkSynchronous(`${owner}: \`topics\``, config.topics);
+  for (const [name, role] of Object.entries(config.roles ?? {})) {
+    // `chat` lets a workflow share the roles of the agent that offers it.
+    checkOptions(`${owner}: the role "${name}"`, role, ["sessions", "start", "chat"]);
+    if (typeof role.sessions === "function") checkSynchronous(`${owner}: \`sessions\` of "${name}"`, role.sessions);
+  }
+}
+
+function checkStep(owner: string, node: FlowNode): void {
+  if (node.type === "branch") checkSynchronous(`${owner}: its condition`, node.when ?? null);
+  if ("paths" in node) return;
+  checkSynchronous(`${owner}: \`${node.type === "approval" ? "show" : "input"}\``, node.input);
+  if (node.type === "wait" && typeof node.duration === "function")
+    checkSynchronous(`${owner}: its wait`, node.duration);
+  if (node.type === "wait" && node.duration === undefined) throw new DefinitionError(`${owner}: it needs a duration.`);
+  if (node.type === "tool" && !node.tool?.parameters)
+    throw new DefinitionError(`${owner}: make its tool with \`tool\`.`);
+  if (node.retry !== undefined) checkOptions(`${owner}: \`retry\``, node.retry, ["attempts", "wait"]);
 }
 
 function checkTimes(owner: string, node: Leaf): void {

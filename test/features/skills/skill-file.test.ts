@@ -22,6 +22,15 @@ test.each([
   expect(loadSkill(folderOf({ [file]: text }))).toEqual(expected);
 });
 
+test.each([
+  ["description: Use when: asked.", "Use when: asked."],
+  ["description: Post to #general,\n  and stop.\n# A comment.", "Post to #general, and stop."],
+  ["description: [Beta] `tidy` a report.", "[Beta] `tidy` a report."],
+  ["usage: [file] [style]\ndescription: 'It''s quoted.' # A comment.\nhooks:\n\t- a: b: c", "It's quoted."],
+])("the front matter %j loads with its whole description", (fields, description) => {
+  expect(parseSkillFile("f", Buffer.from(`---\n${fields}\nname: a\n---\n`))).toMatchObject({ name: "a", description });
+});
+
 test("a change to any file is a new version", () => {
   const versions = ["a", "b"].map((text) => loadSkill(folderOf({ "SKILL.md": clean, "x/y.txt": text })).version);
   expect(versions[0]).not.toBe(versions[1]);
@@ -35,7 +44,7 @@ test.each<[string | Uint8Array, string]>([
   ["---\ndescription: b\nname: Not Valid\n---\n", '3: The name "Not Valid"'],
   ["---\nname: a\ndescription:\n---\n", "3: `description` must be text"],
   ["---\nname: a\ndescription: [b]\n---\n", "3: `description` must be text"],
-  ["---\r\nname: a\r\ndescription: Use when: asked\r\n---\r\n", "3: The front matter is not valid YAML"],
+  ['---\r\nname: a\r\ndescription: "Use" when asked\r\n---\r\n', "3: The front matter is not valid YAML"],
   ["---\nname: a\nname: b\ndescription: c\n---\n", "3: The front matter is not valid YAML"],
   ["---\nname: a\n\u001b[1mdescription: b\n---\n", "3: The front matter has a control character"],
   [Buffer.from("---\nname: a\ndescription: café\n---\n", "latin1"), "3: This is not UTF-8"],

@@ -115,6 +115,19 @@ test("a failure in one parallel path stops the other, and the handler reads it",
   expect((await manager.item("approval")).state).toBe("invalidated");
 });
 
+test("a condition that returns a promise fails its step, and takes neither path", async () => {
+  const { at, record } = await running((flow) =>
+    flow.branch(
+      "eligible",
+      () => Promise.resolve(false),
+      (yes) => yes.tool("pay", echo),
+    ),
+  );
+
+  expect((await at("failed")).view.error).toMatchObject({ step: "eligible", code: "error" });
+  expect(await record()).toEqual([]);
+});
+
 test("a throw in the author's function fails that step", async () => {
   const { at } = await running(
     (flow) =>
