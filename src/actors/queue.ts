@@ -9,6 +9,8 @@ export interface Limit {
   readonly concurrency?: number;
   /** The most effects that start in a second. */
   readonly perSecond?: number;
+  /** Whose effect asks. The limit is for all tenants together, and those that wait for it take turns. */
+  readonly tenant?: string;
 }
 
 export interface Consumer {

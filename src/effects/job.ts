@@ -127,7 +127,11 @@ export class Job {
     this.#place.waiting(1);
     try {
       const shared = limit.name ?? `${this.#address.agent}.${kind}.${name}`;
-      return await this.#place.node.ports.queue.permit(shared, limit, this.#stopper.signal);
+      return await this.#place.node.ports.queue.permit(
+        shared,
+        { ...limit, tenant: this.#address.tenant },
+        this.#stopper.signal,
+      );
     } finally {
       this.#place.waiting(-1);
     }
