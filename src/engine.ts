@@ -3,6 +3,7 @@ export { type Clock, sleep, systemClock } from "./actors/clock.ts";
 export type { Logger, Observer, Tuning } from "./actors/node.ts";
 export type { Archive, SessionDump } from "./actors/transfer.ts";
 export type { AroundEffect, EffectCall } from "./effects/job.ts";
+export type { Extension } from "./http/extension.ts";
 export { holdsAny, mayStart, notFound, rolesIn, senderIn } from "./machines/access.ts";
 export { type Address, addressFor, type SessionRef, sessionKey } from "./machines/address.ts";
 export { matches } from "./machines/chart.ts";
@@ -81,10 +82,18 @@ export {
   type SessionTypes,
 } from "./machines/session.ts";
 export type { Item, ItemOf, Step, StepSendOptions } from "./machines/step.ts";
-export type { App, Extension, Teardown } from "./runtime/app.ts";
+export { type Admin, adminService } from "./runtime/admin.ts";
+export type { App, Provide, Teardown } from "./runtime/app.ts";
 export { type EmbeddedOptions, startRuntime } from "./runtime/embedded.ts";
 export type { Frame } from "./runtime/frames.ts";
-export { archiveService, type NodeRole, Runtime, type RuntimeOptions, type RuntimeStats } from "./runtime/runtime.ts";
+export {
+  archiveService,
+  clockService,
+  type NodeRole,
+  Runtime,
+  type RuntimeOptions,
+  type RuntimeStats,
+} from "./runtime/runtime.ts";
 export type { Watcher } from "./runtime/seat.ts";
 export { SETTLE_MS, settlingService } from "./runtime/sessions.ts";
 export type { Reader } from "./store/reader.ts";

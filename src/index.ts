@@ -15,13 +15,16 @@ export type { Channel, Notification, NotificationType } from "./agent/notificati
 export { currentRun, type Run, type RunEnd, type Trigger } from "./agent/run.ts";
 export { type ApprovalRule, type Tool, type ToolContext, ToolError, tool } from "./agent/tool.ts";
 export { type PromptOptions, prompt } from "./agent/transcript.ts";
+export type { AgentOptions } from "./app/agent-options.ts";
+export type { AppConfig } from "./app/app-config.ts";
 export type { BuilderCatalogue } from "./app/builder/catalogue.ts";
 export type { AgentDocument } from "./app/builder/document.ts";
 export { builder } from "./app/builder/extension.ts";
-export { type AgentOptions, type AppConfig, defineAgent, defineApp } from "./app/define.ts";
+export { defineAgent } from "./app/define-agent.ts";
+export { defineApp } from "./app/define-app.ts";
+export { defineWorkflow, workflowFromJson } from "./app/define-workflow.ts";
 export type { FeatureEvents, FeatureKind } from "./app/feature-types.ts";
 export type { Welcome, WelcomeContext } from "./app/welcome.ts";
-export { defineWorkflow, workflowFromJson } from "./app/work-workflows.ts";
 export {
   type App,
   type Caller,
@@ -30,9 +33,11 @@ export {
   defineEffect,
   defineItem,
   defineSession,
+  type Extension,
   type ItemView,
   Problem,
   type Runtime,
+  type Service,
   type SessionView,
   type Step,
   startRuntime,
@@ -83,6 +88,8 @@ export { loadSkill, type Skill } from "./features/skills/skill.ts";
 export { type WorkflowDescription, type WorkflowParts, workflowDescription } from "./features/workflows/description.ts";
 export type { Failure, Flow } from "./features/workflows/flow.ts";
 export type { Workflow, WorkflowView } from "./features/workflows/workflow-config.ts";
+export { command } from "./http/command.ts";
+export { route } from "./http/route.ts";
 export { consoleCards } from "./server/oversight/cards.ts";
 export { type Identity, type ServeOptions, type Server, serve, signToken, type TokenSettings } from "./server/serve.ts";
 export type { Blobs } from "./store/blobs/blobs.ts";

@@ -10,8 +10,8 @@ const LAYERS = [
   "actors",
   "effects",
   "runtime",
-  "engine.ts",
   "http",
+  "engine.ts",
   "agent",
   "triggers",
   "features",
@@ -69,6 +69,13 @@ test("the actors know the ports, and none of their adapters", () => {
   expect(importsOf("actors").filter((path) => adapter.test(path))).toEqual([]);
 });
 
-test("the client takes only types from the rest, so it runs in a browser", () => {
-  expect(importsOf("client", { types: false }).filter((path) => isOurs(path) || path.startsWith("node:"))).toEqual([]);
+test("no agent, trigger or feature touches a port", () => {
+  const above = files.filter((file) => ["agent", "triggers", "features", "app"].includes(layerOf(file)));
+  expect(above.filter((file) => /\.ports\b/.test(readFileSync(join("src", file), "utf8")))).toEqual([]);
+});
+
+test("the client imports nothing of Node's, directly or not, so it runs in a browser", () => {
+  const reached = new Set(files.filter((file) => layerOf(file) === "client"));
+  for (const file of reached) if (isOurs(file)) for (const path of importsIn(file, { types: false })) reached.add(path);
+  expect([...reached].filter((path) => path.startsWith("node:"))).toEqual([]);
 });

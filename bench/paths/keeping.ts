@@ -38,7 +38,7 @@ function saved(w: World, bytes: Buffer): { bytes: Buffer; file: string } {
 async function removed(w: World): Promise<{ source: SessionRef; bytes: Buffer; file: string }> {
   const source = await copy(w);
   const bytes = await exported(w, source);
-  await w.runtime.erase({ tenant: "default", ...source });
+  await w.runtime.admin.erase({ tenant: "default", ...source });
   return { source, ...saved(w, bytes) };
 }
 

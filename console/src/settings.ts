@@ -1,6 +1,6 @@
 import * as React from "react";
 import type { ItemView } from "troupe-runtime/client";
-import type { ConsoleSettings } from "../../src/server/routes/manager.ts";
+import type { ConsoleSettings } from "../../src/server/routes/console.ts";
 
 export interface OwnCardProps {
   readonly item: ItemView;

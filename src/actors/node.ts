@@ -1,4 +1,5 @@
 import type { Address } from "../machines/address.ts";
+import type { Logger } from "../machines/logger.ts";
 import type { Head, JournalEntry, SendRecord } from "../machines/records.ts";
 import type { SessionDefinition } from "../machines/session.ts";
 import type { Clock } from "./clock.ts";
@@ -7,13 +8,7 @@ import type { Ports } from "./ports.ts";
 import type { EffectRef } from "./queue.ts";
 import type { Archive } from "./transfer.ts";
 
-/** The part of pino's interface that the runtime uses. */
-export interface Logger {
-  debug(fields: object, message: string): void;
-  info(fields: object, message: string): void;
-  warn(fields: object, message: string): void;
-  error(fields: object, message: string): void;
-}
+export type { Logger };
 
 export interface Tuning {
   /** How long a worker may stay silent before its effect counts as lost. */

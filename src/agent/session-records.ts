@@ -1,6 +1,6 @@
 import {
   type Address,
-  type Extension,
+  adminService,
   type Gateway,
   type Head,
   type ItemRecord,
@@ -9,21 +9,8 @@ import {
   notFound,
   type Origin,
   type Reader,
-  type Runtime,
-  type Service,
   systemCaller,
 } from "../engine.ts";
-
-const nodeService: Service<Runtime> = { name: "node" };
-
-/** Lets effects reach the node that they run on, for its store and its log. */
-export const nodeExtension: Extension = { name: "node", setUp: (runtime) => runtime.provide(nodeService, runtime) };
-
-export function nodeOf(gateway: Gateway): Runtime {
-  const runtime = gateway.use(nodeService);
-  if (!runtime) throw new Error("This needs an app that was made with `defineApp`.");
-  return runtime;
-}
 
 /** A session's committed items and journal, by id and position. It checks no access and reads nothing twice. */
 export class SessionRecords {
@@ -34,11 +21,12 @@ export class SessionRecords {
   readonly #entries = new Map<string, Promise<JournalEntry>>();
   readonly #items = new Map<string, Promise<ItemRecord | undefined>>();
 
-  static async open(runtime: Runtime, address: Address): Promise<SessionRecords> {
-    await runtime.definitionOf(address);
+  static async open(runtime: Gateway, address: Address): Promise<SessionRecords> {
+    const admin = runtime.require(adminService);
+    await admin.definitionOf(address);
     // Reading the journal's empty end brings an archived session back.
     await runtime.journal(systemCaller(address.tenant), address, { after: Number.MAX_SAFE_INTEGER });
-    const reader = runtime.reader(address);
+    const reader = admin.reader(address);
     const stored = await reader.outline();
     if (!stored) throw notFound();
     return new SessionRecords(address, reader, stored);

@@ -1,11 +1,11 @@
 import { randomBytes } from "node:crypto";
 import { createInterface } from "node:readline";
 import type { Client, ItemView, LiveState } from "../client/index.ts";
+import { plain, safeJson } from "../http/terminal.ts";
 import { messageOf } from "../machines/problem.ts";
 import type { EventInput } from "../machines/records.ts";
 import { jsonArgument } from "./command.ts";
 import { indented, messageIn, renderItem, renderSession } from "./rendering.ts";
-import { plain, safeJson } from "./terminal.ts";
 
 const WORKING = ["idle", "thinking", "acting", "waiting"];
 

@@ -9,6 +9,8 @@ const FORMAT = 1;
 export interface LocalNode {
   readonly url: string;
   readonly pid: number;
+  /** The absolute path of the app's module, whose extensions may add commands. */
+  readonly app: string;
   /** False when its key came from its environment, and so is not in the folder. */
   readonly generatedSecret: boolean;
   /** Each agent's first role that may start a session. */

@@ -1,27 +1,9 @@
 #!/usr/bin/env node
 import { Command } from "commander";
+import { plain, safeJson } from "../http/terminal.ts";
 import { packageVersion } from "../server/package.ts";
 import type { CliCommand } from "./command.ts";
-import { accountabilityCommands } from "./commands/accountability.ts";
-import { builderCommands } from "./commands/builder.ts";
-import { keepingCommands } from "./commands/keeping.ts";
-import { learningCommands } from "./commands/learning.ts";
-import { managerCommands } from "./commands/manager.ts";
-import { nodeCommands } from "./commands/nodes.ts";
-import { sessionCommands } from "./commands/sessions.ts";
-import { workCommands } from "./commands/work.ts";
-import { plain, safeJson } from "./terminal.ts";
-
-const COMMANDS = [
-  ...nodeCommands,
-  ...sessionCommands,
-  ...workCommands,
-  ...accountabilityCommands,
-  ...learningCommands,
-  ...keepingCommands,
-  ...managerCommands,
-  ...builderCommands,
-];
+import { commandsFor } from "./find-commands.ts";
 
 function register(program: Command, { usage, summary, options = {}, role, run }: CliCommand): void {
   const words = usage.split(" ");
@@ -67,7 +49,11 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
 
 const program = new Command("troupe").description("Run durable agents, and talk to them.").version(packageVersion());
 program.enablePositionalOptions().showHelpAfterError("Add --help to see how it is used.");
-for (const command of COMMANDS) register(program, command);
+try {
+  for (const command of await commandsFor(process.argv[2])) register(program, command);
+} catch (error) {
+  fail(error, process.argv.includes("--json"));
+}
 for (const group of program.commands) {
   if (!group.description()) group.description(`${group.commands.map((child) => child.name()).join(", ")}.`);
 }

@@ -1,7 +1,8 @@
 /** `troupe dev` and `troupe serve`, from loading the app to the last drain. */
 import { existsSync } from "node:fs";
-import { relative } from "node:path";
+import { relative, resolve } from "node:path";
 import { type Logger, pino } from "pino";
+import { quoted } from "../http/terminal.ts";
 import { type Duration, toMs } from "../machines/duration.ts";
 import { startRuntime } from "../runtime/embedded.ts";
 import { NODE_ROLES, type NodeRole, type Runtime } from "../runtime/runtime.ts";
@@ -10,7 +11,6 @@ import { packagePath } from "../server/package.ts";
 import { type ServeOptions, type Server, serve } from "../server/serve.ts";
 import { loadApp } from "./app-module.ts";
 import { announce, localFolder, localKeys } from "./local.ts";
-import { quoted } from "./terminal.ts";
 import { advice, startersOf } from "./welcome.ts";
 
 export async function runDev(path: string): Promise<{ url: string; data: string; advice: string }> {
@@ -22,7 +22,10 @@ export async function runDev(path: string): Promise<{ url: string; data: string;
   const data = localFolder();
   const runtime = await startRuntime(app, { data, logger });
   const { url } = await serveUntilSignal(runtime, { tokens: keys }, drainMs);
-  process.once("exit", announce({ url, pid: process.pid, generatedSecret: keys.generated, starters: startersOf(app) }));
+  process.once(
+    "exit",
+    announce({ url, app: resolve(path), pid: process.pid, generatedSecret: keys.generated, starters: startersOf(app) }),
+  );
   const token = (role: string, sub: string): Promise<string> => signToken({ sub, roles: [role] }, keys);
   const context = { url, command: commandHere(), token };
   return { url, data, advice: welcome && keys.secret ? await welcome(context) : advice(app, context) };

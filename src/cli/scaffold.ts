@@ -1,8 +1,8 @@
 import { appendFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
+import { quoted } from "../http/terminal.ts";
 import { packagePath } from "../server/package.ts";
 import { TEMPLATES } from "./scaffold-templates.ts";
-import { quoted } from "./terminal.ts";
 
 const PACKAGE = "troupe-runtime";
 /** What `npm init` writes as the test script. */

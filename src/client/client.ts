@@ -1,9 +1,11 @@
+import type { RequestOptions } from "../http/api-client.ts";
+import { path } from "../http/path.ts";
 import type { AgentDescription } from "../http/schemas.ts";
 import type { ListEntry, ListOptions, SessionQuery, SessionSummary } from "../machines/gateway.ts";
 import type { Caller } from "../machines/records.ts";
 import type { SessionTypes } from "../machines/session.ts";
 import { type SendOptions, SessionClient } from "./session.ts";
-import { type ClientOptions, path, type RequestOptions, Transport } from "./transport.ts";
+import { type ClientOptions, Transport } from "./transport.ts";
 import type { Named, Source, TopicEvent, TypesOf } from "./types.ts";
 
 /** A caller of one Troupe API. Refusals are thrown as `TroupeError`. */

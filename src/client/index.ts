@@ -1,6 +1,9 @@
 /** The client, for browsers and Node. It imports only types from the rest of the package. */
 
+export type { RequestOptions } from "../http/api-client.ts";
+export { path } from "../http/path.ts";
 export type { AgentDescription } from "../http/schemas.ts";
+export { TroupeError } from "../http/troupe-error.ts";
 export type { ItemView, ListEntry, Receipt, SessionSummary, SessionView } from "../machines/gateway.ts";
 export type { Caller, JournalEntry } from "../machines/records.ts";
 export type { Frame } from "../runtime/frames.ts";
@@ -8,5 +11,5 @@ export { type Client, createClient } from "./client.ts";
 export type { LiveSession } from "./live.ts";
 export type { ConnectionStatus, LiveState, ProvisionalText } from "./live-state.ts";
 export type { SendOptions, SessionClient } from "./session.ts";
-export { type ClientOptions, path, type RequestOptions, TroupeError } from "./transport.ts";
+export type { ClientOptions } from "./transport.ts";
 export type { ItemOf, SessionEvent, TopicEvent, TypesOf, ViewOf } from "./types.ts";

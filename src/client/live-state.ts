@@ -1,7 +1,8 @@
 /** How frames change what a watcher knows. */
+
+import type { TroupeError } from "../http/troupe-error.ts";
 import type { ItemView, SessionView } from "../machines/gateway.ts";
 import type { Frame } from "../runtime/frames.ts";
-import type { TroupeError } from "./transport.ts";
 
 /** `missing`: the session does not exist yet, or is not the caller's. The client goes on looking for it. */
 export type ConnectionStatus = "connecting" | "live" | "reconnecting" | "missing" | "closed";

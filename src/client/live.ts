@@ -1,9 +1,10 @@
 import { createStore } from "@xstate/store";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
+import { TroupeError } from "../http/troupe-error.ts";
 import type { SessionView } from "../machines/gateway.ts";
 import type { Frame } from "../runtime/frames.ts";
 import { applyFrame, type LiveState, merge, NOTHING_YET } from "./live-state.ts";
-import { Attempt, backoffMs, pause, type Transport, TroupeError } from "./transport.ts";
+import { Attempt, backoffMs, pause, type Transport } from "./transport.ts";
 
 /** Three heartbeats. */
 const SILENCE_MS = 45_000;

@@ -1,8 +1,10 @@
+import type { RequestOptions } from "../http/api-client.ts";
+import { path } from "../http/path.ts";
 import type { Receipt, ViewOptions } from "../machines/gateway.ts";
 import type { JournalEntry } from "../machines/records.ts";
 import type { SessionTypes } from "../machines/session.ts";
 import { LiveSession } from "./live.ts";
-import { path, type RequestOptions, type Transport } from "./transport.ts";
+import type { Transport } from "./transport.ts";
 import type { SessionEvent, ViewOf } from "./types.ts";
 
 export type SendOptions = Pick<RequestOptions, "key" | "signal" | "headers">;

@@ -1,6 +1,7 @@
+import type { RequestOptions } from "../http/api-client.ts";
+import { TroupeError } from "../http/troupe-error.ts";
 import type { ProblemCode } from "../machines/problem.ts";
 
-const RETRIED = [429, 502, 503, 504];
 const DEFAULT_RETRY_MS = 60_000;
 /** Longer than the server's wait for a session to settle. */
 const ANSWER_MS = 90_000;
@@ -13,41 +14,6 @@ export interface ClientOptions {
   /** How long a request is retried before its error is thrown. The default is a minute. */
   readonly retryForMs?: number;
   readonly fetch?: (url: string, init: RequestInit) => Promise<Response>;
-}
-
-export interface RequestOptions {
-  readonly query?: Readonly<Record<string, string | number | boolean | undefined>>;
-  /** Sent as JSON, unless it is a `Blob` or a `Uint8Array`. */
-  readonly body?: unknown;
-  readonly headers?: Readonly<Record<string, string>>;
-  /** The idempotency key. The default is a random one, which every retry of this request repeats. */
-  readonly key?: string;
-  readonly signal?: AbortSignal;
-}
-
-/** A refusal, or with the code `network` a failure to get any answer. */
-export class TroupeError extends Error {
-  override readonly name = "TroupeError";
-  readonly code: ProblemCode | "network" | "unexpected";
-  /** 0 when there was no answer. */
-  readonly status: number;
-  readonly details: Readonly<Record<string, unknown>> | undefined;
-  readonly retryAfterMs: number;
-
-  constructor(
-    problem: Pick<TroupeError, "code" | "status"> & { detail: string; details?: TroupeError["details"] },
-    options: ErrorOptions & { readonly retryAfterMs?: number } = {},
-  ) {
-    super(problem.detail, options);
-    this.code = problem.code;
-    this.status = problem.status;
-    this.details = problem.details;
-    this.retryAfterMs = options.retryAfterMs ?? 0;
-  }
-
-  get retryable(): boolean {
-    return this.code === "network" || RETRIED.includes(this.status);
-  }
 }
 
 export class Transport {
@@ -170,16 +136,4 @@ export function pause(ms: number, signal: AbortSignal | undefined): Promise<void
 /** `randomUUID` is missing on pages that are not served over HTTPS. */
 function randomKey(): string {
   return Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(36)).join("-");
-}
-
-/** A template for paths, which percent-encodes each value: path`/v1/agents/${agent}`. */
-export function path(parts: TemplateStringsArray, ...names: readonly (string | number)[]): string {
-  if (names.some((name) => name === "" || name === "." || name === "..")) {
-    throw new TroupeError({
-      code: "invalid_request",
-      status: 400,
-      detail: 'A name in a URL cannot be "", "." or "..".',
-    });
-  }
-  return String.raw({ raw: parts }, ...names.map(encodeURIComponent));
 }

@@ -73,7 +73,18 @@ export interface Route extends Omit<RouteConfig<string, Access, z.ZodObject | un
   handle(call: Call<Readonly<Record<string, string>>, unknown, unknown, Caller | undefined>): unknown;
 }
 
-/** Declares one row of the table from which routing, validation, access checks and the API's description follow. */
+/**
+ * Declares a route, for an extension's `routes`. Routing, validation, access checks and the API's description follow from it.
+ *
+ * @example
+ * const greet = route({
+ *   method: "GET",
+ *   path: "/v1/greetings/{name}",
+ *   summary: "Greet someone.",
+ *   access: "token",
+ *   handle: ({ params, caller }) => ({ text: `Hello ${params.name}, from ${caller.sub}.` }),
+ * });
+ */
 export function route<
   const Path extends string,
   const A extends Access,

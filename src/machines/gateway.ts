@@ -1,4 +1,5 @@
-import type { Address, SessionRef } from "./address.ts";
+import type { SessionRef } from "./address.ts";
+import type { Logger } from "./logger.ts";
 import type { Caller, EventInput, JournalEntry, StateValue } from "./records.ts";
 
 export interface ItemView<Kind extends string = string, State extends string = string, View = unknown> {
@@ -109,13 +110,23 @@ export interface Gateway {
   sessions(caller: Caller, agent: string, query?: SessionQuery): Promise<{ sessions: SessionSummary[]; next?: string }>;
   /** The entries that items put in a named list for one of the caller's roles. It wakes no session. */
   list(caller: Caller, list: string, options?: ListOptions): Promise<{ entries: ListEntry[]; next?: string }>;
-  /** Reads committed state straight from the store, with no access check and without waking the session. */
-  peek(address: Address): Promise<Peeked | undefined>;
-  /** Something that this node was given with `provide`, such as a connection that effects share. */
+  /** A service of this node, such as a connection that effects share. Undefined if no extension provides it. */
   use<T>(service: Service<T>): T | undefined;
+  /** Like `use`, but it throws a `DefinitionError` for a service that no extension provides. */
+  require<T>(service: Service<T>): T;
+  /** The node's time, which in a test is virtual. */
+  readonly clock: { now(): number };
+  readonly logger: Logger;
 }
 
-/** Names a thing of type `T` that a node can provide to effects. */
+/**
+ * A typed handle to something that an extension keeps on each node.
+ *
+ * @example
+ * const database: Service<Pool> = { name: "database" };
+ * const extension: Extension = { name: "database", setUp: (_, provide) => provide(database, new Pool()) };
+ * // In a tool: context.runtime.require(database)
+ */
 export interface Service<T> {
   readonly name: string;
   /** Only for the compiler; it has no value. */

@@ -1,21 +1,24 @@
 import type { Observer } from "../actors/node.ts";
 import type { AroundEffect } from "../effects/job.ts";
 import type { Address } from "../machines/address.ts";
+import type { Service } from "../machines/gateway.ts";
 import { DefinitionError } from "../machines/problem.ts";
 import type { SessionDefinition } from "../machines/session.ts";
 import type { Runtime } from "./runtime.ts";
 
-/** A feature that reaches beyond one session: sessions of its own, something to start on each node, or hooks. */
-export interface Extension {
-  /** Of several with one name, the first is used. */
+/** The part of an `Extension` that a node runs, whether or not it serves HTTP. */
+export interface NodeExtension {
+  /** No two extensions of an app may share a name. Troupe's own names start with `troupe.`. */
   readonly name: string;
+  /** The extensions whose services this one uses. They are added to the app, and set up first. */
+  readonly requires?: readonly NodeExtension[];
   readonly sessions?: readonly SessionDefinition[];
   /** Agents that `defineApp` serves as the app's own, under its policy and with all that they need. */
   readonly agents?: readonly SessionDefinition[];
   readonly observer?: Observer;
   readonly aroundEffect?: AroundEffect;
-  /** Runs on every node before it takes work: the place to `provide` services. May return what undoes it. */
-  setUp?(runtime: Runtime): Teardown | Promise<Teardown>;
+  /** Runs on every node before it takes work, and provides the extension's services. May return what undoes that. */
+  setUp?(runtime: Runtime, provide: Provide): Teardown | Promise<Teardown>;
   /** Runs on every node once sessions can be reached. May return what stops it. */
   start?(runtime: Runtime): Teardown | Promise<Teardown>;
   /** Runs on the node that erased a session, for what it left outside the store. */
@@ -24,6 +27,9 @@ export interface Extension {
   define?(address: Address, runtime: Runtime): Promise<SessionDefinition | undefined>;
 }
 
+/** Gives a service its value on this node. Routes, effects and other extensions get it with `runtime.require`. */
+export type Provide = <T>(service: Service<T>, value: T) => void;
+
 // biome-ignore lint/suspicious/noConfusingVoidType: a hook with nothing to undo need not return anything
 export type Teardown = void | (() => unknown);
 
@@ -31,12 +37,32 @@ export interface App<Agent extends SessionDefinition = SessionDefinition> {
   readonly agents: readonly Agent[];
   /** The roles that integrations may act in over NATS. */
   readonly natsRoles: readonly string[];
-  readonly extensions: readonly Extension[];
+  readonly extensions: readonly NodeExtension[];
 }
 
 export function isApp(value: unknown): value is App {
   const { agents, extensions } = (value ?? {}) as Partial<App>;
   return Array.isArray(agents) && Array.isArray(extensions);
+}
+
+/** Each extension once, after those that it requires. */
+export function inSetUpOrder<E extends { readonly name: string; readonly requires?: readonly E[] }>(
+  extensions: readonly E[],
+): E[] {
+  const byName = new Map<string, E>();
+  const ordered: E[] = [];
+  const add = (extension: E): void => {
+    if (typeof extension?.name !== "string" || extension.name === "")
+      throw new DefinitionError("Each of an app's `extensions` must be an object with a `name`.");
+    const known = byName.get(extension.name);
+    if (known === extension) return;
+    if (known) throw new DefinitionError(`The app has two extensions named "${extension.name}". Rename one.`);
+    byName.set(extension.name, extension);
+    for (const required of extension.requires ?? []) add(required);
+    ordered.push(extension);
+  };
+  for (const extension of extensions) add(extension);
+  return ordered;
 }
 
 /** Every definition by name. */

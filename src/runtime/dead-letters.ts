@@ -7,12 +7,13 @@ import { ATTENTION } from "../machines/index-keys.ts";
 import { Problem } from "../machines/problem.ts";
 import type { DeadLetter } from "../machines/records.ts";
 import { defineSession } from "../machines/session.ts";
+import { adminService } from "./admin.ts";
 
 const redeliver = defineEffect({
   effect: "idempotent",
   input: z.undefined(),
   async run(_, { runtime, address }) {
-    const letter = await runtime.peek(address);
+    const letter = await runtime.require(adminService).peek(address);
     const { caller, to, topic, event, key, source, start } = (letter as Peeked).input as DeadLetter;
     try {
       if (topic !== undefined && !to) await runtime.publish(caller, topic, event, { key, source });

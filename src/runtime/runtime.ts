@@ -5,7 +5,7 @@ import type { Route, WorkerSignal } from "../actors/commands.ts";
 import { moved } from "../actors/commit-line.ts";
 import { Host, type HostStats } from "../actors/host.ts";
 import { DEFAULT_QUEUE } from "../actors/leases.ts";
-import { DEFAULT_TUNING, type Logger, type NodeContext, type Observer, type Tuning } from "../actors/node.ts";
+import { DEFAULT_TUNING, type Logger, type NodeContext, type Tuning } from "../actors/node.ts";
 import type { Ports } from "../actors/ports.ts";
 import { type Forwarded, Router } from "../actors/router.ts";
 import type { Archive } from "../actors/transfer.ts";
@@ -14,7 +14,8 @@ import type { Address } from "../machines/address.ts";
 import { type Duration, toMs } from "../machines/duration.ts";
 import type { Service } from "../machines/gateway.ts";
 import type { SessionDefinition } from "../machines/session.ts";
-import { type App, catalogOf, type Extension, queuesOf, type Teardown } from "./app.ts";
+import { Admin, adminService } from "./admin.ts";
+import { type App, catalogOf, inSetUpOrder, type NodeExtension, queuesOf, type Teardown } from "./app.ts";
 import { deadLetters } from "./dead-letters.ts";
 import { Sessions } from "./sessions.ts";
 
@@ -24,18 +25,27 @@ export const NODE_ROLES: readonly NodeRole[] = ["api", "actors", "workers"];
 /** Provide it to let sessions be archived and brought back. */
 export const archiveService: Service<Archive> = { name: "archive" };
 
+/** The node's clock, for an effect that has to sleep. A test's clock is virtual. */
+export const clockService: Service<Clock> = { name: "clock" };
+
 export interface RuntimeOptions {
   /** The default is all three. */
   readonly roles?: readonly NodeRole[];
   /** The queues that this node's worker serves. The default is all that the app uses. */
   readonly queues?: readonly string[];
   /** Added to the app's own, for what belongs to the node and not to the app. */
-  readonly extensions?: readonly Extension[];
+  readonly extensions?: readonly NodeExtension[];
   readonly logger?: Logger;
   readonly clock?: Clock;
   readonly tuning?: Partial<Tuning>;
   /** The source of random ids, which a simulation seeds. */
   readonly token?: () => string;
+}
+
+export interface NodeChannel<Notice> {
+  publish(notice: Notice): void;
+  /** Resolves, once later notices will arrive, with the function that ends the subscription. */
+  subscribe(listener: (notice: Notice) => void): Promise<() => void>;
 }
 
 export interface RuntimeStats extends HostStats {
@@ -48,7 +58,7 @@ export function defaultLogger(): Logger {
   return pino({ level: process.env.TROUPE_LOG_LEVEL ?? "warn" }, process.stderr);
 }
 
-/** One node: its actors, its worker and its way to every other session, on whichever ports it is given. */
+/** One node. It has actors, a worker and a route to every session, on whichever ports it is given. */
 export class Runtime extends Sessions {
   readonly app: App;
   readonly ports: Ports;
@@ -56,10 +66,12 @@ export class Runtime extends Sessions {
   readonly clock: Clock;
   readonly logger: Logger;
   readonly definitions: ReadonlyMap<string, SessionDefinition>;
+  /** The app's extensions and the node's own, in the order in which they are set up. */
+  readonly extensions: readonly NodeExtension[];
+  /** Reads and changes any session's records, with no access check. */
+  readonly admin: Admin;
   protected readonly context: NodeContext;
   protected readonly route: Route;
-  readonly #extensions: readonly Extension[];
-  readonly #observers: Observer[];
   readonly #host: Host | undefined;
   readonly #worker: Worker | undefined;
   readonly #router: Router;
@@ -87,20 +99,19 @@ export class Runtime extends Sessions {
     this.roles = options.roles ?? NODE_ROLES;
     this.clock = options.clock ?? systemClock;
     this.logger = options.logger ?? defaultLogger();
-    const extensions = [...app.extensions, ...(options.extensions ?? [])];
-    this.#extensions = extensions.filter(({ name }, at) => extensions.findIndex((other) => other.name === name) === at);
-    this.#observers = this.#extensions.flatMap(({ observer }) => observer ?? []);
+    this.extensions = inSetUpOrder([...app.extensions, ...(options.extensions ?? [])]);
+    const observers = this.extensions.flatMap(({ observer }) => observer ?? []);
     this.definitions = catalogOf([
       ...app.agents,
       deadLetters,
-      ...this.#extensions.flatMap(({ sessions = [] }) => sessions),
+      ...this.extensions.flatMap(({ sessions = [] }) => sessions),
     ]);
     const context: { -readonly [Key in keyof NodeContext]: NodeContext[Key] } = {
       ports,
       clock: this.clock,
       logger: this.logger,
       tuning: { ...DEFAULT_TUNING, ...options.tuning },
-      observers: this.#observers,
+      observers,
       worker: undefined,
       token: options.token ?? randomToken,
       definition: (address) => this.definitions.get(address.agent) ?? this.#define(address),
@@ -112,6 +123,11 @@ export class Runtime extends Sessions {
     this.#host = this.roles.includes("actors") ? new Host(context) : undefined;
     this.#router = new Router(context, this.#host);
     this.route = this.#router.route;
+    this.admin = new Admin(context, this.route, observers, async (address) => {
+      for (const extension of this.extensions) await extension.erased?.(address, this);
+    });
+    this.services.provide(adminService, this.admin);
+    this.services.provide(clockService, this.clock);
     if (this.roles.includes("workers")) {
       const queues = options.queues ?? [...new Set([DEFAULT_QUEUE, ...queuesOf(this.definitions.values())])];
       this.#worker = new Worker(
@@ -119,7 +135,7 @@ export class Runtime extends Sessions {
         this.route,
         this,
         queues,
-        this.#extensions.flatMap(({ aroundEffect }) => aroundEffect ?? []),
+        this.extensions.flatMap(({ aroundEffect }) => aroundEffect ?? []),
       );
       context.worker = this.#worker;
     }
@@ -130,17 +146,22 @@ export class Runtime extends Sessions {
     return this.#closing !== undefined;
   }
 
-  override async erase(address: Address): Promise<void> {
-    await super.erase(address);
-    for (const extension of this.#extensions) await extension.erased?.(address, this);
-  }
-
   protected get runningEffects(): number {
     return this.#worker?.count ?? 0;
   }
 
-  observe(observer: Observer): void {
-    this.#observers.push(observer);
+  /** Whether other processes share this node's store. */
+  get clustered(): boolean {
+    return !this.ports.queue.inProcess;
+  }
+
+  /** A channel for notices to every node, this one included. A notice may be lost, late or doubled. */
+  channel<Notice>(name: string): NodeChannel<Notice> {
+    const { bus } = this.ports;
+    return {
+      publish: (notice) => bus.publish(name, notice),
+      subscribe: (listener) => bus.subscribe(name, (notice) => listener(notice as Notice)),
+    };
   }
 
   stats(): RuntimeStats {
@@ -183,11 +204,11 @@ export class Runtime extends Sessions {
 
   async #start(): Promise<void> {
     const { bus, node, ownership } = this.ports;
-    for (const extension of this.#extensions) this.#teardowns.push(await extension.setUp?.(this));
+    for (const extension of this.extensions) this.#teardowns.push(await extension.setUp?.(this, this.services.provide));
     await bus.serve(node, (message) => this.#serve(message as Forwarded | { signal: WorkerSignal }));
     await this.#worker?.start();
     await ownership.start(this.#host);
-    for (const extension of this.#extensions) this.#stops.push(await extension.start?.(this));
+    for (const extension of this.extensions) this.#stops.push(await extension.start?.(this));
   }
 
   async #serve(message: Forwarded | { signal: WorkerSignal }): Promise<unknown> {
@@ -197,7 +218,7 @@ export class Runtime extends Sessions {
   }
 
   async #define(address: Address): Promise<SessionDefinition | undefined> {
-    for (const extension of this.#extensions) {
+    for (const extension of this.extensions) {
       const definition = await extension.define?.(address, this);
       if (definition) return definition;
     }

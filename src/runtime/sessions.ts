@@ -1,5 +1,15 @@
-import { type Answer, type Command, type CommandOf, callerKey, type Look, runtimeKey } from "../actors/commands.ts";
+import type { Clock } from "../actors/clock.ts";
+import {
+  type Answer,
+  type Command,
+  type CommandOf,
+  callerKey,
+  type Look,
+  type Route,
+  runtimeKey,
+} from "../actors/commands.ts";
 import { deadLetterSend } from "../actors/inbox.ts";
+import type { Logger, NodeContext } from "../actors/node.ts";
 import { pageSize, viewerIn } from "../actors/pages.ts";
 import { ARCHIVED } from "../actors/transfer.ts";
 import { holdsAny, notFound } from "../machines/access.ts";
@@ -32,12 +42,13 @@ import type {
 import { BUILT_IN_ROLES, type SessionDefinition } from "../machines/session.ts";
 import { outline } from "../machines/view.ts";
 import type { Reader } from "../store/reader.ts";
+import type { Admin } from "./admin.ts";
 import { checkEvent, checkSize, checkTopicEvent } from "./checks.ts";
-import { Custody } from "./custody.ts";
 import { Door } from "./door.ts";
 import { viewAt } from "./history.ts";
 import { listEntries, listSessions, type Source } from "./lists.ts";
 import type { Watcher } from "./seat.ts";
+import { Services } from "./services.ts";
 import { fanOut } from "./topics.ts";
 import { Gallery } from "./watching.ts";
 
@@ -51,13 +62,18 @@ export const settlingService: Service<(address: Address, own: () => Promise<Sess
 type EventCommand = CommandOf<"event">;
 
 /** What callers can ask of sessions. Each method checks its input and takes it to the owner or the store. */
-export abstract class Sessions extends Custody implements Gateway {
+export abstract class Sessions implements Gateway {
+  abstract readonly admin: Admin;
+  abstract readonly clock: Clock;
+  abstract readonly logger: Logger;
+  protected abstract readonly context: NodeContext;
+  protected abstract readonly route: Route;
   protected abstract readonly runningEffects: number;
   /** The definitions in the app's code, by name. */
   abstract readonly definitions: ReadonlyMap<string, SessionDefinition>;
   readonly door: Door = new Door(() => this.runningEffects);
   readonly #galleries = new Map<string, Gallery>();
-  readonly #services = new Map<string, unknown>();
+  protected readonly services = new Services();
 
   async start(caller: Caller, to: SessionRef, input?: unknown): Promise<Receipt> {
     checkSize(input, "The session's input");
@@ -143,7 +159,7 @@ export abstract class Sessions extends Custody implements Gateway {
   ): Promise<() => void> {
     const address = addressFor(caller, of);
     const definition = await this.definitionOf(address);
-    const reader = this.reader(address);
+    const reader = this.admin.reader(address);
     const { key } = reader.slot;
     const gallery =
       this.#galleries.get(key) ??
@@ -174,12 +190,17 @@ export abstract class Sessions extends Custody implements Gateway {
     return listEntries(this.#source, caller, checkName("list", list), options);
   }
 
-  provide<T>(service: Service<T>, value: T): void {
-    this.#services.set(service.name, value);
+  use<T>(service: Service<T>): T | undefined {
+    return this.services.use(service);
   }
 
-  use<T>(service: Service<T>): T | undefined {
-    return this.#services.get(service.name) as T | undefined;
+  require<T>(service: Service<T>): T {
+    return this.services.require(service);
+  }
+
+  /** The definition that runs a session, whether the app's code or an extension gives it. */
+  definitionOf(address: Address): Promise<SessionDefinition> {
+    return this.admin.definitionOf(address);
   }
 
   protected get watcherCount(): number {
@@ -202,7 +223,7 @@ export abstract class Sessions extends Custody implements Gateway {
   get #source(): Source {
     return {
       store: this.context.ports.store,
-      reader: (address) => this.reader(address),
+      reader: (address) => this.admin.reader(address),
       definition: async (address) => this.context.definition(address),
     };
   }
@@ -239,7 +260,7 @@ export abstract class Sessions extends Custody implements Gateway {
   ): Promise<{ definition: SessionDefinition; reader: Reader; head: Head; origin: Origin; viewer: Sender }> {
     const address = addressFor(caller, of);
     const definition = await this.definitionOf(address);
-    const reader = this.reader(address);
+    const reader = this.admin.reader(address);
     const stored = await reader.outline();
     if (!stored) throw notFound();
     const viewer = viewerIn(definition, stored.origin, caller, as);
@@ -260,7 +281,7 @@ export abstract class Sessions extends Custody implements Gateway {
   #audited<T>(caller: Caller, of: SessionRef, what: object, reading: Promise<T>): Promise<T> {
     if (caller.system || !caller.roles.includes("auditor")) return reading;
     return reading.then(async (result) => {
-      await this.note(addressFor(caller, of), "audit.read", caller, what);
+      await this.admin.note(addressFor(caller, of), "audit.read", caller, what);
       return result;
     });
   }

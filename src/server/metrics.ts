@@ -36,7 +36,7 @@ export function measure(runtime: Runtime, outlets: Outlets): Metrics {
 
   const commits = seconds("troupe_commit_duration_seconds", "The time that one group commit took.");
   let entries = 0;
-  runtime.observe({ commit: (_, durationMs) => commits.record(durationMs / 1000), entry: () => void entries++ });
+  runtime.admin.observe({ commit: (_, durationMs) => commits.record(durationMs / 1000), entry: () => void entries++ });
   total("troupe_journal_entries", "Journal entries that this node stored.", () => entries);
   total("troupe_streams_cut", "Streams that were cut off for falling behind.", () => outlets.cut);
   total("process_cpu_seconds", "Processor time used.", () => {

@@ -14,7 +14,7 @@ import { packagePath } from "./package.ts";
 import { Refusals } from "./refusals.ts";
 import { probeRoutes } from "./routes/probes.ts";
 import type { ServeOptions, Server } from "./serve.ts";
-import { API_ROUTES } from "./table.ts";
+import { routesOf } from "./table.ts";
 import { TokenAuthenticator } from "./tokens.ts";
 
 const DEFAULT_PORT = 7700;
@@ -51,7 +51,7 @@ export async function listen(runtime: Runtime, options: ServeOptions): Promise<S
   const metrics = measure(runtime, outlets);
   const probes = probeRoutes(metrics, options.problems ?? (() => []));
   const station = { runtime, authenticator, outlets, metrics, refusals: new Refusals() };
-  for (const row of servesApi ? withDescription([...API_ROUTES, ...probes]) : probes) mount(server, row, station);
+  for (const row of servesApi ? withDescription([...routesOf(runtime), ...probes]) : probes) mount(server, row, station);
 
   const shutDown = closerOf(server);
   let closing: Promise<void> | undefined;

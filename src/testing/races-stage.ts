@@ -60,7 +60,7 @@ export function raceStage(director: Director): RaceStage {
   });
   return {
     advance,
-    journal: (of) => call(async (runtime) => (await runtime.dump(addressOf(of))).journal),
+    journal: (of) => call(async (runtime) => (await runtime.admin.dump(addressOf(of))).journal),
     as(role, options = {}) {
       const address = addressOf(options);
       const roles = [role].flat();

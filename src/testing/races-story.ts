@@ -1,6 +1,6 @@
 import { needsWorker } from "../actors/leases.ts";
 import { numbered } from "../actors/loading.ts";
-import { defineApp } from "../app/define.ts";
+import { defineApp } from "../app/define-app.ts";
 import { type App, type Duration, messageOf, Problem, type Runtime, toMs } from "../engine.ts";
 import { sessionKey } from "../machines/address.ts";
 import type { EffectRecord } from "../machines/records.ts";

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { pino } from "pino";
 import type { Ports } from "../actors/ports.ts";
-import { defineApp } from "../app/define.ts";
+import { defineApp } from "../app/define-app.ts";
 import type { ItemOf, Named, SessionEvent, TypesOf, ViewOf } from "../client/types.ts";
 import {
   type App,

@@ -1,50 +1,64 @@
 /** Brings the triggers of the app's code to life on each node. */
+import type { Notifier } from "../agent/notifications/notifier.ts";
 import { type Extension, messageOf, Problem, type Runtime, sleep, type Teardown } from "../engine.ts";
+import { scheduleCommands } from "./commands.ts";
+import { type Identify, identifyService } from "./identity.ts";
+import { quotaSession } from "./quota.ts";
+import { triggerRoutes } from "./routes.ts";
+import { scheduleSession } from "./schedule-session.ts";
 import { declare } from "./schedules.ts";
 import { type TriggerDefinition, triggersOf } from "./trigger.ts";
 import { watchSession } from "./watch-session.ts";
 
 const RETRY_MS = 500;
 
-export const triggerExtension: Extension = {
-  name: "triggers",
-  sessions: [watchSession],
-  async start(runtime) {
-    const stops: Teardown[] = [];
-    const stop = async (): Promise<void> => {
-      for (const one of stops.splice(0)) if (one) await one();
-    };
-    /** A node must come up even while no other can take its requests yet, so only the first try holds up its start. */
-    const keepTrying = async (begin: () => Promise<Teardown>, about: object): Promise<void> => {
-      while (!runtime.closing) {
-        await sleep(runtime.clock, RETRY_MS);
-        try {
-          if (!runtime.closing) stops.push(await begin());
-          return runtime.closing ? await stop() : undefined;
-        } catch (error) {
-          runtime.logger.warn({ ...about, reason: messageOf(error) }, "A trigger is not running yet");
-        }
+/** Keeps schedules, receives webhooks, and follows subjects and files. */
+export function triggersExtension(notifier: Notifier, identify: Identify | undefined): Extension {
+  return {
+    name: "troupe.triggers",
+    sessions: [watchSession, scheduleSession(notifier, identify !== undefined), quotaSession],
+    routes: triggerRoutes,
+    commands: scheduleCommands,
+    setUp: (_, provide) => provide(identifyService, identify),
+    start: startTriggers,
+  };
+}
+
+async function startTriggers(runtime: Runtime): Promise<Teardown> {
+  const stops: Teardown[] = [];
+  const stop = async (): Promise<void> => {
+    for (const one of stops.splice(0)) if (one) await one();
+  };
+  /** A node must come up even while no other can take its requests yet, so only the first try holds up its start. */
+  const keepTrying = async (begin: () => Promise<Teardown>, about: object): Promise<void> => {
+    while (!runtime.closing) {
+      await sleep(runtime.clock, RETRY_MS);
+      try {
+        if (!runtime.closing) stops.push(await begin());
+        return runtime.closing ? await stop() : undefined;
+      } catch (error) {
+        runtime.logger.warn({ ...about, reason: messageOf(error) }, "A trigger is not running yet");
       }
-    };
-    const starting = runtime.app.agents.flatMap((definition) =>
-      Object.entries(triggersOf(definition)).map(async ([name, trigger]) => {
-        const agent = definition.name;
-        const begin = (): Promise<Teardown> => startTrigger(runtime, agent, name, trigger);
-        try {
-          stops.push(await begin());
-        } catch (error) {
-          if (!(error instanceof Problem && error.retryable))
-            throw new Error(`The trigger "${name}" of "${agent}" cannot start: ${messageOf(error)}`, { cause: error });
-          void keepTrying(begin, { agent, trigger: name });
-        }
-      }),
-    );
-    const failed = (await Promise.allSettled(starting)).find((result) => result.status === "rejected");
-    if (!failed) return stop;
-    await stop();
-    throw failed.reason;
-  },
-};
+    }
+  };
+  const starting = runtime.app.agents.flatMap((definition) =>
+    Object.entries(triggersOf(definition)).map(async ([name, trigger]) => {
+      const agent = definition.name;
+      const begin = (): Promise<Teardown> => startTrigger(runtime, agent, name, trigger);
+      try {
+        stops.push(await begin());
+      } catch (error) {
+        if (!(error instanceof Problem && error.retryable))
+          throw new Error(`The trigger "${name}" of "${agent}" cannot start: ${messageOf(error)}`, { cause: error });
+        void keepTrying(begin, { agent, trigger: name });
+      }
+    }),
+  );
+  const failed = (await Promise.allSettled(starting)).find((result) => result.status === "rejected");
+  if (!failed) return stop;
+  await stop();
+  throw failed.reason;
+}
 
 async function startTrigger(
   runtime: Runtime,

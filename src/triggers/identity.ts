@@ -1,5 +1,13 @@
-import { nodeOf } from "../agent/session-records.ts";
-import { type Caller, type Gateway, mayStart, Problem, parseBriefly, rolesIn, type Service } from "../engine.ts";
+import {
+  adminService,
+  type Caller,
+  type Gateway,
+  mayStart,
+  Problem,
+  parseBriefly,
+  rolesIn,
+  type Service,
+} from "../engine.ts";
 import type { Identity } from "./trigger.ts";
 
 /** Looks an identity up in the app's own directory. Undefined means that it may no longer act. */
@@ -22,7 +30,7 @@ export async function currentIdentity(gateway: Gateway, named: Caller): Promise<
 
 /** Throws a `Problem` unless the identity could itself start such a session. */
 export async function checkMayRun(gateway: Gateway, as: Caller, agent: string, input: unknown): Promise<void> {
-  const definition = await nodeOf(gateway).definitionOf({ tenant: as.tenant, agent, session: "" });
+  const definition = await gateway.require(adminService).definitionOf({ tenant: as.tenant, agent, session: "" });
   const starter = { ...as, roles: as.roles.filter((role) => definition.roles.get(role)?.start) };
   const origin = { members: [as.sub], input: definition.input && parseBriefly(definition.input, input).data };
   if (!mayStart(definition, starter) || rolesIn(definition, origin, starter).length === 0)

@@ -6,7 +6,7 @@ import { idOf } from "../agent/assignments/assignment.ts";
 import { connectNats } from "../bus/nats-connection.ts";
 import { messageOf, type Runtime } from "../engine.ts";
 import { payloadOf } from "../http/webhook-signatures.ts";
-import { Streams } from "../runtime/cluster/streams.ts";
+import { type Streams, streamsService } from "../runtime/cluster/streams.ts";
 import { receiveOrBury, type Source } from "./outside.ts";
 import type { NatsTrigger } from "./trigger.ts";
 
@@ -17,7 +17,7 @@ const KEPT_MS = 7 * 24 * 3_600_000;
 /** Resolves, with its stop function, once the consumer exists. */
 export async function followSubject(runtime: Runtime, source: Source<NatsTrigger>): Promise<() => Promise<void>> {
   const { agent, name, trigger } = source;
-  const streams = runtime.ports.outlet instanceof Streams ? runtime.ports.outlet : undefined;
+  const streams = runtime.use(streamsService);
   const url = trigger.url ?? (streams ? undefined : process.env.NATS_URL);
   if (!url && !streams) {
     runtime.logger.warn({ agent, trigger: name }, "A NATS trigger is off, because NATS_URL is not set");

@@ -1,10 +1,10 @@
 /** One schedule is one session. While it waits it is a stored timer and nothing else. */
+
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { type Assignment, idOf, reportEvent } from "../agent/assignments/assignment.ts";
 import type { Notifier } from "../agent/notifications/notifier.ts";
-import { nodeOf } from "../agent/session-records.ts";
-import { ATTENTION, type Caller, defineEffect, defineSession, EffectError, Problem } from "../engine.ts";
+import { ATTENTION, adminService, type Caller, defineEffect, defineSession, EffectError, Problem } from "../engine.ts";
 import { checkMayRun, currentIdentity, ownIdentity } from "./identity.ts";
 import { announceLapse, hasLapsed, setLapse } from "./lapse.ts";
 import {
@@ -52,7 +52,10 @@ const clear = defineEffect({
   input: clearing,
   async run({ agent, name, input, runAs, declared }, { runtime, address, idempotencyKey }): Promise<Clearance> {
     const salt = idOf(idempotencyKey).slice(0, 12);
-    if (declared && (await findTrigger(nodeOf(runtime), address.tenant, agent, name))?.type !== "schedule")
+    if (
+      declared &&
+      (await findTrigger(runtime.require(adminService), address.tenant, agent, name))?.type !== "schedule"
+    )
       throw new EffectError("The app's code no longer declares it.", { code: "undeclared", retry: { afterMs: 250 } });
     if (!runAs) return { as: ownIdentity(address.tenant, agent, name), salt };
     try {
@@ -70,12 +73,13 @@ const look = defineEffect({
   effect: "read",
   input: z.custom<ScheduleState["running"]>(),
   async run(running, { runtime, address }): Promise<string[]> {
-    const own = (await runtime.peek(address))?.state as ScheduleState;
+    const own = (await runtime.require(adminService).peek(address))?.state as ScheduleState;
     const gone: string[] = [];
     for (const { id, session, assigned } of running) {
       // One that was assigned a moment ago may still be on its way.
-      if (!assigned || !session || nodeOf(runtime).clock.now() - assigned < 60_000) continue;
-      if (!(await runtime.peek({ ...address, agent: own.terms?.agent as string, session }))) gone.push(id);
+      if (!assigned || !session || runtime.clock.now() - assigned < 60_000) continue;
+      if (!(await runtime.require(adminService).peek({ ...address, agent: own.terms?.agent as string, session })))
+        gone.push(id);
     }
     return gone;
   },

@@ -1,9 +1,10 @@
 /** Lets an agent put itself on a timetable for the person that it is talking to. */
+
 import { z } from "zod";
 import type { Feature } from "../agent/feature.ts";
 import { currentRun } from "../agent/run.ts";
 import { type ToolContext, ToolError, tool } from "../agent/tool.ts";
-import { Problem } from "../engine.ts";
+import { adminService, Problem } from "../engine.ts";
 import { type ScheduleRules, Schedules, scheduleId, scheduleName, timingFields } from "./schedules.ts";
 
 async function forCaller<T>({ runtime, caller }: ToolContext, work: (schedules: Schedules) => Promise<T>): Promise<T> {
@@ -36,7 +37,7 @@ export function scheduleTools({ approval }: ScheduleRules): Feature {
       run: (request, context) =>
         forCaller(context, async (schedules) => {
           const { agent } = context.address;
-          const input = (await context.runtime.peek(context.address))?.input;
+          const input = (await context.runtime.require(adminService).peek(context.address))?.input;
           const { name, next, lapsesAt } = await schedules.create({ ...request, agent, input }, { approved: true });
           return { name, next, lapsesAt };
         }),

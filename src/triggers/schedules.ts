@@ -1,10 +1,11 @@
 /** Making and steering schedules while the app runs. The HTTP routes and an agent's own tools both come here. */
+
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { idOf, relayed } from "../agent/assignments/assignment.ts";
-import { nodeOf } from "../agent/session-records.ts";
 import type { AnyEventData, ApprovalRule } from "../agent/tool.ts";
 import {
+  adminService,
   type Caller,
   type Duration,
   describeIssues,
@@ -132,7 +133,9 @@ export class Schedules {
   }
 
   async #find(id: string): Promise<{ state: string; data: ScheduleState; owns: boolean }> {
-    const stored = await this.#gateway.peek({ tenant: this.#caller.tenant, agent: SCHEDULE, session: id });
+    const stored = await this.#gateway
+      .require(adminService)
+      .peek({ tenant: this.#caller.tenant, agent: SCHEDULE, session: id });
     const data = stored?.state as ScheduleState | undefined;
     const owns = data?.terms?.declaredIn === undefined && data?.terms?.runAs?.sub === this.#caller.sub;
     const state = stored && stateName(stored.value);
@@ -146,8 +149,10 @@ export class Schedules {
   }
 
   async #check({ agent, input, instruction, timing, runAs }: ScheduleTerms, approved: boolean): Promise<void> {
-    const runtime = nodeOf(this.#gateway);
-    const definition = await runtime.definitionOf({ tenant: this.#caller.tenant, agent, session: "" });
+    const runtime = this.#gateway;
+    const definition = await runtime
+      .require(adminService)
+      .definitionOf({ tenant: this.#caller.tenant, agent, session: "" });
     await checkMayRun(runtime, runAs as Caller, agent, input);
     if (!definition.events.has("work.assigned")) throw invalid(`"${agent}" is neither an agent nor a workflow.`);
     const fits = definition.input && parseBriefly(definition.input, input);
@@ -180,7 +185,7 @@ export async function declare(runtime: Runtime, agent: string, name: string, tri
   const declaredIn = runtime.definitions.get(agent)?.root.version ?? 1;
   const terms = { agent, name, timing, instruction, input, session, whenUnsure, missed, overlap, runAs, declaredIn };
   const id = scheduleId(agent, name);
-  const stored = await runtime.peek({ tenant, agent: SCHEDULE, session: id });
+  const stored = await runtime.admin.peek({ tenant, agent: SCHEDULE, session: id });
   const same = isDeepStrictEqual(
     (stored?.state as ScheduleState | undefined)?.terms,
     JSON.parse(JSON.stringify(terms)),

@@ -188,7 +188,7 @@ export function triggersOf(definition: SessionDefinition | undefined): Triggers 
 
 /** The tenant matters only for an agent that is defined at run time. */
 export async function findTrigger(
-  runtime: Runtime,
+  runtime: Pick<Runtime, "definitionOf">,
   tenant: string,
   agent: string,
   name: string,

@@ -23,7 +23,7 @@ async function* sessionsOf(runtime: Runtime, agent: string): AsyncGenerator<Stor
 export async function readTallies(runtime: Runtime): Promise<Map<string, StoredSession>> {
   const sessions = new Map<string, StoredSession>();
   for await (const { agent, session, journal } of sessionsOf(runtime, "tally")) {
-    const stored = await runtime.peek({ tenant: "default", agent, session });
+    const stored = await runtime.admin.peek({ tenant: "default", agent, session });
     sessions.set(session, { journal, count: stored?.state.count ?? 0 });
   }
   return sessions;

@@ -327,7 +327,7 @@ test("nested, parallel and history states, with their timers, survive a restart 
   await expect(user.send({ type: "next" })).rejects.toMatchObject({ status: 409 });
   await s.restart({ down: "9d" });
   await expect
-    .poll(async () => (await s.runtime.peek({ tenant: "default", agent: "player", session: "test" })).state)
+    .poll(async () => (await s.runtime.admin.peek({ tenant: "default", agent: "player", session: "test" })).state)
     .toEqual({ naps: 1 });
   expect((await user.view()).value).toEqual({ live: { track: "b", style: "bold" } });
 });

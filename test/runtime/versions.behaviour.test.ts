@@ -69,13 +69,13 @@ test.each([
 ])("when %s, the session is set aside intact, and goes on once the code is fixed", async (_, fault) => {
   const { s, clerk } = await desk();
   const address = { tenant: "default", agent: "desk", session: "test" };
-  const before = await s.runtime.dump(address);
+  const before = await s.runtime.admin.dump(address);
   await s.restart({ app: orders(2, fault) });
   await expect(clerk.send(place)).rejects.toMatchObject({ code: "set_aside" });
   expect(await attention(s)).toMatchObject([{ session: "test", summary: { need: "setAside" } }]);
   await s.as("clerk", { session: "new" }).start();
   await s.runtime.enqueue(clerk.caller, address, accept("i1"), { key: "waits" });
-  expect((await s.runtime.dump(address)).journal).toEqual(before.journal);
+  expect((await s.runtime.admin.dump(address)).journal).toEqual(before.journal);
 
   await s.restart({ app: orders(2), down: "1m" });
   await expect.poll(() => attention(s)).toEqual([]);

@@ -1,8 +1,11 @@
 /** Generated from the route table: a route that is added is tested with no change here. */
+import { defineApp } from "troupe-runtime";
 import { expect, test } from "vitest";
 import { PARAMETER } from "../../src/http/route.ts";
-import { API_ROUTES } from "../../src/server/table.ts";
+import { routesOf } from "../../src/server/table.ts";
 import { BOARD, callerAt, pin, startApi } from "./api.ts";
+
+const API_ROUTES = routesOf(defineApp({ agents: [] }));
 
 const ROLES = ["guest", "clerk", "regional", "customer", "manager", "shop", "operator", "auditor", "nobody"];
 const ALL_ROLES = ROLES.join("+");

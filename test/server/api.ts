@@ -1,5 +1,5 @@
 import { createParser } from "eventsource-parser";
-import { type Identity, type ServeOptions, serve, signToken } from "troupe-runtime";
+import { type Extension, type Identity, type ServeOptions, serve, signToken } from "troupe-runtime";
 import { createStage, type Script, scriptedModel } from "troupe-runtime/testing";
 import { onTestFinished } from "vitest";
 import { shopApp } from "./shop.ts";
@@ -15,8 +15,12 @@ export const pin = (text: string, price?: string) => ({ type: "pin", data: { tex
 export const say = (text: string) => ({ type: "message", data: { text } }) as const;
 
 /** The shop, served on a free port until the test ends. */
-export async function startApi({ script = [], ...options }: ServeOptions & { script?: Script } = {}) {
-  const stage = await createStage(shopApp(scriptedModel(script)));
+export async function startApi({
+  script = [],
+  extensions,
+  ...options
+}: ServeOptions & { script?: Script; extensions?: Extension[] } = {}) {
+  const stage = await createStage(shopApp(scriptedModel(script)), { extensions });
   const server = await serve(stage.runtime, { port: 0, tokens: { secret }, ...options });
   onTestFinished(async () => {
     await server.close();

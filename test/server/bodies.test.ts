@@ -1,27 +1,24 @@
 import { buffer } from "node:stream/consumers";
-import { expect, test, vi } from "vitest";
+import { route } from "troupe-runtime";
+import { expect, test } from "vitest";
 import { startApi } from "./api.ts";
 
-vi.mock("../../src/server/table.ts", async () => {
-  const { route } = await import("../../src/http/route.ts");
-  const row = { method: "POST", summary: "For this test.", access: "token" } as const;
-  const API_ROUTES = [
-    route({
-      ...row,
-      path: "/v1/raw",
-      body: "raw",
-      maxBodyBytes: 8,
-      handle: ({ body }) => new Response(body, { status: 201 }),
-    }),
-    route({ ...row, path: "/v1/stream", body: "stream", handle: async ({ body }) => (await buffer(body)).length }),
-    route({ ...row, path: "/v1/standard", body: "raw", handle: ({ request }) => request().json() }),
-    route({ ...row, path: "/v1/silent", handle() {} }),
-  ];
-  return { API_ROUTES };
-});
+const row = { method: "POST", summary: "For this test.", access: "token" } as const;
+const routes = [
+  route({
+    ...row,
+    path: "/v1/raw",
+    body: "raw",
+    maxBodyBytes: 8,
+    handle: ({ body }) => new Response(body, { status: 201 }),
+  }),
+  route({ ...row, path: "/v1/stream", body: "stream", handle: async ({ body }) => (await buffer(body)).length }),
+  route({ ...row, path: "/v1/standard", body: "raw", handle: ({ request }) => request().json() }),
+  route({ ...row, path: "/v1/silent", handle() {} }),
+];
 
 test("a route can take its body as bytes, as a stream or as a standard request", async () => {
-  const { call } = (await startApi()).as("guest");
+  const { call } = (await startApi({ extensions: [{ name: "bodies", routes }] })).as("guest");
   const json = { "content-type": "application/json" };
   expect(await call("POST", "/v1/raw", "{ not", json)).toMatchObject({ status: 201, text: "{ not" });
   expect((await call("POST", "/v1/raw", "123456789")).body.detail).toMatch(/larger than 8 bytes/);

@@ -2,12 +2,15 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import fc from "fast-check";
+import { defineApp } from "troupe-runtime";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { LIMITS } from "../../src/machines/limits.ts";
 import { Problem } from "../../src/machines/problem.ts";
 import { Refusals } from "../../src/server/refusals.ts";
-import { API_ROUTES } from "../../src/server/table.ts";
+import { routesOf } from "../../src/server/table.ts";
 import { BOARD, callerAt, pin, REFUNDS, say, startApi } from "./api.ts";
+
+const API_ROUTES = routesOf(defineApp({ agents: [] }));
 
 const refusal = (status, code) => ({ status, type: "application/problem+json", body: { status, code } });
 

@@ -145,7 +145,7 @@ test("a run whose session was erased does not hold up the schedule for ever", as
   const { s, read, outcomes } = await scheduled({ ...hourly, overlap: "queue" }, held);
   await s.advance("1m");
   await expect.poll(() => sessionsOf(s, "clerk")).toMatchObject([{ state: "waiting" }]);
-  await s.runtime.erase({ tenant: "default", agent: "clerk", session: (await read()).running[0].session });
+  await s.runtime.admin.erase({ tenant: "default", agent: "clerk", session: (await read()).running[0].session });
 
   await s.advance("1h");
 

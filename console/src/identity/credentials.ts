@@ -1,5 +1,5 @@
 /** Where tokens come from. They are kept per tab, so two people can sign in side by side, and end with the tab. */
-import type { ConsoleSettings } from "../../../src/server/routes/manager.ts";
+import type { ConsoleSettings } from "../../../src/server/routes/console.ts";
 import { currentPlace } from "../address.ts";
 
 export interface Credentials {

@@ -1,6 +1,7 @@
 /** What a trigger's runs leave for its later ones to read. */
+
 import { z } from "zod";
-import { defineItem, systemCaller } from "../../engine.ts";
+import { adminService, defineItem, systemCaller } from "../../engine.ts";
 import type { Run, RunEnd } from "../run.ts";
 import { type Tool, ToolError, tool } from "../tool.ts";
 import { post } from "./assignment.ts";
@@ -25,7 +26,7 @@ export const pastRunsTool: Tool = tool({
   input: z.object({ limit: z.number().int().min(1).max(20).default(5) }),
   effect: "read",
   async run({ limit }, { runtime, address }) {
-    const state = (await runtime.peek(address))?.state;
+    const state = (await runtime.require(adminService).peek(address))?.state;
     const list = state === undefined ? undefined : post.read(state)?.history;
     if (list === undefined) throw new ToolError("This run has no earlier ones.");
     const { entries } = await runtime.list(systemCaller(address.tenant), list, { limit });

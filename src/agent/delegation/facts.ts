@@ -1,10 +1,11 @@
 /** Facts that reach a session go on to the approvals of its descendants, and stop them even while on their way. */
+
 import { z } from "zod";
-import type { Address, Delivered, Runtime, SessionRef, Step } from "../../engine.ts";
+import type { Address, Admin, Delivered, SessionRef, Step } from "../../engine.ts";
+import { adminService } from "../../engine.ts";
 import { mustExist, post, relayed } from "../assignments/assignment.ts";
 import type { Feature, ToolInvocation } from "../feature.ts";
 import { currentRun, memory } from "../run.ts";
-import { nodeOf } from "../session-records.ts";
 import { eventName, ToolError } from "../tool.ts";
 
 const RECHECK_MS = 500;
@@ -128,14 +129,14 @@ async function factOnItsWay(
   const types = threats ? [...(approvals.length > 0 ? threats.own : []), ...threats.standing] : [];
   if (types.length === 0) return undefined;
   const { runtime, address } = context;
-  const own = (await runtime.peek(address))?.state ?? {};
+  const own = (await runtime.require(adminService).peek(address))?.state ?? {};
   const upTo = heardUpTo(own);
   if (heard.read(own).late?.includes(id) || standing?.haveFallen(own)) return types.join('" or "');
   for (const [depth, ancestor] of (post.read(own)?.lineage?.ancestors ?? []).entries()) {
     const above = { ...ancestor, tenant: address.tenant };
     // In this order, an event that an operator retries between the two reads is found in one of them.
-    const unapplied = await unappliedIn(nodeOf(runtime), above);
-    const positions = passed.read((await runtime.peek(above))?.state ?? {});
+    const unapplied = await unappliedIn(runtime.require(adminService), above);
+    const positions = passed.read((await runtime.require(adminService).peek(above))?.state ?? {});
     const unheard = types.find((type) => unapplied.includes(type) || (positions[type] ?? 0) > (upTo[depth] ?? 0));
     if (unheard) return unheard;
   }
@@ -143,8 +144,8 @@ async function factOnItsWay(
 }
 
 /** The types of the events that a session has stored but whose handlers failed, so that it passed none of them down. */
-async function unappliedIn(runtime: Runtime, address: Address): Promise<string[]> {
-  const reader = runtime.reader(address);
+async function unappliedIn(admin: Admin, address: Address): Promise<string[]> {
+  const reader = admin.reader(address);
   const { records } = await reader.hot();
   const faults = await reader.parse(new Map([...records].filter(([name]) => /^f\d+$/.test(name))));
   return [...faults.values()].map((fault) => (fault as { type: string }).type);

@@ -28,7 +28,7 @@ async function follow(runtime: Runtime, address: Address, own: () => Promise<Ses
     const { sending, children } = await workOf(runtime, address);
     const rests = sending ? [false] : await Promise.all(children.map((child) => isAtRest(runtime, child)));
     // Whatever a child reported in the meantime has moved the parent on.
-    if (rests.every(Boolean) && (await runtime.peek(address))?.seq === view.seq) return view;
+    if (rests.every(Boolean) && (await runtime.admin.peek(address))?.seq === view.seq) return view;
     if (clock.now() >= deadline) return { ...view, settled: false };
     await sleep(clock, LOOK_EVERY_MS);
   }
@@ -36,14 +36,14 @@ async function follow(runtime: Runtime, address: Address, own: () => Promise<Ses
 
 async function isAtRest(runtime: Runtime, child: Address): Promise<boolean> {
   // Its parent's outbox is empty, so one that is missing was erased.
-  if (!(await runtime.peek(child))) return true;
+  if (!(await runtime.admin.peek(child))) return true;
   const { settled } = await runtime.settled(systemCaller(child.tenant), child, { limit: 0 });
   return settled !== false && !(await workOf(runtime, child)).sending;
 }
 
 /** Whether a session has a word for its parent or a child on the way, and the children that it waits for. */
 async function workOf(runtime: Runtime, address: Address): Promise<{ sending: boolean; children: Address[] }> {
-  const reader = runtime.reader(address);
+  const reader = runtime.admin.reader(address);
   const [{ records }, stored] = await Promise.all([reader.hot(), reader.outline()]);
   // A held import sends nothing, so there is nothing to wait for.
   if (stored?.origin.held) return { sending: false, children: [] };

@@ -8,7 +8,8 @@ import { type AnyItemKind, DefinitionError, type Duration, toMs } from "../../en
 import { loadSkills } from "../../features/skills/feature.ts";
 import type { Scheme } from "../../http/webhook-signatures.ts";
 import { webhook } from "../../triggers/trigger.ts";
-import { type AgentOptions, assembleAgent } from "../define.ts";
+import type { AgentOptions } from "../agent-options.ts";
+import { assembleAgent } from "../define-agent.ts";
 import type { CatalogueView } from "./shapes.ts";
 
 /** The role that writes, tries and publishes definitions. */

@@ -139,7 +139,7 @@ export class Desk {
     const state = await this.#shelf.state(tenant, name);
     if (state) return write(state);
     // An agent that was taken out of the code leaves sessions that the builder's roles must not inherit.
-    const left = await this.#runtime.ports.store.scan(prefixes.byId(tenant, name), undefined, 1);
+    const left = await this.#runtime.admin.indexKeys(prefixes.byId(tenant, name), undefined, 1);
     if (left.length > 0)
       throw new Problem("not_possible", `An earlier agent named "${name}" still has sessions. Choose another name.`);
     const existing = async (): Promise<string[]> => (await this.list()).map((summary) => summary.name);
@@ -153,7 +153,7 @@ export class Desk {
   }
 
   async #stored(name: string): Promise<{ state: DefinitionState; seq: number }> {
-    const stored = await this.#runtime.peek({ tenant: this.#tenant, agent: DEFINITIONS, session: name });
+    const stored = await this.#runtime.admin.peek({ tenant: this.#tenant, agent: DEFINITIONS, session: name });
     if (!stored) throw new Problem("not_found", `There is no definition "${name}".`);
     return { state: stored.state as DefinitionState, seq: stored.seq };
   }

@@ -8,18 +8,18 @@ export function builder(registered: BuilderCatalogue): Extension {
   const catalogue = new Catalogue(registered);
   const announce: Extension["erased"] = (address, runtime) => {
     runtime.use(shelfService)?.forget(address);
-    runtime.ports.bus.publish(DEFINITIONS, address);
+    runtime.channel<Address>(DEFINITIONS).publish(address);
   };
   return {
-    name: "builder",
+    name: "troupe.builder",
     agents: [catalogue.whole],
     sessions: [definitionSession],
-    setUp(runtime) {
+    setUp(runtime, provide) {
       const shelf = new Shelf(runtime, catalogue);
       shelf.setting("default");
-      runtime.provide(shelfService, shelf);
-      runtime.observe({ entry: (address) => void (address.agent === DEFINITIONS && announce(address, runtime)) });
-      return runtime.ports.bus.subscribe(DEFINITIONS, (address) => shelf.forget(address as Address));
+      provide(shelfService, shelf);
+      runtime.admin.observe({ entry: (address) => void (address.agent === DEFINITIONS && announce(address, runtime)) });
+      return runtime.channel<Address>(DEFINITIONS).subscribe((address) => shelf.forget(address));
     },
     erased: announce,
     define: async (address, runtime) => runtime.use(shelfService)?.define(address),

@@ -2,7 +2,7 @@
 import { LRUCache } from "lru-cache";
 import type { Agent } from "../../agent/agent-config.ts";
 import { type Address, type ItemOf, itemId, Problem, type Runtime, type Service, systemCaller } from "../../engine.ts";
-import type { AppConfig } from "../define.ts";
+import type { AppConfig } from "../app-config.ts";
 import type { Catalogue } from "./catalogue.ts";
 import { compileAgent, compileDraft, DRAFT_PREFIX, type Setting } from "./compile.ts";
 import { DEFINITIONS, type DefinitionState, type versionItem } from "./definition-session.ts";
@@ -70,7 +70,7 @@ export class Shelf {
   }
 
   async state(tenant: string, name: string): Promise<DefinitionState | undefined> {
-    return (await this.runtime.peek({ tenant, agent: DEFINITIONS, session: name }))?.state as
+    return (await this.runtime.admin.peek({ tenant, agent: DEFINITIONS, session: name }))?.state as
       | DefinitionState
       | undefined;
   }
@@ -94,7 +94,7 @@ export class Shelf {
     // Reading the journal brings the session back if it was archived.
     await this.runtime.journal(systemCaller(tenant), ref, { limit: 1 });
     const ids = Array.from({ length: count }, (_, at) => itemId(first + at));
-    return (await this.runtime.reader({ tenant, ...ref }).closedItems(ids)) as ItemOf<typeof versionItem>[];
+    return (await this.runtime.admin.reader({ tenant, ...ref }).closedItems(ids)) as ItemOf<typeof versionItem>[];
   }
 
   async version(tenant: string, name: string, version: number): Promise<AgentDocument | undefined> {
@@ -113,7 +113,7 @@ export class Shelf {
     const now = this.runtime.clock.now();
     const copy = this.#pins.get(key);
     if (copy && Math.abs(now - copy.at) < FRESH_MS) return copy.value;
-    const version = (await this.runtime.reader(address).outline())?.head.version;
+    const version = (await this.runtime.admin.reader(address).outline())?.head.version;
     if (version === undefined) this.#pins.delete(key);
     else this.#pins.set(key, { at: now, value: Promise.resolve(version) });
     return version;

@@ -1,6 +1,6 @@
+import { table } from "../../http/terminal.ts";
 import type { Duration } from "../../machines/duration.ts";
 import { type CliCommand, command, jsonArgument, listArgument } from "../command.ts";
-import { table } from "../terminal.ts";
 
 export const nodeCommands: readonly CliCommand[] = [
   command({

@@ -1,6 +1,6 @@
+import { table } from "../../http/terminal.ts";
 import { type CliCommand, command, jsonArgument } from "../command.ts";
 import { renderView } from "../rendering.ts";
-import { table } from "../terminal.ts";
 
 export const sessionCommands: readonly CliCommand[] = [
   command({

@@ -24,12 +24,12 @@ export async function archiveSessions(
   const one = await recordActOn(runtime, caller, "archive", scope);
   const report = { archived: 0, kept: 0 };
   for await (const address of one ? [one] : addressesIn(runtime, caller.tenant, agent)) {
-    const reader = runtime.reader(address);
+    const reader = runtime.admin.reader(address);
     const archive = async (): Promise<boolean> => {
       if (await isArchived(runtime, address)) return true;
       const seq = (await reader.outline())?.head.seq ?? 0;
       const [last] = await reader.entries([seq], "at");
-      return (last?.at ?? 0) <= idleSince && runtime.archive(address, seq);
+      return (last?.at ?? 0) <= idleSince && runtime.admin.archive(address, seq);
     };
     // One damaged session must not stop the rest.
     const archived = await archive().catch((error: Problem) =>

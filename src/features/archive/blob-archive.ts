@@ -40,7 +40,7 @@ export function blobArchive(blobs: Blobs, runtime: Runtime): Archive {
   }
 
   async function get(address: Address): Promise<SessionDump> {
-    const stub = await runtime.reader(address).outline();
+    const stub = await runtime.admin.reader(address).outline();
     const files = stub && (await filesOf(address, stub.origin).catch(unreachable));
     const latest = files?.findLast((key) => key.endsWith(ENDING));
     const bytes =
@@ -55,7 +55,7 @@ export function blobArchive(blobs: Blobs, runtime: Runtime): Archive {
   }
 
   async function remove(address: Address): Promise<void> {
-    const stub = await runtime.reader(address).outline();
+    const stub = await runtime.admin.reader(address).outline();
     for (const key of stub ? await filesOf(address, stub.origin) : []) await blobs.remove(key);
   }
 

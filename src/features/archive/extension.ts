@@ -1,11 +1,13 @@
+import type { Extension } from "../../http/extension.ts";
 import { type Address, sessionKey } from "../../machines/address.ts";
 import { type Duration, toMs } from "../../machines/duration.ts";
 import { DefinitionError } from "../../machines/problem.ts";
-import type { Extension } from "../../runtime/app.ts";
 import { archiveService, type Runtime } from "../../runtime/runtime.ts";
 import type { Blobs } from "../../store/blobs/blobs.ts";
 import { ARCHIVE } from "../checkpoints/stored.ts";
 import { blobArchive } from "./blob-archive.ts";
+import { archiveCommands } from "./commands.ts";
+import { archiveRoutes } from "./routes.ts";
 
 const AT_ONCE = 4;
 /** A session that finds no room is offered again later. */
@@ -18,22 +20,24 @@ export interface ArchiveOptions {
   readonly after?: Duration | "never";
 }
 
-export function archiveExtension({ in: blobs, after = "30d" }: ArchiveOptions): Extension {
+/** Moves idle sessions to the app's `archive`. Without one, its routes say that the app has none. */
+export function archiveExtension(options: ArchiveOptions | undefined): Extension {
+  return { name: ARCHIVE, routes: archiveRoutes, commands: archiveCommands, setUp: options && setUpOf(options) };
+}
+
+function setUpOf({ in: blobs, after = "30d" }: ArchiveOptions): Extension["setUp"] {
   if (typeof blobs?.put !== "function")
     throw new DefinitionError("`archive.in` must be folderBlobs(path) or s3Blobs({ bucket }).");
   const afterMs = after === "never" ? undefined : toMs(after, "`archive.after`");
   if (afterMs !== undefined && afterMs < 1_000) throw new DefinitionError("`archive.after` must be a second or more.");
-  return {
-    name: ARCHIVE,
-    setUp(runtime) {
-      if (blobs.local && !runtime.ports.queue.inProcess) {
-        throw new DefinitionError(
-          "The archive is a folder that other nodes may not see. Use s3Blobs, or folderBlobs(path, { shared: true }) if every node mounts it.",
-        );
-      }
-      const idle = afterMs === undefined ? undefined : { afterMs, offer: archiver(runtime) };
-      runtime.provide(archiveService, { ...blobArchive(blobs, runtime), idle });
-    },
+  return (runtime, provide) => {
+    if (blobs.local && runtime.clustered) {
+      throw new DefinitionError(
+        "The archive is a folder that other nodes may not see. Use s3Blobs, or folderBlobs(path, { shared: true }) if every node mounts it.",
+      );
+    }
+    const idle = afterMs === undefined ? undefined : { afterMs, offer: archiver(runtime) };
+    provide(archiveService, { ...blobArchive(blobs, runtime), idle });
   };
 }
 
@@ -46,7 +50,7 @@ function archiver(runtime: Runtime): (address: Address, seq: number) => void {
     for (const [key, [address, seq]] of waiting) {
       waiting.delete(key);
       if (runtime.closing) break;
-      await runtime
+      await runtime.admin
         .archive(address, seq)
         .catch((err: unknown) => runtime.logger.debug({ ...address, err }, "A session was not archived"));
     }

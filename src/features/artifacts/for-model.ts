@@ -1,7 +1,7 @@
 /** Turns the artifacts of a turn's blocks into what a provider can take. */
 
 import type { ModelFile, ModelMessage } from "../../agent/models/model.ts";
-import { nodeOf, SessionRecords } from "../../agent/session-records.ts";
+import { SessionRecords } from "../../agent/session-records.ts";
 import { type Block, tagged } from "../../agent/transcript.ts";
 import type { EffectContext } from "../../engine.ts";
 import type { ArtifactData } from "./artifact.ts";
@@ -15,7 +15,7 @@ const MAX_REQUEST_BYTES = 20 * 1024 * 1024;
 
 /** Adds one message after each block that has artifacts. The same block always gets the same message. */
 export async function withArtifacts(blocks: readonly Block[], { runtime, address }: EffectContext): Promise<Block[]> {
-  const records = await SessionRecords.open(nodeOf(runtime), address);
+  const records = await SessionRecords.open(runtime, address);
   let room = MAX_REQUEST_BYTES;
 
   async function show(id: string, data: ArtifactData): Promise<{ text: string; file?: ModelFile }> {

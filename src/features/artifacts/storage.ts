@@ -6,7 +6,7 @@ import { hash } from "node:crypto";
 import { z } from "zod";
 import { mustExist } from "../../agent/assignments/assignment.ts";
 import { memory } from "../../agent/run.ts";
-import { nodeOf, SessionRecords } from "../../agent/session-records.ts";
+import { SessionRecords } from "../../agent/session-records.ts";
 import { ToolError } from "../../agent/tool.ts";
 import {
   type Address,
@@ -127,7 +127,7 @@ export function artifactsIn({ runtime, address, item }: EffectContext): Artifact
   return {
     put: (content, options) => storeArtifact(runtime, address, content, { ...options, call: item }),
     async get(id) {
-      const records = await SessionRecords.open(nodeOf(runtime), address);
+      const records = await SessionRecords.open(runtime, address);
       const data = await findArtifact(records, id);
       if (!data) throw new ToolError(`This session has no artifact "${id.slice(0, 64)}".`);
       return readArtifact(records, id, data);

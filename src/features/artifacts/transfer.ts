@@ -27,7 +27,7 @@ export async function uploadArtifact(
   const chatRoles = (definition.kinds.has("artifact") && definition.events.get("message")?.from) || [];
   const refusal = new Problem("forbidden", "Only roles that chat with an agent may upload artifacts.");
   if (!caller.system && !holdsAny(caller, chatRoles)) throw refusal;
-  if (!definition.input && !(await runtime.reader(address).outline())) await runtime.start(caller, to);
+  if (!definition.input && !(await runtime.admin.reader(address).outline())) await runtime.start(caller, to);
   const { origin } = await SessionRecords.open(runtime, address);
   if (!caller.system && !holdsAny(senderIn(definition, origin, caller), chatRoles)) throw refusal;
   return storeArtifact(runtime, address, content, { name, mediaType, visibleTo: chatRoles, uploadedBy: caller.sub });
@@ -46,6 +46,6 @@ export async function downloadArtifact(
   const data = await findArtifact(records, id);
   const audits = viewer.roles.includes("auditor");
   if (!data || !(caller.system || audits || maySee(data, viewer))) throw notFound("artifact");
-  if (audits) await runtime.note(address, "audit.read", caller, { what: "artifact", item: id });
+  if (audits) await runtime.admin.note(address, "audit.read", caller, { what: "artifact", item: id });
   return readArtifact(records, id, data);
 }

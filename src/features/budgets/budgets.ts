@@ -6,8 +6,16 @@ import type { Feature, Turn } from "../../agent/feature.ts";
 import { costOf } from "../../agent/model-effect.ts";
 import { type Model, ModelError, type Usage } from "../../agent/models/model.ts";
 import { currentRun, loop, type Run } from "../../agent/run.ts";
-import { nodeOf } from "../../agent/session-records.ts";
-import { type Clock, type EffectContext, EffectError, Problem, type Step, sleep, systemCaller } from "../../engine.ts";
+import {
+  type Clock,
+  clockService,
+  type EffectContext,
+  EffectError,
+  Problem,
+  type Step,
+  sleep,
+  systemCaller,
+} from "../../engine.ts";
 import { BUDGET, type Reserve } from "./budget-session.ts";
 import { FRAME_TOKENS, inputBound } from "./input-bound.ts";
 import { type Amounts, type Limits, NOTHING } from "./limits.ts";
@@ -164,7 +172,7 @@ class Purse {
   constructor(context: EffectContext, amount: Amounts) {
     this.#context = context;
     this.#amount = amount;
-    this.#clock = nodeOf(context.runtime).clock;
+    this.#clock = context.runtime.require(clockService);
   }
 
   /** Waits while other calls hold what is left, and pauses the run when too little is. */

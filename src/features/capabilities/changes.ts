@@ -1,5 +1,12 @@
 import { z } from "zod";
-import { defineSession, type Gateway, type SessionDefinition, type Step, systemCaller } from "../../engine.ts";
+import {
+  adminService,
+  defineSession,
+  type Gateway,
+  type SessionDefinition,
+  type Step,
+  systemCaller,
+} from "../../engine.ts";
 import { companionName } from "./companion.ts";
 
 /** What was added (true) or removed (false), by capability. */
@@ -55,6 +62,6 @@ export function defineAgentChanges(agent: string, roles: readonly string[], know
 }
 
 export async function agentChanges(runtime: Gateway, tenant: string, agent: string): Promise<Changes> {
-  const found = await runtime.peek({ tenant, ...agentCapabilities(agent) });
+  const found = await runtime.require(adminService).peek({ tenant, ...agentCapabilities(agent) });
   return (found?.state as { changes: Changes } | undefined)?.changes ?? {};
 }

@@ -3,7 +3,7 @@ import type { Agent, LooseAgentConfig } from "../../agent/agent-config.ts";
 import type { Feature, ToolInvocation } from "../../agent/feature.ts";
 import { memory } from "../../agent/run.ts";
 import type { ToolCallKind } from "../../agent/tool-call.ts";
-import { DefinitionError, type Delivered, type Step } from "../../engine.ts";
+import { adminService, DefinitionError, type Delivered, type Step } from "../../engine.ts";
 import { agentChanges, type Changes, changed, changeEvents, defineAgentChanges, removalsTopic } from "./changes.ts";
 import { capabilitiesOfCall } from "./withheld.ts";
 
@@ -100,7 +100,9 @@ export function capabilitiesFeature(
   return {
     ...feature,
     events: { ...feature.events, capabilityRemoved: { from: [], data: z.object({ name: z.string() }) } },
-    extensions: [{ name: `capabilities:${agentName}`, sessions: [defineAgentChanges(agentName, managers, known)] }],
+    extensions: [
+      { name: `troupe.capabilities:${agentName}`, sessions: [defineAgentChanges(agentName, managers, known)] },
+    ],
     on: {
       ...feature.on,
       capabilityRemoved(step, { data }) {
@@ -130,7 +132,7 @@ export async function lackOf(
   const { options } = agent.features.find((feature) => feature.name === "capabilities") as CapabilitiesFeature;
   const [changes, session] = await Promise.all([
     options ? agentChanges(runtime, address.tenant, agent.name) : {},
-    runtime.peek(address),
+    runtime.require(adminService).peek(address),
   ]);
   const needs = capabilitiesOfCall(name, input);
   const lacking = offIn(options, changes, ownChanges.read(session?.state ?? {})).find((off) => needs.includes(off));

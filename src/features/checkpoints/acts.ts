@@ -78,7 +78,7 @@ export async function recordActOn(
   checkRight(caller, what);
   const { agent, session } = scope;
   const one = scope.session === undefined ? undefined : addressFor(caller, scope);
-  if (one && !(await runtime.reader(one).outline())) throw notFound();
+  if (one && !(await runtime.admin.reader(one).outline())) throw notFound();
   if (!one && agent !== undefined)
     await runtime.definitionOf({ tenant: caller.tenant, agent: checkName("agent", agent), session: "" });
   await recordAct(runtime, caller, { act: what, agent, session });
@@ -89,5 +89,5 @@ export async function recordActOn(
 export const erasureOf = (uid: string): string => `erase.${uid}`;
 
 export async function wasErased(runtime: Runtime, tenant: string, uid: string): Promise<boolean> {
-  return (await runtime.peek({ tenant, agent: ACTS, session: erasureOf(uid) })) !== undefined;
+  return (await runtime.admin.peek({ tenant, agent: ACTS, session: erasureOf(uid) })) !== undefined;
 }

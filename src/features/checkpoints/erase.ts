@@ -37,9 +37,9 @@ export async function eraseSession(
       unless("not_possible"),
     );
     for await (const offspring of offspringOf(runtime, dump)) await erase(offspring);
-    await runtime.erase(dump.address).catch(async (error: unknown) => {
+    await runtime.admin.erase(dump.address).catch(async (error: unknown) => {
       // A request whose answer was lost is sent again, and then finds nothing.
-      if (await runtime.reader(dump.address).outline()) throw error;
+      if (await runtime.admin.reader(dump.address).outline()) throw error;
     });
     erased.push({ agent, session });
   }
@@ -56,7 +56,7 @@ async function* offspringOf(runtime: Runtime, dump: SessionDump): AsyncGenerator
   );
   for (const fork of forks) {
     // A fork's journal also names the earlier forks of its source, which need not be read whole.
-    if ((await runtime.reader(fork).outline())?.origin.fork?.session !== address.session) continue;
+    if ((await runtime.admin.reader(fork).outline())?.origin.fork?.session !== address.session) continue;
     const found = await readStored(runtime, fork);
     if (found) yield found;
   }

@@ -18,7 +18,7 @@ export async function exportSessions(
   const one = await recordActOn(runtime, caller, "export", scope);
   // An archived or set-aside session stays as it is, and has the record above alone.
   if (one && !(await isArchived(runtime, one)))
-    await runtime.note(one, "audit.exported", caller).catch(unless("set_aside"));
+    await runtime.admin.note(one, "audit.exported", caller).catch(unless("set_aside"));
   return writeExport(read(runtime, one ? [one] : addressesIn(runtime, caller.tenant, scope.agent)));
 }
 

@@ -11,7 +11,6 @@ export const forkModelsService: Service<readonly Model[]> = { name: "fork-models
 export function forkModel(models: readonly Model[]): Feature {
   return {
     name: "forkModel",
-    extensions: [{ name: "fork-models", setUp: (runtime) => runtime.provide(forkModelsService, models) }],
     beforeTurn: (step) => (step.state as Record<string, unknown>)[FORK_MODEL],
     aroundTurn(turn, next) {
       const name = turn.carried.forkModel;

@@ -43,7 +43,7 @@ export async function forkSession(
     throw new Problem("invalid_request", `\`at\` must be from 1 to ${source.head.seq}.`);
 
   const madeAlready = async (): Promise<number | undefined> => {
-    const stored = await runtime.reader(address).outline();
+    const stored = await runtime.admin.reader(address).outline();
     const { fork } = stored?.origin ?? {};
     if (!stored || (fork?.session === from.session && fork.at === (options.at ?? fork.at))) return fork?.at;
     throw new Problem("not_possible", "A session with the fork's id already exists.");
@@ -55,8 +55,8 @@ export async function forkSession(
   const fork = cutLooseEnds(definition, branch(source, address, { at, model, caller, now }), now);
   await recordAct(runtime, caller, { act: "fork", agent: from.agent, session: from.session });
   // Noted first, so that erasing the source finds every fork.
-  await runtime.note(from, FORKED, caller, { session, at });
-  await runtime.restore(address, fork).catch(async (error: unknown) => {
+  await runtime.admin.note(from, FORKED, caller, { session, at });
+  await runtime.admin.restore(address, fork).catch(async (error: unknown) => {
     if ((await madeAlready()) === undefined) throw error;
   });
   return { agent: of.agent, session, at };

@@ -61,7 +61,7 @@ async function importOne(
   const { tenant, agent, session } = dump.address;
   const address = { tenant, agent, session };
   const { uid } = originOf(dump);
-  const isPresent = async (): Promise<boolean> => (await runtime.reader(address).outline())?.origin.uid === uid;
+  const isPresent = async (): Promise<boolean> => (await runtime.admin.reader(address).outline())?.origin.uid === uid;
   if (await isPresent()) return "present";
   if (await wasErased(runtime, tenant, uid)) return "erased";
   await runtime.definitionOf(address).catch((error: Problem) => {
@@ -71,7 +71,7 @@ async function importOne(
   const origin = agent === ACTS ? undefined : { ...originOf(dump), held: true as const, copy: randomUUID() };
   const entry = { at: runtime.clock.now(), event, origin };
   const arriving = withEntry({ ...dump, effects: dump.effects.map(inDoubt) }, entry);
-  await runtime.restore(address, arriving).catch(async (error: unknown) => {
+  await runtime.admin.restore(address, arriving).catch(async (error: unknown) => {
     // A request whose answer was lost is sent again, and then finds its own work.
     if (!(await isPresent())) throw error;
   });

@@ -17,8 +17,8 @@ export async function releaseSessions(runtime: Runtime, caller: Caller, scope: S
   const one = await recordActOn(runtime, caller, "release", scope);
   const report = { released: 0, setAside: 0 };
   for await (const address of one ? [one] : addressesIn(runtime, caller.tenant, scope.agent)) {
-    if (!(await runtime.reader(address).outline())?.origin.held) continue;
-    await runtime.note(address, RELEASED, caller).then(
+    if (!(await runtime.admin.reader(address).outline())?.origin.held) continue;
+    await runtime.admin.note(address, RELEASED, caller).then(
       () => report.released++,
       (error: Problem) => (UNLOADABLE.includes(error.code) ? report.setAside++ : Promise.reject(error)),
     );

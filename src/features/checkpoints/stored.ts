@@ -5,16 +5,15 @@ import { type Address, addressOf, keyPart } from "../../machines/address.ts";
 import { Problem } from "../../machines/problem.ts";
 import type { JournalEntry, Origin } from "../../machines/records.ts";
 import { archiveService, type Runtime } from "../../runtime/runtime.ts";
-import { storeUnavailable } from "../../store/reader.ts";
 
 /** The name of the extension that keeps archived sessions. */
-export const ARCHIVE = "archive";
+export const ARCHIVE = "troupe.archive";
 
 const KEYS_PER_SCAN = 256;
 
 /** Undefined for a session that does not exist. */
 export async function readStored(runtime: Runtime, address: Address): Promise<SessionDump | undefined> {
-  const reader = runtime.reader(address);
+  const reader = runtime.admin.reader(address);
   const read = async (): Promise<SessionDump | undefined> => {
     if (!(await isArchived(runtime, address))) return readDump(reader, address);
     const archive = runtime.use(archiveService);
@@ -26,14 +25,14 @@ export async function readStored(runtime: Runtime, address: Address): Promise<Se
 }
 
 export async function isArchived(runtime: Runtime, address: Address): Promise<boolean> {
-  return (await runtime.reader(address).hot([ARCHIVED])).records.size > 0;
+  return (await runtime.admin.reader(address).hot([ARCHIVED])).records.size > 0;
 }
 
 /** A tenant's sessions, or those of one of its agents. */
 export async function* addressesIn(runtime: Runtime, tenant: string, agent?: string): AsyncGenerator<Address> {
   const prefix = `${keyPart(tenant)}/i/${agent === undefined ? "" : `${keyPart(agent)}/`}`;
   for (let after: string | undefined; ; ) {
-    const keys = await scan(runtime, prefix, after, KEYS_PER_SCAN);
+    const keys = await runtime.admin.indexKeys(prefix, after, KEYS_PER_SCAN);
     for (const key of keys) yield addressOf(key.replace("/i/", "/"));
     if (keys.length < KEYS_PER_SCAN) return;
     after = keys.at(-1);
@@ -43,7 +42,7 @@ export async function* addressesIn(runtime: Runtime, tenant: string, agent?: str
 /** Every index key starts with its tenant, so one look for each finds them all. */
 export async function* tenantsOf(runtime: Runtime): AsyncGenerator<string> {
   for (let after: string | undefined; ; ) {
-    const [key] = await scan(runtime, "", after, 1);
+    const [key] = await runtime.admin.indexKeys("", after, 1);
     if (key === undefined) return;
     const { tenant } = addressOf(key.slice(0, key.indexOf("/")));
     yield tenant;
@@ -72,9 +71,4 @@ export function unless(code: Problem["code"]): (error: Problem) => void {
   return (error) => {
     if (error.code !== code) throw error;
   };
-}
-
-async function scan(runtime: Runtime, prefix: string, after: string | undefined, limit: number): Promise<string[]> {
-  const rows = await runtime.ports.store.scan(prefix, after, limit).catch(() => Promise.reject(storeUnavailable()));
-  return rows.map(([key]) => key);
 }

@@ -1,18 +1,17 @@
 /** What must outlast a summary is read from the session's records, so no summary can lose it. */
 
 import { modelView } from "../../agent/narrator.ts";
-import { nodeOf } from "../../agent/session-records.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
-import { type EffectContext, type ItemRecord, stateName } from "../../engine.ts";
+import { adminService, type EffectContext, type ItemRecord, stateName } from "../../engine.ts";
 import { shortened } from "./window.ts";
 
 const MAX_DETAIL_CHARS = 600;
 
 /** One line for each open item that the model may see. Details give way to `chars`; ids never do. */
 export async function openItems({ runtime: gateway, address }: EffectContext, chars: number): Promise<string[]> {
-  const runtime = nodeOf(gateway);
-  const reader = runtime.reader(address);
-  const { kinds } = await runtime.definitionOf(address);
+  const admin = gateway.require(adminService);
+  const reader = admin.reader(address);
+  const { kinds } = await admin.definitionOf(address);
   const { records } = await reader.hot();
   const stored = await reader.parse(new Map([...records].filter(([name]) => /^i\d+$/.test(name))));
   const items = ([...stored.values()] as ItemRecord[]).sort((a, b) => a.seq - b.seq);

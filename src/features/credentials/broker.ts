@@ -1,4 +1,3 @@
-import { nodeOf } from "../../agent/session-records.ts";
 import { ToolError } from "../../agent/tool.ts";
 import { type Caller, DefinitionError, type EffectContext, messageOf, type Service } from "../../engine.ts";
 import { Redactor } from "./redactor.ts";
@@ -79,10 +78,7 @@ export class Broker {
     try {
       secret = typeof source === "object" ? await source.issue(request) : source;
     } catch (error) {
-      nodeOf(runtime).logger.warn(
-        { name, reason: this.redactor().text(messageOf(error)) },
-        "A credential was not issued",
-      );
+      runtime.logger.warn({ name, reason: this.redactor().text(messageOf(error)) }, "A credential was not issued");
       throw new ToolError(`The credential "${name}" could not be issued.`, { code: "credential", retry: {} });
     }
     if (typeof secret === "string" && secret.length >= MIN_SECRET_LENGTH) return secret;

@@ -62,8 +62,8 @@ export function credentialsFeature(broker: Broker): Feature {
 /** The app's fixed secrets are kept out of every other effect's result and error too. */
 export function credentialsExtension(broker: Broker): Extension {
   return {
-    name: CREDENTIALS,
-    setUp: (runtime) => runtime.provide(brokerService, broker),
+    name: "troupe.credentials",
+    setUp: (_, provide) => provide(brokerService, broker),
     aroundEffect: broker.hasFixedSecrets
       ? ({ effect }, next) => (effect.kind === "toolCall" ? next() : redacted(broker.redactor(), next))
       : undefined,

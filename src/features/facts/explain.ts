@@ -52,7 +52,7 @@ export async function explain(
   if (audits && !caller.system) {
     const trails = await walk.trails();
     await Promise.all(
-      trails.map(({ records }) => runtime.note(records.address, "audit.read", caller, { what: "explain" })),
+      trails.map(({ records }) => runtime.admin.note(records.address, "audit.read", caller, { what: "explain" })),
     );
   }
   const facts = [...walk.reached.values()].map(({ fact }) =>

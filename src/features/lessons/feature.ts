@@ -4,10 +4,16 @@ import { type LooseAgentConfig, rolesOf } from "../../agent/agent-config.ts";
 import { post } from "../../agent/assignments/assignment.ts";
 import type { Feature, Turn } from "../../agent/feature.ts";
 import { actingAs, loop, memory } from "../../agent/run.ts";
-import { nodeOf } from "../../agent/session-records.ts";
 import { ToolError, tool } from "../../agent/tool.ts";
 import { tagged } from "../../agent/transcript.ts";
-import { DefinitionError, Problem, type SessionDefinition, type SessionRef, type Step } from "../../engine.ts";
+import {
+  adminService,
+  DefinitionError,
+  Problem,
+  type SessionDefinition,
+  type SessionRef,
+  type Step,
+} from "../../engine.ts";
 import { budgetsFor } from "../budgets/budgets.ts";
 import { defineBook } from "./book-session.ts";
 import { type Lesson, lessonText } from "./lesson.ts";
@@ -51,8 +57,9 @@ function onlookersOf({ roles }: SessionDefinition): string[] {
 async function arePrivate({ context, as }: Turn, ancestors: readonly SessionRef[]): Promise<boolean> {
   for (const ancestor of ancestors) {
     const address = { tenant: context.address.tenant, ...ancestor };
-    if (onlookersOf(await nodeOf(context.runtime).definitionOf(address)).length === 0) continue;
-    if (learning.read((await context.runtime.peek(address))?.state ?? {}).person !== as.sub) return false;
+    if (onlookersOf(await context.runtime.require(adminService).definitionOf(address)).length === 0) continue;
+    if (learning.read((await context.runtime.require(adminService).peek(address))?.state ?? {}).person !== as.sub)
+      return false;
   }
   return true;
 }
@@ -94,9 +101,9 @@ export function lessonsFeature(agent: LooseAgentConfig, options: LessonOptions, 
     effects: options.reflect ? { reflect: reflectionEffect(name, agent.model, windowChars / 2) } : undefined,
     extensions: [
       {
-        name: service.name,
+        name: `troupe.${service.name}`,
         sessions: [defineBook(name, reviewers)],
-        setUp: (runtime) => runtime.provide(service, new Library(runtime, name, options)),
+        setUp: (runtime, provide) => provide(service, new Library(runtime, name, options)),
       },
     ],
     on: { message: (step, { sender }) => meet(step, sender?.sub ?? "") },

@@ -112,7 +112,7 @@ export class Library {
 
   async erase(owner: Owner): Promise<void> {
     const address = { tenant: owner.tenant, ...bookOf(this.#agent, owner.sub) };
-    if (await this.#runtime.peek(address)) await this.#runtime.erase(address);
+    if (await this.#runtime.admin.peek(address)) await this.#runtime.admin.erase(address);
     this.#copies.delete(keyOf(owner));
   }
 
@@ -154,7 +154,7 @@ export class Library {
   async #open(owner: Owner): Promise<Copy> {
     const { Book } = await import("./book.ts");
     const ref = bookOf(this.#agent, owner.sub);
-    const stored = await this.#runtime.reader({ tenant: owner.tenant, ...ref }).outline();
+    const stored = await this.#runtime.admin.reader({ tenant: owner.tenant, ...ref }).outline();
     const key = keyOf(owner);
     const cached = this.#copies.get(key);
     const copy =

@@ -39,14 +39,14 @@ class Pool {
 }
 
 export function poolOf(runtime: Gateway): Pool {
-  return runtime.use(poolService) as Pool;
+  return runtime.require(poolService);
 }
 
 export const poolExtension: Extension = {
-  name: "mcp",
-  setUp(runtime) {
+  name: "troupe.mcp",
+  setUp(runtime, provide) {
     const pool = new Pool(runtime.logger);
-    runtime.provide(poolService, pool);
+    provide(poolService, pool);
     return () => pool.close();
   },
 };
@@ -54,7 +54,7 @@ export const poolExtension: Extension = {
 /** Has workers connect to an agent's servers ahead of its first turn. */
 export function connectingAhead(agent: string, servers: Readonly<Record<string, McpServerConfig>>): Extension {
   return {
-    name: `mcp:${agent}`,
+    name: `troupe.mcp:${agent}`,
     start(runtime) {
       for (const [name, config] of runtime.roles.includes("workers") ? Object.entries(servers) : []) {
         if (credentialOf(config)) continue;

@@ -1,5 +1,4 @@
 import type { CallRequest, Feature, ToolInvocation } from "../../agent/feature.ts";
-import { nodeOf } from "../../agent/session-records.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
 import type { Address, Item, Step } from "../../engine.ts";
 import {
@@ -70,7 +69,7 @@ export function policyFeature(setup: PolicySetup): Feature {
     // A call can also wait for a permit, a retry or a worker, which its session does not see.
     precondition(call) {
       const { address, runtime } = call.context;
-      const { verdict, reason } = askAgain(address, nodeOf(runtime).clock.now(), call);
+      const { verdict, reason } = askAgain(address, runtime.clock.now(), call);
       return verdict === "deny" ? sentences(lateDenial, reason) : undefined;
     },
     onItems(step, changes) {

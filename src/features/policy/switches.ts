@@ -7,7 +7,6 @@ import {
   BUILT_IN_ROLES,
   type Caller,
   defineSession,
-  type Extension,
   Problem,
   type Runtime,
   type Service,
@@ -15,7 +14,7 @@ import {
 } from "../../engine.ts";
 import { isWorkflow } from "../workflows/workflow-config.ts";
 
-const SWITCHES = "_switches";
+export const SWITCHES = "_switches";
 const MAX_SWITCHES = 1_000;
 /** How old a node's copy may be when the bus has lost the news of a change. */
 const FRESH_MS = 1_000;
@@ -39,7 +38,7 @@ export type SwitchedOff = z.output<typeof switchedOff>;
 export const releaseTopic = (agent: string): string => `${SWITCHES}:${agent}`;
 export const RELEASED = "switch.released";
 
-const switches = defineSession({
+export const switchesSession = defineSession({
   name: SWITCHES,
   description: "The agents and capabilities that are switched off.",
   roles: {},
@@ -89,24 +88,6 @@ export class SwitchBoard {
 
 export const switchBoard: Service<SwitchBoard> = { name: "switches" };
 
-export const switchesExtension: Extension = {
-  name: "switches",
-  sessions: [switches],
-  setUp(runtime) {
-    const { bus } = runtime.ports;
-    const board = new SwitchBoard(runtime);
-    runtime.provide(switchBoard, board);
-    runtime.observe({
-      entry({ agent, tenant }) {
-        if (agent !== SWITCHES) return;
-        board.forget(tenant);
-        bus.publish(SWITCHES, tenant);
-      },
-    });
-    return bus.subscribe(SWITCHES, (tenant) => board.forget(String(tenant)));
-  },
-};
-
 /** Switches an agent or one of its capabilities, for the caller's tenant on every node. Returns all that is off. */
 export async function setSwitch(runtime: Runtime, caller: Caller, change: SwitchChange): Promise<SwitchedOff[]> {
   const { tenant } = caller;
@@ -126,7 +107,7 @@ export async function listSwitches(runtime: Runtime, caller: Caller): Promise<re
 }
 
 async function readSwitches(runtime: Runtime, tenant: string): Promise<readonly SwitchedOff[]> {
-  return ((await runtime.peek(addressIn(tenant)))?.state as { off: SwitchedOff[] } | undefined)?.off ?? [];
+  return ((await runtime.admin.peek(addressIn(tenant)))?.state as { off: SwitchedOff[] } | undefined)?.off ?? [];
 }
 
 /** A mistyped name would look like a switch that is off, and stop nothing. */

@@ -105,7 +105,7 @@ export function proposalsOf(
     agents: [flows.judge],
     extensions: [
       {
-        name: `methods:${agent.name}`,
+        name: `troupe.methods:${agent.name}`,
         sessions: [session],
         define: (address, runtime) => flows.define(address, runtime),
       },

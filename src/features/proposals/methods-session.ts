@@ -1,7 +1,9 @@
 /** Per agent and tenant: how its skills and workflows have fared, what is proposed, and the accepted versions. */
+
 import { hash } from "node:crypto";
 import { z } from "zod";
 import {
+  adminService,
   defineSession,
   type EffectContext,
   type Gateway,
@@ -30,7 +32,10 @@ export const WINDOW = 10;
 export const methodsOf = (agent: string): SessionRef => ({ agent: companionName("methods", agent), session: "agent" });
 
 export async function versionsOf(runtime: Gateway, tenant: string, agent: string): Promise<Versions> {
-  return ((await runtime.peek({ tenant, ...methodsOf(agent) }))?.state as Versions | undefined) ?? NO_VERSIONS;
+  return (
+    ((await runtime.require(adminService).peek({ tenant, ...methodsOf(agent) }))?.state as Versions | undefined) ??
+    NO_VERSIONS
+  );
 }
 
 /** A skill's successful run, or a workflow's run with the step at which it met an exception, if it did. */

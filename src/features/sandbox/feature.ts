@@ -37,7 +37,7 @@ export function sandboxFeature(provider: SandboxProvider): Feature {
     });
   }
   return {
-    name: "sandboxes",
+    name: "troupe.sandboxes",
     events: visitEvents,
     on: visitHandlers,
     aroundTool: (call, next) => next(withContext(call, { sandbox: (name = "default") => open(call, name) })),
@@ -48,12 +48,12 @@ export function sandboxFeature(provider: SandboxProvider): Feature {
 export function sandboxExtension(provider: SandboxProvider): Extension {
   return {
     name: "sandboxes",
-    setUp: ({ ports, logger }) =>
-      ports.bus.subscribe(RELEASES, (owner) => {
+    setUp: (runtime) =>
+      runtime.channel(RELEASES).subscribe((owner) => {
         if (!isOwner(owner)) return;
-        provider.release(owner).catch((err: unknown) => logger.warn({ err }, "A workspace was not removed"));
+        provider.release(owner).catch((err: unknown) => runtime.logger.warn({ err }, "A workspace was not removed"));
       }),
-    erased: (address, { ports }) => ports.bus.publish(RELEASES, ownerOf(address)),
+    erased: (address, runtime) => runtime.channel(RELEASES).publish(ownerOf(address)),
   };
 }
 

@@ -1,8 +1,9 @@
 /** The session remembers where each sandbox was last used, so that no worker passes off its older copy as current. */
+
 import { z } from "zod";
 import { mustExist } from "../../agent/assignments/assignment.ts";
 import { memory } from "../../agent/run.ts";
-import { type Delivered, type EffectContext, type Step, systemCaller } from "../../engine.ts";
+import { adminService, type Delivered, type EffectContext, type Step, systemCaller } from "../../engine.ts";
 
 const MAX_REMEMBERED = 64;
 
@@ -30,7 +31,7 @@ export const visitHandlers = {
 
 /** The position since which the sandbox has been used only at this place. It commits only for a move. */
 export async function visit({ runtime, address }: EffectContext, data: Arrival): Promise<number> {
-  const known = find(visits.read((await runtime.peek(address))?.state ?? {}), data);
+  const known = find(visits.read((await runtime.require(adminService).peek(address))?.state ?? {}), data);
   if (known) return known.since;
   return (await runtime.send(systemCaller(address.tenant), address, { type: "sandbox.placed", data })).reply as number;
 }

@@ -8,9 +8,9 @@ export function tracingExtension({ env } = process): Extension | undefined {
   const wanted = exporter || env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT?.trim() || env.OTEL_EXPORTER_OTLP_ENDPOINT?.trim();
   if (!wanted || exporter === "none" || env.OTEL_SDK_DISABLED?.trim().toLowerCase() === "true") return undefined;
   return {
-    name: "tracing",
+    name: "troupe.tracing",
     aroundEffect: (call, next) => call.context.runtime.use(effectTracer)?.(call, next) ?? next(),
-    async setUp(runtime) {
+    async setUp(runtime, provide) {
       const [{ startTracing }, { observerOf, aroundRequestOf }, { aroundEffectOf }, { aroundRequestService }] =
         await Promise.all([
           import("./tracing.ts"),
@@ -20,9 +20,9 @@ export function tracingExtension({ env } = process): Extension | undefined {
         ]);
       const tracing = await startTracing(runtime);
       if (!tracing) return undefined;
-      runtime.observe(observerOf(tracing));
-      runtime.provide(effectTracer, aroundEffectOf(tracing, runtime));
-      runtime.provide(aroundRequestService, aroundRequestOf(tracing));
+      runtime.admin.observe(observerOf(tracing));
+      provide(effectTracer, aroundEffectOf(tracing, runtime));
+      provide(aroundRequestService, aroundRequestOf(tracing));
       return tracing.shutDown;
     },
   };

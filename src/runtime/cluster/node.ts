@@ -1,10 +1,11 @@
 import type { Logger } from "pino";
-import type { App, Extension } from "../app.ts";
+import type { App, NodeExtension } from "../app.ts";
 import { NODE_ROLES, Runtime, type RuntimeOptions } from "../runtime.ts";
 import { Ingress } from "./ingress.ts";
 import { type ClusterPorts, openCluster } from "./open.ts";
 import { type ClusterSettings, clusterSettings } from "./settings.ts";
 import { StreamReader } from "./stream-reader.ts";
+import { streamsService } from "./streams.ts";
 
 /** Whoever holds this shard also reads the inbound stream. */
 const READER_SHARD = 0;
@@ -39,11 +40,12 @@ export async function startClusterNode(options: ClusterNodeOptions): Promise<Run
   return { runtime, ports, problems };
 }
 
-function ingress({ outlet: streams, ownership }: ClusterPorts, logger: Logger): Extension {
+function ingress({ outlet: streams, ownership }: ClusterPorts, logger: Logger): NodeExtension {
   const available = streams.nats.info?.jetstream === true;
   return {
-    name: "jetstream-ingress",
-    async setUp({ app }) {
+    name: "troupe.jetstream",
+    async setUp({ app }, provide) {
+      provide(streamsService, streams);
       if (available) await Promise.all([streams.ensure("in"), streams.ensure("out")]);
       else if (app.natsRoles.length > 0) {
         throw new Error("The app has natsRoles, but NATS runs without JetStream. Start it with --jetstream.");

@@ -10,6 +10,7 @@ import {
 } from "@nats-io/jetstream";
 import { type NatsConnection, nanos } from "@nats-io/transport-node";
 import type { OutgoingEvent, Outlet } from "../../bus/outlet.ts";
+import type { Service } from "../../machines/gateway.ts";
 import { messageOf } from "../../machines/problem.ts";
 
 const WEEK_MS = 7 * 24 * 3600 * 1000;
@@ -83,3 +84,6 @@ export class Streams implements Outlet {
     await publish().catch(() => this.ensure("out").then(publish));
   }
 }
+
+/** The cluster's connection to JetStream. An embedded node has none. */
+export const streamsService: Service<Streams> = { name: "streams" };

@@ -44,7 +44,7 @@ export async function inspect(
     reading = true;
     try {
       while (sent < latest && !stopped) {
-        const entries: JournalEntry[] = await runtime.reader(address).range(sent, Math.min(latest, sent + 20));
+        const entries: JournalEntry[] = await runtime.admin.reader(address).range(sent, Math.min(latest, sent + 20));
         for (const entry of entries) feed?.entry(data ? entry : outline(entry));
         sent += entries.length;
       }
@@ -62,8 +62,8 @@ export async function inspect(
     end: (problem) => sink.end(problem),
   });
   try {
-    if (data) await runtime.note(address, "audit.read", caller, { what: "inspect" });
-    const reader = runtime.reader(address);
+    if (data) await runtime.admin.note(address, "audit.read", caller, { what: "inspect" });
+    const reader = runtime.admin.reader(address);
     const records = await reader.parse((await reader.hot()).records);
     const head = records.get(HEAD) as Head | undefined;
     if (!head) throw notFound();

@@ -27,7 +27,7 @@ export function probeRoutes(metrics: Metrics, problems: () => readonly string[])
       async handle({ runtime }) {
         const reasons = runtime.closing ? ["This node is draining."] : problems();
         if (reasons.length > 0) throw new Problem("unavailable", reasons.join(" "));
-        await runtime.reader(PROBED).outline();
+        await runtime.admin.reader(PROBED).outline();
         return { status: "ok" };
       },
     }),

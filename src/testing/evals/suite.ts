@@ -1,5 +1,5 @@
 import { type Agent, isAgent } from "../../agent/agent-config.ts";
-import type { AppConfig } from "../../app/define.ts";
+import type { AppConfig } from "../../app/app-config.ts";
 import { DefinitionError, type Duration } from "../../engine.ts";
 
 export interface EvalVariant {

@@ -9,7 +9,7 @@ import type { MessageData } from "../../agent/message.ts";
 import type { TurnResult } from "../../agent/model-effect.ts";
 import { runsList } from "../../agent/run.ts";
 import type { ToolJob } from "../../agent/tool-call.ts";
-import { defineApp } from "../../app/define.ts";
+import { defineApp } from "../../app/define-app.ts";
 import { type Caller, type Extension, type Runtime, type SessionView, startRuntime, toMs } from "../../engine.ts";
 import { lessonsOf } from "../../features/lessons/api.ts";
 import type { RunRecord } from "../../features/runs/run-records.ts";

@@ -58,9 +58,9 @@ test("open sessions keep their version through a publish, a rollback and a resta
   await s.restart();
   expect(said(await as("customer", "one").say("Again"))).toContain("First.");
   expect(said(await as("customer", "four").say("Hi"))).toContain("Third.");
-  await s.runtime.restore(address("copy"), await s.runtime.dump(address("one")));
+  await s.runtime.admin.restore(address("copy"), await s.runtime.admin.dump(address("one")));
   expect(said(await as("customer", "copy").say("Again"))).toContain("First.");
-  await s.runtime.erase(address("one"));
+  await s.runtime.admin.erase(address("one"));
   expect(said(await as("customer", "one").say("Anew"))).toContain("Third.");
   const { id } = await as("manager", "two").item("ticket", "open");
   const after = await as("manager", "two").ask({ type: "reply", item: id, data: { answer: "Sent" } });
@@ -226,7 +226,7 @@ test("a schedule starts with its version, ends with the next, and returns with a
   const { http, publish, s } = await open();
   const count = async () => (await http("operator").get("/v1/agents/helpdesk/sessions")).body.sessions.length;
   const state = async () =>
-    (await s.runtime.peek({ tenant: "default", agent: "_schedule", session: "helpdesk.hourly" }))?.value;
+    (await s.runtime.admin.peek({ tenant: "default", agent: "_schedule", session: "helpdesk.hourly" }))?.value;
   await publish({ triggers: { hourly: { type: "schedule", every: "1h", instruction: "Tidy up." } } });
   await expect.poll(state).toBe("active");
   await s.advance("1h");

@@ -80,8 +80,8 @@ test("artifacts move with their session and go when it is erased", async () => {
   const { s, customer } = await refunds([]);
   const { id } = await upload(s, customer, "kept");
   const copy = { ...ref, session: "copy" };
-  await s.runtime.restore({ ...address, ...copy }, await s.runtime.dump(address));
-  await s.runtime.erase(address);
+  await s.runtime.admin.restore({ ...address, ...copy }, await s.runtime.admin.dump(address));
+  await s.runtime.admin.erase(address);
 
   await expect(download(s, customer, id)).rejects.toMatchObject({ code: "not_found" });
   expect(String((await download(s, customer, id, copy)).bytes)).toBe("kept");
@@ -105,9 +105,9 @@ test("a tool that is still running cannot bring an erased session back by storin
   const { s, customer } = await refunds([callRefund("7")], { run });
   await customer.send({ type: "message", data: { text: "Refund 7" } });
   await acting.reached;
-  await s.runtime.erase(address);
+  await s.runtime.admin.erase(address);
   acting.open();
 
   await expect.poll(() => outcome).toBeInstanceOf(Error);
-  expect(await s.runtime.peek(address)).toBeUndefined();
+  expect(await s.runtime.admin.peek(address)).toBeUndefined();
 });

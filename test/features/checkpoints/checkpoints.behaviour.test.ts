@@ -255,9 +255,9 @@ describe("an import", () => {
       store.commit = async (later) => later.map(() => "unavailable");
       return earlier.pass().then(() => commit(writes));
     };
-    const noted = s.runtime.note(address, "audit.read", operator);
+    const noted = s.runtime.admin.note(address, "audit.read", operator);
     await earlier.reached;
-    const released = expect(s.runtime.note(address, RELEASED, operator)).rejects.toMatchObject({ status: 503 });
+    const released = expect(s.runtime.admin.note(address, RELEASED, operator)).rejects.toMatchObject({ status: 503 });
     await new Promise(setImmediate);
     earlier.open();
     await Promise.all([noted, released]);
@@ -278,7 +278,7 @@ describe("an import", () => {
     await s.as("manager").send(approve);
     await working.reached;
     const backup = await exportOf(s.runtime, order);
-    await s.runtime.erase(address);
+    await s.runtime.admin.erase(address);
     await importSessions(s.runtime, importer, [backup]);
 
     working.open();
@@ -335,7 +335,7 @@ describe("the archive", () => {
     expect(await away()).toBe(false);
     await s.advance("10d");
     await expect.poll(away).toBe(true);
-    expect(await s.runtime.reader(address).cold(["j1"])).toEqual([undefined]);
+    expect(await s.runtime.admin.reader(address).cold(["j1"])).toEqual([undefined]);
     await s.as("manager").ask(approve);
     expect(paid).toEqual(["7"]);
   });
@@ -385,7 +385,7 @@ describe("the archive", () => {
 
   test("is not turned back by a former owner's late copy", async () => {
     const { s, putAway } = await archived();
-    const stale = await s.runtime.dump(address);
+    const stale = await s.runtime.admin.dump(address);
     await s.as("customer").say("One more thing");
     await putAway();
     await s.runtime.use({ name: "archive" }).put(stale);

@@ -23,7 +23,11 @@ async function called(options, credentials = { bank: { of: "app", issue: () => S
   });
   await s.as("user", { sub: "ada" }).say("Pay");
   const everything = async () =>
-    JSON.stringify([await s.runtime.dump({ tenant: "default", agent: "a", session: "test" }), logs, model.requests]);
+    JSON.stringify([
+      await s.runtime.admin.dump({ tenant: "default", agent: "a", session: "test" }),
+      logs,
+      model.requests,
+    ]);
   return { s, model, everything };
 }
 

@@ -165,7 +165,7 @@ test("the chain crosses a delegation both ways, and tells when the child has bee
   const forward = await why(s, "lead/test/i1", { direction: "effects" });
   expect(forward.facts.map(({ id }) => id)).toContain(childCall.id);
 
-  await s.runtime.erase({
+  await s.runtime.admin.erase({
     tenant: "default",
     agent: "researcher",
     session: decodeURIComponent(childCall.id.split("/")[1]),
@@ -240,7 +240,7 @@ test("the chain names the skill that was used, and is whole after compaction and
   const before = await why(s, callId, { direction: "causes" });
   for (let turn = 0; turn < 12; turn++) await s.as("user").say("x".repeat(900));
   const { seq, items } = await s.as("user").view();
-  expect(await s.runtime.archive({ tenant: "default", agent: "a", session: "test" }, seq)).toBe(true);
+  expect(await s.runtime.admin.archive({ tenant: "default", agent: "a", session: "test" }, seq)).toBe(true);
 
   expect(await why(s, callId, { direction: "causes" })).toEqual(before);
   const [skill] = ofKind(before, "skill");

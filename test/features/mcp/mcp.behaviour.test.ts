@@ -139,7 +139,7 @@ test("a token is sent, and stays out of the journal and the model's view when th
   await user.say("call s__t");
 
   expect(lastText(model)).toBe("Bearer [redacted]");
-  expect(JSON.stringify(await s.runtime.dump({ tenant: "default", agent: "a", session: "test" }))).not.toContain(
+  expect(JSON.stringify(await s.runtime.admin.dump({ tenant: "default", agent: "a", session: "test" }))).not.toContain(
     "planted-secret",
   );
 });

@@ -232,7 +232,7 @@ test("a session drives several sandboxes, outlives the loss of them, and takes t
   ]);
   const { facts } = await explain(s.runtime, s.as("operator").caller, `coder/test/${calls[0].id}`);
   expect(facts[0].detail.sandboxes).toMatchObject([{ provider: "bubblewrap", trust: "isolated" }]);
-  await s.runtime.erase({ tenant: "default", agent: "coder", session: "test" });
+  await s.runtime.admin.erase({ tenant: "default", agent: "coder", session: "test" });
   await expect.poll(() => readdirSync(folder)).toEqual([]);
 });
 

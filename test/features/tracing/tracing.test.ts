@@ -152,5 +152,5 @@ test.each([
 });
 
 test("with no exporter set, an app has no tracing hook at all", () => {
-  expect(shop().app.extensions.map(({ name }) => name)).not.toContain("tracing");
+  expect(shop().app.extensions.map(({ name }) => name)).not.toContain("troupe.tracing");
 });

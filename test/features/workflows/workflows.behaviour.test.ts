@@ -352,7 +352,7 @@ test("large results stay out of the run's state, and later steps read them after
   );
   await at("rest");
   const [{ id: session }] = (await s.runtime.sessions(s.as("manager").caller, "flow")).sessions;
-  const { state } = await s.runtime.peek({ tenant: "default", agent: "flow", session });
+  const { state } = await s.runtime.admin.peek({ tenant: "default", agent: "flow", session });
   expect(JSON.stringify(state).length).toBeLessThan(2_000);
   await s.restart({ down: "1h" });
 

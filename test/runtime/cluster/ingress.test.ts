@@ -246,7 +246,7 @@ test("on three NATS servers the stream has three copies, and order holds when on
     if (n === 30) await first.runtime.halt();
     if (n === 60) await brokers[0].kill();
   }
-  const results = () => second.runtime.peek({ tenant: "default", agent: "chart", session: "s" });
+  const results = () => second.runtime.admin.peek({ tenant: "default", agent: "chart", session: "s" });
   await until("the last has applied", async () => (await results()).state.results.includes(89));
   expect((await results()).state.results).toEqual(upTo(90));
 });

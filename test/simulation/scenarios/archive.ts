@@ -28,9 +28,9 @@ const archive: Scenario = (world) => {
   const copies = new Map<string, SessionDump>();
   const shelf: Extension = {
     name: "shelf",
-    setUp: (runtime) =>
-      runtime.provide(archiveService, {
-        idle: { afterMs: 1_000, offer: (address, seq) => void runtime.archive(address, seq).catch(() => {}) },
+    setUp: (runtime, provide) =>
+      provide(archiveService, {
+        idle: { afterMs: 1_000, offer: (address, seq) => void runtime.admin.archive(address, seq).catch(() => {}) },
         async put(dump) {
           await world.work({ runtime }, 200);
           world.count("archivings");

@@ -1,0 +1,44 @@
+import type { z } from "zod";
+import type { Agent, AgentConfig, AgentEvent, EventData, LooseAgentConfig } from "../agent/agent-config.ts";
+import { buildAgent } from "../agent/build-agent.ts";
+import { namedInvalidators } from "../agent/delegation/delegates.ts";
+import type { AnyItemKind, BuiltInRole, NoEvents } from "../engine.ts";
+import { featuresOf } from "./agent-features.ts";
+import type { AgentOptions } from "./agent-options.ts";
+import type { AppConfig } from "./app-config.ts";
+import type { FeatureEvents, FeatureKind } from "./feature-types.ts";
+
+/**
+ * Declares an agent that runs on a model.
+ *
+ * @example
+ * const desk = defineAgent({ name: "desk", model: openaiModel("gpt-5-mini"), instructions: "Answer questions." });
+ */
+export function defineAgent<
+  const Name extends string,
+  Role extends string = "user",
+  I extends z.ZodType | undefined = undefined,
+  D extends z.ZodObject | undefined = undefined,
+  const E extends Readonly<Record<string, AgentEvent<NoInfer<Role> | BuiltInRole>>> = NoEvents,
+  Kind extends AnyItemKind<NoInfer<Role> | BuiltInRole> = never,
+  R extends z.ZodType | undefined = undefined,
+  V = Record<never, never>,
+>(
+  config: { readonly name: Name } & AgentConfig<Role, I, D, E, Kind, R, V> &
+    AgentOptions<NoInfer<Role>, keyof NoInfer<E> & string, EventData<NoInfer<E>>>,
+): Agent<
+  Name,
+  Role,
+  I extends z.ZodType ? z.input<I> : undefined,
+  E & FeatureEvents,
+  Kind | FeatureKind,
+  R extends z.ZodType ? z.output<R> : never,
+  keyof V extends never ? unknown : V[keyof V]
+> {
+  return assembleAgent(config as LooseAgentConfig, { agents: [] }) as never;
+}
+
+/** Builds an agent with the features that its own options and its app's turn on. */
+export function assembleAgent(config: LooseAgentConfig & AgentOptions, app: AppConfig): Agent {
+  return buildAgent(config, featuresOf(config, app), namedInvalidators(config));
+}

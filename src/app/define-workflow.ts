@@ -1,0 +1,58 @@
+import type { z } from "zod";
+import type { BuiltInRole, EventDefinitions, NoEvents, Parsed } from "../engine.ts";
+import { buildWorkflow } from "../features/workflows/build-workflow.ts";
+import { planFromJson, type WorkflowParts } from "../features/workflows/description.ts";
+import { Flow, type Scope } from "../features/workflows/flow.ts";
+import {
+  planOf,
+  type Workflow,
+  type WorkflowOptions,
+  type WorkflowPlan,
+} from "../features/workflows/workflow-config.ts";
+import type { AgentOptions } from "./agent-options.ts";
+import type { AppConfig } from "./app-config.ts";
+import { delegationOf } from "./delegation.ts";
+import { actionFeatures, intakeFeatures } from "./shared-features.ts";
+
+const NO_APP = { agents: [] };
+
+/** Declares work whose steps are fixed by code. Serve it like an agent, or offer it to one under `workflows`. */
+export function defineWorkflow<
+  const Name extends string,
+  Results,
+  Role extends string = "user",
+  I extends z.ZodType | undefined = undefined,
+  const E extends EventDefinitions<NoInfer<Role> | BuiltInRole> = NoEvents,
+  Result = undefined,
+>(
+  config: WorkflowOptions<Role, Parsed<NoInfer<I>, undefined>> & {
+    readonly name: Name;
+    readonly input?: I;
+    /** What steps can wait for, and what can invalidate their approvals. */
+    readonly events?: E;
+    steps(flow: Flow<Parsed<I, undefined>, object, E>): Flow<Parsed<I, undefined>, Results, E>;
+    result?(scope: Scope<Parsed<I, undefined>, Results>): Result;
+  },
+): Workflow<Name, Role, I extends z.ZodType ? z.input<I> : undefined, E, Result> {
+  const { steps, ...rest } = config;
+  const plan = planOf({ ...(rest as unknown as WorkflowPlan), nodes: steps(new Flow()).nodes });
+  return assembleWorkflow(plan, NO_APP) as never;
+}
+
+/** Builds a workflow from JSON that fits `workflowDescription`. Pass the app's config for one that it does not list. */
+export function workflowFromJson(description: unknown, parts: WorkflowParts = {}, app: AppConfig = NO_APP): Workflow {
+  return assembleWorkflow(planFromJson(description, parts), app);
+}
+
+/** Builds a workflow with the features that its app turns on. */
+export function assembleWorkflow(plan: WorkflowPlan, app: AppConfig): Workflow {
+  const delegation = delegationOf(plan, app);
+  const features = [
+    ...actionFeatures({ ...plan, result: undefined, policy: plan.policy as AgentOptions["policy"] }, app),
+    delegation.feature(false),
+    ...intakeFeatures(plan, app, true, []),
+    ...(plan.features ?? []),
+    ...(app.features ?? []),
+  ];
+  return buildWorkflow(plan, features, delegation);
+}

@@ -1,0 +1,26 @@
+import { listQuery, type Route, route } from "../../http/route.ts";
+import { BUDGET, BUDGETS } from "./budget-session.ts";
+import { limits } from "./limits.ts";
+
+export const budgetRoutes: readonly Route[] = [
+  route({
+    method: "GET",
+    path: "/v1/budgets",
+    summary: "List budgets with what is spent and reserved: the daily ones and then those of runs, newest first.",
+    access: ["operator"],
+    query: listQuery,
+    async handle({ runtime, caller, query }) {
+      const { entries, next } = await runtime.list(caller, BUDGETS, query);
+      return { budgets: entries.map(({ session, summary }) => ({ id: session, ...(summary as object) })), next };
+    },
+  }),
+  route({
+    method: "POST",
+    path: "/v1/budgets/{budget}/top-up",
+    summary: "Add to a budget, and resume the runs that are paused for want of it.",
+    access: ["operator"],
+    body: limits,
+    handle: ({ runtime, caller, params, body, sending }) =>
+      runtime.send(caller, { agent: BUDGET, session: params.budget }, { type: "topUp", data: body }, sending),
+  }),
+];

@@ -1,0 +1,20 @@
+import { type Route, route } from "../../http/route.ts";
+import { listSwitches, setSwitch, switchChange } from "./switches.ts";
+
+export const switchRoutes: readonly Route[] = [
+  route({
+    method: "GET",
+    path: "/v1/switches",
+    summary: "The agents and capabilities that are switched off.",
+    access: ["operator", "auditor"],
+    handle: async ({ runtime, caller }) => ({ off: await listSwitches(runtime, caller) }),
+  }),
+  route({
+    method: "POST",
+    path: "/v1/switches",
+    summary: "Switch an agent or one capability off or on, on every node.",
+    access: ["operator"],
+    body: switchChange,
+    handle: async ({ runtime, caller, body }) => ({ off: await setSwitch(runtime, caller, body) }),
+  }),
+];

@@ -1,0 +1,8 @@
+import type { Extension } from "../../engine.ts";
+import { proposalCommands } from "./commands.ts";
+
+/** Adds the command with which reviewers decide proposals. */
+export const proposalsExtension: Extension = {
+  name: "troupe.proposals",
+  commands: proposalCommands,
+};

@@ -1,0 +1,8 @@
+import type { Extension } from "../../engine.ts";
+import { skillCommands } from "./commands.ts";
+
+/** Adds the command that checks a skill. */
+export const skillsExtension: Extension = {
+  name: "troupe.skills",
+  commands: skillCommands,
+};

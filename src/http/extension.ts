@@ -1,0 +1,21 @@
+import type { NodeExtension } from "../runtime/app.ts";
+import type { CliCommand } from "./command.ts";
+import type { Route } from "./route.ts";
+
+/**
+ * Adds to every node of an app: sessions, services, routes and commands. A `Feature` adds to one agent or workflow.
+ *
+ * @example
+ * const ping: Extension = {
+ *   name: "ping",
+ *   routes: [route({ method: "GET", path: "/v1/ping", summary: "Answer.", access: "token", handle: () => "pong" })],
+ * };
+ * export default defineApp({ agents: [desk], extensions: [ping] });
+ */
+export interface Extension extends NodeExtension {
+  readonly requires?: readonly Extension[];
+  /** Served by nodes with the `api` role, and described in `/openapi.json`. */
+  readonly routes?: readonly Route[];
+  /** Added to `troupe`, which finds the app through `TROUPE_APP` or the running `troupe dev`. */
+  readonly commands?: readonly CliCommand[];
+}

@@ -1,0 +1,18 @@
+import { type Route, route } from "../../http/route.ts";
+
+const AGENT = "/v1/agents/{agent}";
+
+export const mcpRoutes: readonly Route[] = [
+  ...(["POST", "GET"] as const).map((method) =>
+    route({
+      method,
+      path: `${AGENT}/mcp`,
+      summary:
+        method === "POST" ? "Call the agent as an MCP tool." : "Tell an MCP client that there is no standing stream.",
+      access: "token",
+      body: method === "POST" ? "raw" : undefined,
+      handle: async ({ runtime, caller, params, request }) =>
+        (await import("./serving.ts")).serveAgent(runtime, caller, params.agent, request()),
+    }),
+  ),
+];
