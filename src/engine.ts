@@ -82,6 +82,7 @@ export {
   type SessionTypes,
 } from "./machines/session.ts";
 export type { Item, ItemOf, Step, StepSendOptions } from "./machines/step.ts";
+export { checkOptions, checkSynchronous, hint, optionsOf } from "./machines/strict-options.ts";
 export { type Admin, adminService } from "./runtime/admin.ts";
 export type { App, Provide, Teardown } from "./runtime/app.ts";
 export { type EmbeddedOptions, startRuntime } from "./runtime/embedded.ts";

@@ -1,7 +1,7 @@
 /** The ways in which senders sign webhooks. Each checks the raw bytes, and takes a delivery's id only from what is signed. */
 import { createHmac, hash, timingSafeEqual } from "node:crypto";
 import { Webhook } from "standardwebhooks";
-import { DefinitionError, Problem } from "../engine.ts";
+import { DefinitionError, Problem } from "../machines/problem.ts";
 
 export type Scheme = "standard" | "github" | "slack";
 

@@ -51,7 +51,8 @@ export async function listen(runtime: Runtime, options: ServeOptions): Promise<S
   const metrics = measure(runtime, outlets);
   const probes = probeRoutes(metrics, options.problems ?? (() => []));
   const station = { runtime, authenticator, outlets, metrics, refusals: new Refusals() };
-  for (const row of servesApi ? withDescription([...routesOf(runtime), ...probes]) : probes) mount(server, row, station);
+  for (const row of servesApi ? withDescription([...routesOf(runtime), ...probes]) : probes)
+    mount(server, row, station);
 
   const shutDown = closerOf(server);
   let closing: Promise<void> | undefined;

@@ -2,7 +2,6 @@
 import { z } from "zod";
 import type { WhenUnsure } from "../agent/assignments/assignment.ts";
 import { checkWhenUnsure } from "../agent/questions/interaction.ts";
-import { checkOptions, checkSynchronous, optionsOf } from "../agent/strict-options.ts";
 import {
   DefinitionError,
   type EventInput,
@@ -12,6 +11,7 @@ import {
   type SessionDefinition,
 } from "../engine.ts";
 import { type Scheme, type Verifier, verifierOf } from "../http/webhook-signatures.ts";
+import { checkOptions, checkSynchronous, optionsOf } from "../machines/strict-options.ts";
 import { parseTiming, type SchedulePolicies, schedulePolicies, type Timing, type TimingOptions } from "./timing.ts";
 
 export interface Identity {

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { checkOptions, checkSynchronous } from "../../src/agent/strict-options.ts";
+import { checkOptions, checkSynchronous } from "../../src/machines/strict-options.ts";
 
 const KNOWN = ["approval", "attempts", "timeout", "expiresAfter", "run"];
 

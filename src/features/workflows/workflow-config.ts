@@ -1,7 +1,6 @@
 import { z } from "zod";
 import type { Party } from "../../agent/delegation/delegates.ts";
 import type { Feature } from "../../agent/feature.ts";
-import { checkOptions, checkSynchronous } from "../../agent/strict-options.ts";
 import { type Tool, type Tools, tool } from "../../agent/tool.ts";
 import {
   DefinitionError,
@@ -11,6 +10,7 @@ import {
   type SessionDefinition,
   toMs,
 } from "../../engine.ts";
+import { checkOptions, checkSynchronous } from "../../machines/strict-options.ts";
 import type { Triggers } from "../../triggers/trigger.ts";
 import type { AgentBudget } from "../budgets/budgets.ts";
 import { RESERVED_NAMES } from "./chart.ts";

@@ -20,7 +20,7 @@ test("a switch thrown on one node is pushed to the worker on another, which read
   // With its clock stopped, the worker's copy never grows old, so only a push can change it.
   const now = worker.clock.now();
   vi.spyOn(worker, "clock", "get").mockReturnValue({ ...worker.clock, now: () => now });
-  const peek = vi.spyOn(worker, "peek");
+  const peek = vi.spyOn(worker.admin, "peek");
   const pays = async (session) => {
     const message = { type: "message", data: { text: "Pay" } };
     return (await front.runtime.ask(callerOf("user"), { agent: "payer", session }, message)).items[1].state;

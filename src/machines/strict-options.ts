@@ -1,5 +1,5 @@
 /** Checks that keep a slip in a definition from being ignored. A misspelt `aproval` must never mean "no approval". */
-import { DefinitionError } from "../engine.ts";
+import { DefinitionError } from "./problem.ts";
 
 /** Every key of `T`, also those that only some members of a union have. */
 type KeyOf<T> = T extends unknown ? keyof T & string : never;
