@@ -21,7 +21,8 @@ import { agentEvents, hasWork, loopChart, loopEvents } from "./loop-chart.ts";
 import { defineMessage } from "./message.ts";
 import { modelEffect, type TurnResult } from "./model-effect.ts";
 import { Narrator } from "./narrator.ts";
-import { actingAs, endRun, loop, runItem, splitState } from "./run.ts";
+import { pauseHandlers } from "./pause.ts";
+import { endRun, loop, runItem, splitState } from "./run.ts";
 import { RunLoop } from "./run-loop.ts";
 import { type Tool, tool } from "./tool.ts";
 import { attribution, prompt } from "./transcript.ts";
@@ -64,12 +65,6 @@ export function buildAgent(
     tools,
     features,
     kinds: kinds.map(({ kind }) => kind),
-    requester: (step) => ({
-      as: actingAs(step),
-      trigger: loop.get(step).run?.trigger,
-      askers: loop.get(step).askers ?? [],
-    }),
-    paused: (step) => step.chartState === "paused",
   });
   const message = defineMessage(roles.chat);
   const narrator = new Narrator(calls, kinds);
@@ -127,12 +122,14 @@ export function buildAgent(
       resumed: ({ step }: ActionArgs) => runLoop.resumed(step),
     },
     on: chain([
+      pauseHandlers,
       builtInHandlers(runLoop, narrator),
       ...features.map((feature) => feature.on ?? {}),
       config.on ?? {},
       shownToModel(config, facts),
     ]),
-    refuse: (args: Subject & { type: string }) => refusal(args, whileBusy === "refuse"),
+    refuse: (args: Subject & { type: string; sender: Sender }) =>
+      features.map((feature) => feature.refuse?.(args)).find(Boolean) ?? refusal(args, whileBusy === "refuse"),
     onStart(step: Step) {
       for (const topic of config.topics?.(step.input) ?? []) step.subscribe(topic);
       const task =
@@ -145,7 +142,13 @@ export function buildAgent(
       narrator.changed(step, changes);
       for (const feature of features) feature.onItems?.(step, changes);
     },
-    onQuiet: (step: Step) => (loop.get(step).cancelling ? runLoop.afterCancel(step) : runLoop.advance(step)),
+    onQuiet(step: Step) {
+      for (const feature of features) feature.onQuiet?.(step);
+      if (loop.get(step).fresh && features.some((feature) => feature.accepts?.(step) === "nothing"))
+        loop.patch(step, { fresh: undefined, next: undefined });
+      if (loop.get(step).cancelling) runLoop.afterCancel(step);
+      else runLoop.advance(step);
+    },
     views: viewsOf(config, roles.starters),
   } as never);
   const needs = {

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
 import {
-  type Caller,
   type EventDefinitions,
   type ItemOf,
   isNewItem,
@@ -12,7 +11,8 @@ import {
 import { type ApprovalData, type ApprovalKind, defineApproval, describeEnd } from "./approval.ts";
 import { invalidates, termsOf } from "./approval-rules.ts";
 import type { Feature } from "./feature.ts";
-import type { Trigger } from "./run.ts";
+import { pauseOf } from "./pause.ts";
+import { authorityOf } from "./run.ts";
 import { type ApprovalRule, eventName, type Tool, ToolError, type Tools } from "./tool.ts";
 import { type CallOrder, defineToolCall, type ToolCallData, type ToolCallKind } from "./tool-call.ts";
 import { checkInput, checkTool, needsApproval } from "./tool-checks.ts";
@@ -28,13 +28,9 @@ export interface CallHost {
   readonly features: readonly Feature[];
   /** The kinds that a tool may return. */
   readonly kinds: readonly string[];
-  requester(step: Step): {
-    readonly as: Caller;
-    readonly trigger: Trigger | undefined;
-    readonly askers: readonly string[];
-  };
-  /** While true, a call that may run waits in `queued`. */
-  paused(step: Step): boolean;
+  /** No longer read. */
+  requester?(step: Step): unknown;
+  paused?(step: Step): boolean;
 }
 
 interface Cleared {
@@ -77,7 +73,7 @@ export class Calls {
       },
       unstarted: (step, id, call) => {
         for (const approval of call.approvals ?? []) step.tell(this.approval, approval, { type: "actionUnstarted" });
-        if (host.paused(step)) step.tell(this.toolCall, id, { type: "hold" });
+        if (isPaused(step)) step.tell(this.toolCall, id, { type: "hold" });
       },
       returned: (step, id, call, item) => step.update(this.toolCall, id, this.#adopt(step, item, call.since)),
       ended: (step, id, call) => this.#ended(step, id, call),
@@ -116,12 +112,24 @@ export class Calls {
     return id;
   }
 
+  /** The session's `onQuiet` calls this. It holds calls that have not started during a pause, and lets them go on after. */
+  onQuiet(step: Step): void {
+    const paused = isPaused(step);
+    for (const { id, state, data } of step.open(this.toolCall)) {
+      if (paused && state === "running" && !data.started) step.tell(this.toolCall, id, { type: "hold" });
+      else if (!paused && state === "queued") this.proceed(step, id);
+    }
+  }
+
+  /** The session's `onWake` calls this. */
+  onWake(_step: Step): void {}
+
   /** Lets a call go on whose approvals are all granted. */
   proceed(step: Step, id: string): void {
     const { toolCall } = this;
     const { data: call, seq } = step.item(toolCall, id) as ItemOf<ToolCallKind>;
     const tool = this.find(call.tool);
-    const paused = this.#host.paused(step);
+    const paused = isPaused(step);
     const reason = !paused && tool && seq !== step.seq ? this.#recheck(step, id, call, tool) : undefined;
     if (paused) step.tell(toolCall, id, { type: "hold" });
     else if (reason !== undefined)
@@ -140,6 +148,7 @@ export class Calls {
         name: call.tool,
         tool,
         input: checked.parsed,
+        written: call.input,
         as,
         trigger,
         carried,
@@ -154,6 +163,10 @@ export class Calls {
       const value = tool.apply?.(tool.input.parse(call.input), step as Step<Record<string, unknown>>, {
         id,
         since: call.since,
+        written: call.input,
+        as: (call.order as CallOrder).as,
+        trigger: call.order?.trigger ?? { type: "event" },
+        requestedBy: authorityOf(step).requestedBy,
       });
       step.tell(this.toolCall, id, {
         type: "complete",
@@ -179,13 +192,13 @@ export class Calls {
       (tool.run && tool.effect !== "read") || tool.approval ? this.#openTwin(step, id, name, input) : undefined;
     if (twin)
       return `The same call is still open as ${twin.id} (${twin.state}), so it was not made again. You will be told how that one ends.`;
-    const { as, trigger } = this.#host.requester(step);
+    const { as, trigger } = authorityOf(step);
     const rules: Cleared["rules"][number][] =
       tool.approval && needsApproval(tool.approval, parsed) ? [{ rule: tool.approval }] : [];
     let carried: Record<string, unknown> | undefined;
     let effect: CallOrder["effect"];
     for (const feature of this.#host.features) {
-      const decision = feature.gate?.(step, { id, name, tool, input: parsed, as, trigger });
+      const decision = feature.gate?.(step, { id, name, tool, input: parsed, written: given, as, trigger });
       if (decision?.deny !== undefined) return decision.deny;
       effect = decision?.effect ?? effect;
       if (decision?.approval) rules.push({ rule: decision.approval, askedBy: feature.name });
@@ -222,7 +235,7 @@ export class Calls {
   ): void {
     const requestedBy = [
       ...new Set([
-        ...(earlier.requestedBy ?? [order.as.sub, ...this.#host.requester(step).askers]),
+        ...(earlier.requestedBy ?? [order.as.sub, ...(authorityOf(step).requestedBy ?? [])]),
         ...(call.editedBy ? [call.editedBy] : []),
       ]),
     ];
@@ -295,4 +308,8 @@ export class Calls {
       );
     }
   }
+}
+
+function isPaused(step: Step): boolean {
+  return step.chartState === "paused" || pauseOf(step.state) !== undefined;
 }

@@ -3,13 +3,17 @@ import type {
   Caller,
   Delivered,
   EffectContext,
+  EffectFailure,
   EffectMode,
   Effects,
   EventDefinitions,
   Extension,
   ItemChange,
+  Refusal,
+  Sender,
   SessionDefinition,
   Step,
+  Subject,
 } from "../engine.ts";
 import type { Agent } from "./agent-config.ts";
 import type { Model, ModelReply, ModelTool } from "./models/model.ts";
@@ -38,7 +42,10 @@ export interface CallRequest {
   readonly id: string;
   readonly name: string;
   readonly tool: Tool;
+  /** What the tool's schema made of `written`. */
   readonly input: unknown;
+  /** The input as the model, the workflow or an editor wrote it. */
+  readonly written: unknown;
   readonly as: Caller;
   readonly trigger: Trigger | undefined;
 }
@@ -93,7 +100,18 @@ export interface Feature {
 
   /** Is told the finished agent, once. */
   built?(agent: Agent): void;
+  /** Says why this sender cannot send this event to the session now. It shapes `can`. `data` is the whole state. */
+  refuse?(args: Subject & { readonly type: string; readonly sender: Sender }): Refusal | undefined;
+  /**
+   * Limits what may begin a turn. With `facts`, nothing is a new request: turns act for the run's caller, and senders
+   * only count for `notRequester`. With `nothing`, input goes on record and begins no turn.
+   */
+  accepts?(step: Step): "facts" | "nothing" | undefined;
   onStart?(step: Step): void;
+  /** Runs whenever a node loads the session, and so after each deploy. It must change nothing the second time. */
+  onWake?(step: Step, stored: { readonly format: number }): void;
+  /** Runs whenever the step has nothing left to do, before the run loop decides what comes next. */
+  onQuiet?(step: Step): void;
   onItems?(step: Step, changes: readonly ItemChange[]): void;
   onRunStart?(step: Step, run: Run): void;
   /** What it returns is kept on the run's record, under `used`. */
@@ -124,4 +142,6 @@ export interface Feature {
   aroundTurn?(turn: Turn, next: (turn: Turn) => Promise<ModelReply>): Promise<ModelReply>;
   /** Runs before the reply's calls are made, with what this feature put in `notes`. */
   afterTurn?(step: Step, reply: ModelReply, note: unknown): void;
+  /** Runs when the model call has failed. With `retry`, the run goes on and makes the turn again once nothing holds it. */
+  onTurnFailed?(step: Step, failure: EffectFailure): "retry" | undefined;
 }

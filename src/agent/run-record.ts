@@ -23,7 +23,7 @@ export function beginRun(step: Step, { features }: RunOwner, otherwise: Trigger)
     outputTokens: 0,
     cost: 0,
   };
-  loop.patch(step, { run, next: undefined, as: undefined, turnsFrom: undefined, result: undefined });
+  loop.patch(step, { run, next: undefined, as: undefined, turnsFrom: undefined, result: undefined, fresh: undefined });
   step.setCause({ run: run.id });
   for (const feature of features) feature.onRunStart?.(step, run);
   return run;
@@ -56,4 +56,12 @@ export function recordRun(step: Step, { name, version, model, features }: RunOwn
       used,
     }),
   );
+}
+
+/** Records the end of a workflow's run, after which the session has no run. */
+export function closeRun(step: Step, owner: RunOwner, end: RunEnd): void {
+  const { run } = loop.get(step);
+  if (!run) return;
+  loop.patch(step, { run: undefined, as: run.as });
+  recordRun(step, owner, run, end);
 }

@@ -1,5 +1,8 @@
 import { z } from "zod";
 import { type Caller, defineItem, type Step } from "../engine.ts";
+import { memory } from "./memory.ts";
+
+export { type Memory, memory, splitState } from "./memory.ts";
 
 /** Why a run began. Features add their own types and fields. */
 export interface Trigger {
@@ -30,25 +33,13 @@ export interface RunEnd {
   readonly result?: unknown;
 }
 
-/** State that the SDK or a feature keeps in a session, beside the agent's own and out of its views. */
-export interface Memory<T> {
-  read(state: unknown): T;
-  get(step: Step): T;
-  set(step: Step, value: T): void;
-}
-
-export function memory<T>(name: string, initial: T): Memory<T> {
-  const key = `$${name}`;
-  const read = (state: unknown): T => (state as Record<string, T | undefined>)[key] ?? initial;
-  return { read, get: (step) => read(step.state), set: (step, value) => step.setState({ [key]: value }) };
-}
-
-export function splitState(state: object): { own: Record<string, unknown>; hidden: Record<string, unknown> } {
-  const entries = Object.entries(state);
-  return {
-    own: Object.fromEntries(entries.filter(([key]) => !key.startsWith("$"))),
-    hidden: Object.fromEntries(entries.filter(([key]) => key.startsWith("$"))),
-  };
+/** On whose behalf a turn, and each action that it proposes, is done. */
+export interface Authority {
+  /** Whose rights and credentials it uses. */
+  readonly as: Caller;
+  readonly trigger: Trigger;
+  /** Others whose messages or events led to it. `notRequester` bars them too. */
+  readonly requestedBy?: readonly string[];
 }
 
 export interface LoopState {
@@ -106,6 +97,37 @@ export function currentRun(step: Step): Run | undefined {
 export function actingAs(step: Step): Caller {
   const { run, as } = loop.get(step);
   return run?.as ?? as ?? step.startedBy;
+}
+
+/** The authority of the current turn, or of a workflow's run. */
+export function authorityOf(step: Step): Authority {
+  const { run, askers } = loop.get(step);
+  return { as: actingAs(step), trigger: run?.trigger ?? { type: "event" }, requestedBy: askers };
+}
+
+/** What is prompted within this step, before or after this call, is a request with this authority. */
+export function actFor(step: Step, { as, trigger, requestedBy }: Authority): void {
+  loop.patch(step, { next: { trigger, as }, askers: requestedBy });
+}
+
+/** Whether this step has already prompted the model, as a task agent's start does. */
+export function hasPrompted(step: Step): boolean {
+  return loop.get(step).fresh === true;
+}
+
+/** Whether a tool call, or an item of the agent's own kinds, is open. */
+export function hasOpenWork(step: Step): boolean {
+  return Boolean(loop.get(step).open);
+}
+
+/** The ids of the open items that the model waits for, from a session's whole state. */
+export function awaitedItems(state: unknown): string[] {
+  return Object.entries(loop.read(state).holds ?? {}).flatMap(([id, { skipped }]) => (skipped ? [] : [id]));
+}
+
+/** The first position of the log that the model still reads. What came before has been compacted. */
+export function contextStart(step: Step): number {
+  return loop.get(step).from ?? 0;
 }
 
 /** Ends the current run once the model's other calls of this turn are done. */

@@ -53,6 +53,7 @@ export function toolEffect(
         name,
         tool,
         input: parsed.data,
+        written: job.input,
         as,
         trigger,
         carried,

@@ -12,6 +12,7 @@ import {
   type Step,
   toMs,
 } from "../engine.ts";
+import type { Authority } from "./run.ts";
 
 /** Thrown by a tool that knows that nothing happened. It is an ordinary failure, and the model is told its message. */
 export class ToolError extends EffectError {
@@ -76,13 +77,19 @@ export interface Outside<Input, Output> extends Omit<EffectOptions, "gated" | "b
   readonly apply?: undefined;
 }
 
+/** The call that `apply` carries out, with the authority that it has. */
+export interface AppliedCall extends Authority {
+  /** The id of the tool call item. */
+  readonly id: string;
+  /** The last position that the proposer had seen. Pass it to `step.add`, so that the new item hears later facts. */
+  readonly since: number;
+  /** The input before the tool's schema parsed it. */
+  readonly written: unknown;
+}
+
 /** A tool that only changes the session. It runs within the step, so it must be synchronous and pure. */
 export interface Inside<Input> {
-  apply(
-    input: Input,
-    step: Step<Record<string, unknown>>,
-    call: { readonly id: string; readonly since: number },
-  ): NewItem | unknown;
+  apply(input: Input, step: Step<Record<string, unknown>>, call: AppliedCall): NewItem | unknown;
   readonly run?: undefined;
 }
 
