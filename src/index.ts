@@ -8,6 +8,7 @@ export type { WhenUnsure } from "./agent/assignments/assignment.ts";
 export type { Delegate } from "./agent/delegation/delegates.ts";
 export type { CallRequest, Feature, GateDecision, ToolInvocation, Turn } from "./agent/feature.ts";
 export { type AgentState, runCancelled } from "./agent/loop-chart.ts";
+export { memory } from "./agent/memory.ts";
 export * from "./agent/models/model.ts";
 export { type OpenaiModelOptions, openaiModel } from "./agent/models/openai.ts";
 export { notifySlack, notifyWebhook } from "./agent/notifications/channels.ts";
@@ -27,6 +28,7 @@ export type { FeatureEvents, FeatureKind } from "./app/feature-types.ts";
 export type { Welcome, WelcomeContext } from "./app/welcome.ts";
 export {
   type App,
+  adminService,
   type Caller,
   DefinitionError,
   type Duration,

@@ -15,6 +15,7 @@ import type {
   SessionDefinition,
   Step,
 } from "../engine.ts";
+import { optionsOf } from "../engine.ts";
 import type { ApprovalKind } from "./approval.ts";
 import type { Feature } from "./feature.ts";
 import type { AgentState, agentEvents } from "./loop-chart.ts";
@@ -91,6 +92,30 @@ export interface AgentConfig<
   >;
   readonly features?: readonly Feature[];
 }
+
+export const AGENT_CONFIG_OPTIONS = optionsOf<AgentConfig>({
+  name: true,
+  description: true,
+  model: true,
+  instructions: true,
+  roles: true,
+  input: true,
+  state: true,
+  events: true,
+  on: true,
+  tools: true,
+  items: true,
+  topics: true,
+  task: true,
+  result: true,
+  maxTurns: true,
+  maxOutputTokens: true,
+  whileBusy: true,
+  views: true,
+  version: true,
+  migrations: true,
+  features: true,
+});
 
 /** An agent's config with its types erased, as features read it. */
 export interface LooseAgentConfig

@@ -3,6 +3,7 @@ import type { Delegate } from "../agent/delegation/delegates.ts";
 import type { TriggerType } from "../agent/questions/interaction.ts";
 import type { QuestionOptions } from "../agent/questions/question.ts";
 import type { AnyEventData } from "../agent/tool.ts";
+import { optionsOf } from "../engine.ts";
 import type { AgentBudget } from "../features/budgets/budgets.ts";
 import type { CapabilityOptions } from "../features/capabilities/feature.ts";
 import type { CompactionOptions } from "../features/compaction/feature.ts";
@@ -52,3 +53,22 @@ export interface AgentOptions<
   /** On by default. With `false`, the model is always sent everything. */
   readonly compaction?: false | CompactionOptions;
 }
+
+export const AGENT_OPTIONS = optionsOf<AgentOptions>({
+  triggers: true,
+  schedules: true,
+  subagents: true,
+  workflows: true,
+  maxDepth: true,
+  questions: true,
+  whenUnsure: true,
+  budget: true,
+  policy: true,
+  judgements: true,
+  skills: true,
+  mcp: true,
+  capabilities: true,
+  lessons: true,
+  proposals: true,
+  compaction: true,
+});

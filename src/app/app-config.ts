@@ -2,6 +2,7 @@ import type { Feature } from "../agent/feature.ts";
 import type { Model } from "../agent/models/model.ts";
 import type { Channel, Send } from "../agent/notifications/notification.ts";
 import type { Duration, Extension, SessionDefinition } from "../engine.ts";
+import { optionsOf } from "../engine.ts";
 import type { ArchiveOptions } from "../features/archive/extension.ts";
 import type { AppBudget } from "../features/budgets/budgets.ts";
 import type { CredentialSources, Environment } from "../features/credentials/broker.ts";
@@ -40,3 +41,20 @@ export interface AppConfig<A extends SessionDefinition = SessionDefinition> {
   /** The models that a fork may be given, by name, in place of its agent's. */
   readonly forkModels?: readonly Model[];
 }
+
+export const APP_OPTIONS = optionsOf<AppConfig>({
+  agents: true,
+  natsRoles: true,
+  extensions: true,
+  features: true,
+  notify: true,
+  remindBefore: true,
+  identify: true,
+  budget: true,
+  policy: true,
+  credentials: true,
+  environment: true,
+  sandbox: true,
+  archive: true,
+  forkModels: true,
+});

@@ -1,10 +1,13 @@
 import type { z } from "zod";
 import type { Agent, AgentConfig, AgentEvent, EventData, LooseAgentConfig } from "../agent/agent-config.ts";
+import { AGENT_CONFIG_OPTIONS } from "../agent/agent-config.ts";
 import { buildAgent } from "../agent/build-agent.ts";
 import { namedInvalidators } from "../agent/delegation/delegates.ts";
 import type { AnyItemKind, BuiltInRole, NoEvents } from "../engine.ts";
+import { checkOptions } from "../engine.ts";
 import { featuresOf } from "./agent-features.ts";
 import type { AgentOptions } from "./agent-options.ts";
+import { AGENT_OPTIONS } from "./agent-options.ts";
 import type { AppConfig } from "./app-config.ts";
 import type { FeatureEvents, FeatureKind } from "./feature-types.ts";
 
@@ -35,6 +38,7 @@ export function defineAgent<
   R extends z.ZodType ? z.output<R> : never,
   keyof V extends never ? unknown : V[keyof V]
 > {
+  checkOptions(`Agent "${config?.name}"`, config, [...AGENT_CONFIG_OPTIONS, ...AGENT_OPTIONS]);
   return assembleAgent(config as LooseAgentConfig, { agents: [] }) as never;
 }
 

@@ -1,10 +1,12 @@
 import type { Agent, LooseAgentConfig } from "../agent/agent-config.ts";
 import { isAgent } from "../agent/agent-config.ts";
 import type { App, SessionDefinition } from "../engine.ts";
-import { DefinitionError } from "../engine.ts";
+import { checkOptions, DefinitionError } from "../engine.ts";
 import { isWorkflow } from "../features/workflows/workflow-config.ts";
+import { checkExtension } from "../http/extension.ts";
 import { inSetUpOrder } from "../runtime/app.ts";
 import type { AppConfig } from "./app-config.ts";
+import { APP_OPTIONS } from "./app-config.ts";
 import { assembleAgent } from "./define-agent.ts";
 import { assembleWorkflow } from "./define-workflow.ts";
 import { builtInExtensions } from "./extensions.ts";
@@ -16,12 +18,14 @@ import { builtInExtensions } from "./extensions.ts";
  * export default defineApp({ agents: [desk] });
  */
 export function defineApp<A extends SessionDefinition>(config: AppConfig<A>): App<A> & { readonly config: AppConfig } {
-  if (!Array.isArray(config?.agents))
+  checkOptions("The app", config, APP_OPTIONS);
+  if (!Array.isArray(config.agents))
     throw new DefinitionError("An app needs `agents`, a list of what defineAgent or defineSession return.");
   const loose = config as AppConfig;
   const given = new Map<string, SessionDefinition>();
   const agents: SessionDefinition[] = [];
   for (const agent of config.agents) if (agent?.kinds && isAgent(agent)) checkCredentials(agent.config, loose);
+  for (const extension of inSetUpOrder(config.extensions ?? [])) checkExtension(extension);
   const extensions = inSetUpOrder([...builtInExtensions(loose), ...(config.extensions ?? [])]);
   const waiting = [...config.agents, ...extensions.flatMap((extension) => extension.agents ?? [])];
   for (const definition of waiting) {

@@ -1,3 +1,4 @@
+import { checkOptions, optionsOf } from "../machines/strict-options.ts";
 import type { NodeExtension } from "../runtime/app.ts";
 import type { CliCommand } from "./command.ts";
 import type { Route } from "./route.ts";
@@ -18,4 +19,25 @@ export interface Extension extends NodeExtension {
   readonly routes?: readonly Route[];
   /** Added to `troupe`, which finds the app through `TROUPE_APP` or the running `troupe dev`. */
   readonly commands?: readonly CliCommand[];
+}
+
+const EXTENSION_OPTIONS = optionsOf<Extension>({
+  name: true,
+  requires: true,
+  sessions: true,
+  agents: true,
+  routes: true,
+  commands: true,
+  observer: true,
+  aroundEffect: true,
+  setUp: true,
+  start: true,
+  erased: true,
+  define: true,
+});
+
+/** Refuses a misspelt member, which would never be called. An instance of a class may have fields of its own. */
+export function checkExtension(extension: Extension): void {
+  if (Object.getPrototypeOf(extension) !== Object.prototype) return;
+  checkOptions(`The extension "${extension.name}"`, extension, EXTENSION_OPTIONS);
 }
