@@ -25,10 +25,27 @@ function Console({ credentials }: { credentials: Credentials }): ReactNode {
   return (
     <ViewerScope
       token={credentials.token}
-      refused={(refusal) => <SignIn credentials={credentials} refusal={refusal} />}
+      refused={(refusal) =>
+        credentials.signOut ? (
+          <SignIn credentials={credentials} refusal={refusal} />
+        ) : (
+          <Stopped title="Sign in to this site first" error={refusal} />
+        )
+      }
     >
       <Shell signOut={credentials.signOut} />
     </ViewerScope>
+  );
+}
+
+function Stopped({ title, error }: { title: string; error: Error }): ReactNode {
+  return (
+    <Door title={title}>
+      <Failure error={error} />
+      <Button look="primary" onClick={() => location.reload()}>
+        Try again
+      </Button>
+    </Door>
   );
 }
 
@@ -49,13 +66,5 @@ addEventListener("hashchange", () => hasLinkTokens() && location.reload());
 const root = createRoot(document.getElementById("root") as HTMLElement);
 start().then(
   (page) => root.render(page),
-  (error: Error) =>
-    root.render(
-      <Door title="The console cannot start">
-        <Failure error={error} />
-        <Button look="primary" onClick={() => location.reload()}>
-          Try again
-        </Button>
-      </Door>,
-    ),
+  (error: Error) => root.render(<Stopped title="The console cannot start" error={error} />),
 );

@@ -81,7 +81,7 @@ function DeadEnd({ title, children }: { title: string; children: ReactNode }): R
   );
 }
 
-export function Shell({ signOut }: { signOut(): void }): ReactNode {
+export function Shell({ signOut }: { signOut?(): void }): ReactNode {
   const viewer = useViewer();
   const offered = AREAS.filter((area) => area.offered(viewer));
   const [name = offered[0]?.name, ...rest] = usePlace().path;
@@ -121,9 +121,11 @@ export function Shell({ signOut }: { signOut(): void }): ReactNode {
             </p>
           </div>
           <ThemeButton />
-          <Button look="quiet" aria-label="Sign out" title="Sign out" onClick={signOut}>
-            <LogOut />
-          </Button>
+          {signOut && (
+            <Button look="quiet" aria-label="Sign out" title="Sign out" onClick={signOut}>
+              <LogOut />
+            </Button>
+          )}
         </div>
       </header>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so a keyboard must be able to reach it */}

@@ -9,8 +9,8 @@ const ANSWER_MS = 90_000;
 export interface ClientOptions {
   /** Where the API is, such as `http://127.0.0.1:7700`. In a page of the same origin, `""`. */
   readonly url: string;
-  /** A function is called before each attempt, so it can renew the token. */
-  readonly token: string | (() => string | Promise<string>);
+  /** A function is called before each attempt, so it can renew the token. Leave it out where cookies sign in. */
+  readonly token?: string | (() => string | Promise<string>);
   /** How long a request is retried before its error is thrown. The default is a minute. */
   readonly retryForMs?: number;
   readonly fetch?: (url: string, init: RequestInit) => Promise<Response>;
@@ -54,7 +54,8 @@ export class Transport {
     const search = given.length > 0 ? `?${new URLSearchParams(given)}` : "";
     const isJson = body !== undefined && !(body instanceof Blob || body instanceof Uint8Array);
     const all = new Headers(headers);
-    all.set("authorization", `Bearer ${typeof token === "string" ? token : await token()}`);
+    const bearer = typeof token === "function" ? await token() : token;
+    if (bearer) all.set("authorization", `Bearer ${bearer}`);
     if (isJson) all.set("content-type", "application/json");
     if (key !== undefined) all.set("idempotency-key", key.replace(/[^ -~]+/gu, encodeURIComponent));
     const init = { method, headers: all, body: isJson ? JSON.stringify(body) : (body as BodyInit), signal };

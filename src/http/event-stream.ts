@@ -8,10 +8,19 @@ export const HEARTBEAT_MS = 15_000;
 /** How long a watcher has to read what is left of a stream that has ended. */
 const LINGER_MS = 30_000;
 
+/** The last two keep nginx, and a host's compression, from holding frames back. */
+const STREAM_HEADERS = {
+  "content-type": "text/event-stream",
+  "x-accel-buffering": "no",
+  "cache-control": "no-store, no-transform",
+};
+
 /** The sending end of a stream. Nothing on it waits or throws, and after the end it does nothing. */
 export interface EventSink {
   /** `event` must be a name from code: unlike `data`, it is not escaped. */
   send(data: unknown, fields?: { readonly event?: string; readonly id?: number }): void;
+  /** Sends one line from code as it is, for a protocol whose last event is not JSON. */
+  sendLine(line: string): void;
   /** A problem is sent as a last event named `end`, or as the HTTP status if nothing was sent yet. */
   end(problem?: Problem): void;
 }
@@ -22,17 +31,20 @@ type Stop = void | (() => void);
 /** A handler's answer in server-sent events. `open` may throw a `Problem`, and returns what stops its source. */
 export class EventStream {
   readonly open: (sink: EventSink) => Stop | Promise<Stop>;
+  /** Added to the answer's own. */
+  readonly headers: Readonly<Record<string, string>> | undefined;
 
-  constructor(open: EventStream["open"]) {
+  constructor(open: EventStream["open"], headers?: EventStream["headers"]) {
     this.open = open;
+    this.headers = headers;
   }
 }
 
 /** A server's open streams. They share one timer, for heartbeats. */
-export class Outlets {
-  readonly #open = new Set<Outlet>();
-  readonly #heart = setInterval(() => {
-    for (const outlet of this.#open) outlet.beat();
+export class OpenStreams {
+  readonly #open = new Set<OpenStream>();
+  readonly #heartbeats = setInterval(() => {
+    for (const opened of this.#open) opened.beat();
   }, HEARTBEAT_MS).unref();
   #closed = false;
   /** Streams that were cut off for falling behind. */
@@ -45,25 +57,26 @@ export class Outlets {
   async serve(stream: EventStream, reply: FastifyReply, expiry?: { atMs: number; problem(): Problem }): Promise<void> {
     if (this.#closed) throw stopping();
     if (reply.raw.destroyed) return;
-    const outlet = new Outlet(reply, () => this.cut++);
-    this.#open.add(outlet);
-    outlet.onEnd(() => this.#open.delete(outlet));
-    if (expiry) outlet.endAt(expiry.atMs, expiry.problem);
+    if (stream.headers) reply.headers(stream.headers);
+    const opened = new OpenStream(reply, () => this.cut++);
+    this.#open.add(opened);
+    opened.onEnd(() => this.#open.delete(opened));
+    if (expiry) opened.endAt(expiry.atMs, expiry.problem);
     try {
-      const stop = await stream.open(outlet);
-      if (stop) outlet.onEnd(stop);
-      outlet.begin();
+      const stop = await stream.open(opened);
+      if (stop) opened.onEnd(stop);
+      opened.begin();
     } catch (error) {
-      if (!reply.sent) outlet.finish();
-      else outlet.end(error instanceof Problem ? error : new Problem("internal", "The stream failed."));
+      if (!reply.sent) opened.finish();
+      else opened.end(error instanceof Problem ? error : new Problem("internal", "The stream failed."));
       throw error;
     }
   }
 
   close(): void {
     this.#closed = true;
-    clearInterval(this.#heart);
-    for (const outlet of this.#open) outlet.end(stopping());
+    clearInterval(this.#heartbeats);
+    for (const opened of this.#open) opened.end(stopping());
   }
 }
 
@@ -71,7 +84,7 @@ function stopping(): Problem {
   return new Problem("unavailable", "This node is stopping. Try again.");
 }
 
-class Outlet implements EventSink {
+class OpenStream implements EventSink {
   readonly #reply: FastifyReply;
   readonly #onCut: () => void;
   readonly #stops: (() => void)[] = [];
@@ -90,6 +103,10 @@ class Outlet implements EventSink {
   send(data: unknown, { event, id }: { readonly event?: string; readonly id?: number } = {}): void {
     const fields = `${id === undefined ? "" : `id: ${id}\n`}${event === undefined ? "" : `event: ${event}\n`}`;
     this.#write(`${fields}data: ${JSON.stringify(data)}\n\n`);
+  }
+
+  sendLine(line: string): void {
+    this.#write(`data: ${line}\n\n`);
   }
 
   end(problem?: Problem): void {
@@ -123,7 +140,7 @@ class Outlet implements EventSink {
     this.#begun = true;
     const { raw } = this.#reply.hijack();
     for (const [name, value] of Object.entries(this.#reply.getHeaders())) if (value) raw.setHeader(name, value);
-    raw.writeHead(200, { "content-type": "text/event-stream", "x-accel-buffering": "no" }).flushHeaders();
+    raw.writeHead(200, STREAM_HEADERS).flushHeaders();
   }
 
   onEnd(stop: () => void): void {

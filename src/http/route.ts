@@ -35,6 +35,10 @@ export interface Call<Params = Readonly<Record<string, string>>, Query = unknown
   readonly headers: IncomingHttpHeaders;
   /** The `Idempotency-Key` and `traceparent` headers, ready to be the options of `runtime.send`. */
   readonly sending: { readonly key?: string; readonly trace?: string };
+  /** Where callers reach the API, with no slash at the end: `TROUPE_PUBLIC_URL`, or else what this request says. */
+  readonly baseUrl: string;
+  /** Inside another server, the handler's `basePath`. On a port of Troupe's own, undefined. */
+  readonly mountedAt: string | undefined;
   /** The same request for a library that takes a standard one. Its signal aborts when the caller leaves. */
   request(): Request;
 }

@@ -1,11 +1,11 @@
 /** Reads a caller from the claims of a token whose signature is good. Each refusal names the setting that would help. */
 import type { JWTPayload } from "jose";
+import { MAX_ROLES } from "../http/identity.ts";
 import { LIMITS } from "../machines/limits.ts";
 import { Problem } from "../machines/problem.ts";
 import type { Caller } from "../machines/records.ts";
 import { ANY_DIRECTORY, claimNames, listOf, type TokenSettings } from "./keys.ts";
 
-export const MAX_ROLES = 256;
 const STANDARD_CLAIMS = ["iss", "sub", "aud", "exp", "nbf", "iat", "jti"];
 /** Some providers write a list of one group as plain text. "Backup operator" must not become the role `operator`. */
 const HOLDS_ONE_NAME = /(role|groups?)$/i;

@@ -1,6 +1,6 @@
 import { PrometheusExporter, PrometheusSerializer } from "@opentelemetry/exporter-prometheus";
 import { MeterProvider } from "@opentelemetry/sdk-metrics";
-import type { Outlets } from "../http/event-stream.ts";
+import type { OpenStreams } from "../http/event-stream.ts";
 import type { Runtime, RuntimeStats } from "../runtime/runtime.ts";
 
 const SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60];
@@ -25,7 +25,7 @@ export interface Metrics {
 }
 
 /** One node's metrics. Labels come from the route table alone, so they hold nothing of tenants or sessions. */
-export function measure(runtime: Runtime, outlets: Outlets): Metrics {
+export function measure(runtime: Runtime, streams: OpenStreams): Metrics {
   const reader = new PrometheusExporter({ preventServerStart: true });
   const meter = new MeterProvider({ readers: [reader] }).getMeter("troupe");
   const serializer = new PrometheusSerializer(undefined, false, undefined, true, true);
@@ -38,7 +38,7 @@ export function measure(runtime: Runtime, outlets: Outlets): Metrics {
   let entries = 0;
   runtime.admin.observe({ commit: (_, durationMs) => commits.record(durationMs / 1000), entry: () => void entries++ });
   total("troupe_journal_entries", "Journal entries that this node stored.", () => entries);
-  total("troupe_streams_cut", "Streams that were cut off for falling behind.", () => outlets.cut);
+  total("troupe_streams_cut", "Streams that were cut off for falling behind.", () => streams.cut);
   total("process_cpu_seconds", "Processor time used.", () => {
     const { user, system } = process.cpuUsage();
     return (user + system) / 1e6;

@@ -1,5 +1,5 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteOptions } from "fastify";
-import { EventStream, type Outlets } from "../http/event-stream.ts";
+import { EventStream, type OpenStreams } from "../http/event-stream.ts";
 import { problemOf, sendProblem } from "../http/problems.ts";
 import { aroundRequestService, BODY_BYTES, PARAMETER, type Route } from "../http/route.ts";
 import { holdsAny } from "../machines/access.ts";
@@ -20,14 +20,16 @@ export interface RouteServices {
   readonly runtime: Runtime;
   /** A node without the `api` role has no key, and only public routes. */
   readonly authenticator: Authenticator | undefined;
-  readonly outlets: Outlets;
+  readonly streams: OpenStreams;
   readonly metrics: Metrics;
   readonly refusals: Refusals;
+  /** Inside another server: the path that every request starts with. */
+  readonly mountedAt: string | undefined;
 }
 
 /** Serves one route: the token and the role before the body is read, then the schemas, then the handler. */
 export function mount(server: FastifyInstance, route: Route, services: RouteServices): void {
-  const { runtime, authenticator, outlets, metrics, refusals } = services;
+  const { runtime, authenticator, streams, metrics, refusals } = services;
   const { method, path, access, status = 200, maxBodyBytes = BODY_BYTES } = route;
   const around = runtime.use(aroundRequestService);
   const meter = metrics.route(method, path);
@@ -51,9 +53,9 @@ export function mount(server: FastifyInstance, route: Route, services: RouteServ
     const startedMs = performance.now();
     const { signedIn } = request;
     try {
-      const result = await route.handle(new CheckedCall(runtime, signedIn?.caller, route, request, reply));
+      const result = await route.handle(new CheckedCall(services, signedIn?.caller, route, request, reply));
       if (result instanceof EventStream) {
-        await outlets.serve(result, reply, signedIn && { atMs: signedIn.expiresAtMs, problem: signedIn.expired });
+        await streams.serve(result, reply, signedIn && { atMs: signedIn.expiresAtMs, problem: signedIn.expired });
       } else if (result === undefined) {
         reply.code(204).send();
       } else if (result instanceof Response) {

@@ -1,4 +1,4 @@
-import type { IncomingHttpHeaders } from "node:http";
+import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import type { z } from "zod";
 import type { Call, Route } from "../http/route.ts";
@@ -8,6 +8,7 @@ import { isDeeper } from "../machines/nesting.ts";
 import { messageOf, Problem } from "../machines/problem.ts";
 import type { Caller } from "../machines/records.ts";
 import type { Runtime } from "../runtime/runtime.ts";
+import { baseUrlOf } from "./base-url.ts";
 
 const TRACEPARENT = /^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/;
 const NO_BYTES = Buffer.alloc(0);
@@ -58,9 +59,11 @@ export class CheckedCall implements Call<Readonly<Record<string, string>>, unkno
   readonly headers: IncomingHttpHeaders;
   readonly sending: Call["sending"];
   readonly request: () => Request;
+  readonly mountedAt: string | undefined;
+  readonly #raw: IncomingMessage;
 
   constructor(
-    runtime: Runtime,
+    { runtime, mountedAt }: Pick<Call, "runtime" | "mountedAt">,
     caller: Caller | undefined,
     route: Route,
     request: FastifyRequest,
@@ -78,6 +81,12 @@ export class CheckedCall implements Call<Readonly<Record<string, string>>, unkno
     this.headers = headers;
     this.sending = { key, trace: TRACEPARENT.test(traceparent) ? traceparent : undefined };
     this.request = () => standardRequest(request, reply, bytes);
+    this.mountedAt = mountedAt;
+    this.#raw = request.raw;
+  }
+
+  get baseUrl(): string {
+    return baseUrlOf(this.#raw, this.mountedAt ?? "");
   }
 }
 

@@ -9,7 +9,8 @@ export interface Credentials {
   readonly signIn?: () => Promise<void>;
   /** Why the last attempt to sign in failed. */
   readonly failure?: Error;
-  signOut(): Promise<void>;
+  /** Left out where the server around the console signs people in and out. */
+  signOut?(): Promise<void>;
 }
 
 const TOKEN = "troupe.token";
@@ -41,7 +42,11 @@ export function cast(): URLSearchParams {
   return new URLSearchParams(sessionStorage.getItem(CAST) ?? "");
 }
 
-export async function loadCredentials({ signIn }: ConsoleSettings): Promise<Credentials> {
+export async function loadCredentials({ signIn, hostSignsIn }: ConsoleSettings): Promise<Credentials> {
+  if (hostSignsIn) {
+    sessionStorage.removeItem(CAST);
+    return { token: async () => "" };
+  }
   if (signIn) {
     // With a provider, a link must not be able to sign its reader in as somebody else.
     for (const key of [TOKEN, CAST]) sessionStorage.removeItem(key);

@@ -12,6 +12,7 @@ export const NOTIFICATION_TYPES = [
   "budgetExhausted",
   "scheduleLapsing",
   "scheduleLapsed",
+  "scheduleHeldUp",
 ] as const;
 
 export type NotificationType = (typeof NOTIFICATION_TYPES)[number];

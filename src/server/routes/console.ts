@@ -6,6 +6,7 @@ import { describeSignIn, exchange, signInSettings } from "../sign-in.ts";
 
 const consoleSettings = z.object({
   signIn: signInSettings.optional(),
+  hostSignsIn: z.boolean().describe("Whether the API is inside a server that has its own sign-in."),
   cards: z.boolean().describe("Whether the app has cards of its own."),
   inspectorUrl: z.string(),
 });
@@ -19,8 +20,9 @@ export const consoleRoutes: readonly Route[] = [
     summary: "Tell the console how people sign in.",
     access: "public",
     response: consoleSettings,
-    handle: async ({ runtime }): Promise<ConsoleSettings> => ({
-      signIn: await describeSignIn(process.env),
+    handle: async ({ runtime, mountedAt }): Promise<ConsoleSettings> => ({
+      signIn: mountedAt === undefined ? await describeSignIn(process.env) : undefined,
+      hostSignsIn: mountedAt !== undefined,
       cards: runtime.use(cardsModule) !== undefined,
       inspectorUrl: process.env.TROUPE_INSPECTOR_URL?.trim() || "https://stately.ai/inspect",
     }),
