@@ -1,7 +1,7 @@
 import { Problem } from "../machines/problem.ts";
 import { storeUnavailable } from "../store/reader.ts";
 import type { SessionWrite, Slot, Verdict } from "../store/store.ts";
-import { Writer } from "../store/writer.ts";
+import { Writer, type Writes } from "../store/writer.ts";
 import type { Committable, Committer } from "./committer.ts";
 import type { NodeContext } from "./node.ts";
 
@@ -82,14 +82,27 @@ export class CommitLine implements Committable {
 
   prepare(): SessionWrite | undefined {
     if (!this.#gathering) return undefined;
+    const writes = this.#takeWrites();
+    if (!writes) return undefined;
     this.#inFlight = this.#gathering;
     this.#gathering = undefined;
-    const { hot, cold, index, erase } = this.writer.take();
+    const { hot, cold, index, erase } = writes;
     const due = this.#owner.wakeAt(this.#wakeAt);
     const wakeAt = due === this.#wakeAt && !erase ? undefined : due;
     this.#wakeAt = due;
     const { key, shard } = this.#slot;
     return { key, shard, fence: this.#fence, position: this.position, hot, cold, index, wakeAt, erase };
+  }
+
+  /** A record that cannot be encoded fails its own session's commit, and no other in the group. */
+  #takeWrites(): Writes | undefined {
+    try {
+      return this.writer.take();
+    } catch (err) {
+      this.#node.logger.error({ session: this.#slot.key, err }, "A change could not be encoded, and was dropped");
+      this.#owner.failed(new Problem("internal", "The change could not be stored. The node's log has the cause."));
+      return undefined;
+    }
   }
 
   decided(verdict: Verdict): void {

@@ -3,6 +3,7 @@ import { notFound, senderIn } from "../machines/access.ts";
 import type { Address } from "../machines/address.ts";
 import { parseData } from "../machines/events.ts";
 import type { Receipt } from "../machines/gateway.ts";
+import { writeJson } from "../machines/json.ts";
 import { Problem } from "../machines/problem.ts";
 import { type Delivered, type ItemRecord, type JournalEntry, ROOT } from "../machines/records.ts";
 import { seal } from "../machines/seal.ts";
@@ -137,7 +138,7 @@ export class LiveSession {
     for (const stored of (await this.#reader.closedItems(ids)).reverse()) {
       const item = upgrade(this.definition, stored);
       found.set(item.id, item);
-      this.recent.add(item, JSON.stringify(item.data).length);
+      this.recent.add(item, writeJson(item.data).length);
     }
     return found;
   }

@@ -1,5 +1,5 @@
 /**
- * Carries JSON between nodes. It is never the truth: a message may be lost, late or doubled. An adapter sends
+ * Carries storable values between nodes. It is never the truth: a message may be lost, late or doubled. An adapter sends
  * what one tick produced for one node as one message, and carries messages past its server's own size limit.
  */
 export interface Bus {

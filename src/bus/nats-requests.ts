@@ -1,4 +1,5 @@
 import type { NatsConnection } from "@nats-io/transport-node";
+import { fromWire, toWire } from "../machines/wire.ts";
 import type { NatsWire } from "./nats-wire.ts";
 
 /** How often a node asks about the requests that are still unanswered. */
@@ -108,14 +109,15 @@ export class NatsRequests {
     return pending;
   }
 
-  #send(peer: Peer, entry: Entry): void {
-    const json = JSON.stringify(entry[2] === undefined ? entry.slice(0, 2) : entry);
+  #send(peer: Peer, [kind, id, body]: Entry): void {
+    const json = JSON.stringify(body === undefined ? [kind, id] : [kind, id, toWire(body)]);
     if (peer.node === this.#node) queueMicrotask(() => this.#receive(peer, [JSON.parse(json) as Entry]));
     else this.#wire.send(peer.subject, json, peer.reply);
   }
 
   #receive(peer: Peer, entries: readonly Entry[]): void {
-    for (const [kind, id, body] of entries) {
+    for (const [kind, id, json] of entries) {
+      const body = fromWire(json);
       if (kind === ANSWER) this.#take(id)?.resolve(body);
       else if (kind === LOST) this.#take(id)?.reject(new Error(`A request to ${peer.node} was lost.`));
       else if (kind === REQUEST && this.handler) void this.#answer(peer, id, this.handler(body));

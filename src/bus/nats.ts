@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { NatsConnection, Subscription } from "@nats-io/transport-node";
 import type { Logger } from "pino";
+import { fromWire, toWire } from "../machines/wire.ts";
 import type { Bus } from "./bus.ts";
 import { NatsRequests } from "./nats-requests.ts";
 import { NatsWire } from "./nats-wire.ts";
@@ -52,7 +53,7 @@ export class NatsBus implements Bus {
   }
 
   publish(channel: string, message: unknown): void {
-    const json = JSON.stringify(message ?? null);
+    const json = JSON.stringify(toWire(message ?? null));
     if (this.#downSince === undefined) this.#wire.send(this.#subject(channel), json);
     if (this.#channels.has(channel)) queueMicrotask(() => this.#deliver(channel, [JSON.parse(json)]));
   }
@@ -101,7 +102,7 @@ export class NatsBus implements Bus {
   }
 
   #deliver(channel: string, messages: readonly unknown[]): void {
-    for (const message of messages) {
+    for (const message of messages.map(fromWire)) {
       for (const listener of this.#channels.get(channel)?.listeners ?? []) {
         try {
           listener(message);

@@ -1,9 +1,10 @@
 import { z } from "zod";
 import type { SessionRef } from "./address.ts";
 import type { EffectFailure } from "./effect.ts";
+import { writeJson } from "./json.ts";
 import { DefinitionError, Problem, type ProblemData } from "./problem.ts";
 import type { EventInput, Sender } from "./records.ts";
-import { seal } from "./seal.ts";
+import { parseValue } from "./schemas.ts";
 
 export interface EventDefinition<Role extends string = string> {
   /** The roles that may send it. With none, only the app's own code can. */
@@ -128,36 +129,15 @@ export function checkEventNames(owner: string, events: EventDefinitions): void {
 
 /** Checks a caller's data and returns it in its stored form. */
 export function parseData(schema: z.ZodType | undefined, data: unknown, what: string): unknown {
-  const sealed = seal(data);
   if (!schema) {
-    if (sealed == null || JSON.stringify(sealed) === "{}") return undefined;
+    if (data == null || writeJson(data) === "{}") return undefined;
     throw new Problem("invalid_event", `${what} takes no data.`);
   }
-  const parsed = parseBriefly(schema, data);
-  if (parsed.success) return seal(parsed.data);
-  if (data == null) {
-    const empty = schema.safeParse({});
-    if (empty.success) return seal(empty.data);
-  }
-  throw new Problem("invalid_event", `${what} is not valid: ${describeIssues(parsed.error)}`);
+  const parsed = parseValue(schema, data);
+  if (parsed.error === undefined) return parsed.value;
+  const empty = data == null ? parseValue(schema, {}) : parsed;
+  if (empty.error === undefined) return empty.value;
+  throw new Problem("invalid_event", `${what} is not valid: ${parsed.error}`);
 }
 
-/**
- * What zod's own `validate` passes. It is outside zod's public types, so a test of the limits watches over it.
- * zod copies it and sets `async`, which is far cheaper on a copy that has the field already.
- */
-const FIRST_FAULT: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true, async: false };
-const FULLY_DESCRIBED_CHARS = 8_192;
-
-/** `safeParse` for outside data. A large value gets only its first fault: a list of all could fill the heap. */
-export function parseBriefly<T>(schema: z.ZodType<T>, value: unknown): z.ZodSafeParseResult<T> {
-  const parsed = schema.safeParse(value, FIRST_FAULT);
-  return parsed.success || (JSON.stringify(value) ?? "").length > FULLY_DESCRIBED_CHARS
-    ? parsed
-    : schema.safeParse(value);
-}
-
-export function describeIssues(error: z.ZodError): string {
-  const first = error.issues.slice(0, 5);
-  return first.map(({ path, message }) => (path.length ? `${path.join(".")}: ${message}` : message)).join("; ");
-}
+export { describeIssues, parseBriefly } from "./schemas.ts";

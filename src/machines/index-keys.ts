@@ -1,6 +1,8 @@
 /** The layout of the ordered index. Every key starts with its tenant and ends with its session and item. */
+
 import { type Address, checkName, keyPart } from "./address.ts";
 import type { IndexEntry } from "./item.ts";
+import { writeJson } from "./json.ts";
 import { type EffectRecord, type FaultRecord, type Origin, ROOT } from "./records.ts";
 
 export type IndexRows = Record<string, string>;
@@ -63,7 +65,7 @@ export function topicRows(address: Address, item: string, topics: readonly strin
 const EXCEPTING = '["~except",';
 
 function listValue(summary: unknown = null, except: readonly string[] = []): string {
-  const plain = JSON.stringify(summary);
+  const plain = writeJson(summary);
   return except.length > 0 || plain.startsWith(EXCEPTING) ? `${EXCEPTING}${JSON.stringify(except)},${plain}]` : plain;
 }
 

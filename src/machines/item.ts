@@ -12,6 +12,7 @@ import {
   RUNTIME_EVENTS,
   type RuntimeEvent,
 } from "./events.ts";
+import type { JsonForm } from "./json.ts";
 import { type ChartBuilder, machineBuilder, type TypedMachine } from "./machine-types.ts";
 import { DefinitionError } from "./problem.ts";
 import type { Sender, StateValue } from "./records.ts";
@@ -114,7 +115,9 @@ export interface Behaviour {
 
 /** What people may be shown of an item, whichever their role. */
 type ViewsOf<V> = {
-  [Role in Exclude<keyof V, "model">]: V[Role] extends (args: never) => infer View ? Exclude<View, undefined> : never;
+  [Role in Exclude<keyof V, "model">]: V[Role] extends (args: never) => infer View
+    ? JsonForm<Exclude<View, undefined>>
+    : never;
 }[Exclude<keyof V, "model">];
 
 export interface ItemTypes {

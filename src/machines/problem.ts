@@ -57,6 +57,11 @@ export class DefinitionError extends Error {
   override readonly name = "DefinitionError";
 }
 
+/** The text of whatever was thrown, even of a value that refuses to become text. */
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
+  try {
+    return String(error instanceof Error ? error.message : error);
+  } catch {
+    return "Something was thrown that has no message.";
+  }
 }

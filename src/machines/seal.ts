@@ -1,40 +1,152 @@
+/**
+ * Every value that a session stores goes through `seal`. What comes out equals what storage would give back, so a
+ * session behaves the same whether or not it was reloaded, and no handler can change stored state in place.
+ */
+import { isDeepStrictEqual, types } from "node:util";
 import { LIMITS } from "./limits.ts";
-import { Problem } from "./problem.ts";
+import { messageOf, Problem } from "./problem.ts";
+import { markSealed, measureOf, measureWith, RICH, readOnly, UNSEALED } from "./sealed-mark.ts";
+
+/** Records wrap values that are as deep as the limit, so the whole may be deeper than any one value. */
+const MAX_RECORD_DEPTH = 2 * LIMITS.jsonDepth;
 
 /**
- * Returns a frozen copy that equals what storage would give back, so a session behaves the same whether or not
- * it was reloaded, and no handler can change stored state in place. Frozen parts are shared, not walked again.
+ * Returns a frozen copy that can be stored, or throws. It keeps JSON, Date, BigInt, Map, Set and bytes. An instance of
+ * another class becomes plain data, as in JSON, and half a surrogate pair becomes U+FFFD. Sealed parts are shared.
+ *
+ * @example
+ * seal({ due: new Date(0), cents: 5n }); // equal to its argument, and frozen
  */
 export function seal<T>(value: T, depth = 0): T {
-  if (typeof value === "number") return (Number.isFinite(value) ? value + 0 : null) as T;
-  if (typeof value === "bigint" || typeof value === "function" || typeof value === "symbol") {
-    throw new TypeError(`A ${typeof value} cannot be stored. Use plain JSON data.`);
-  }
-  if (typeof value !== "object" || value === null || Object.isFrozen(value)) return value;
-  if (depth >= LIMITS.jsonDepth) {
-    throw new Problem("too_large", `Data may be nested at most ${LIMITS.jsonDepth} levels deep.`);
-  }
-  if (Array.isArray(value)) return sealList(value, depth) as T;
-  const { toJSON } = value as { toJSON?: unknown };
-  if (typeof toJSON === "function") return seal(toJSON.call(value), depth + 1);
-  if (Symbol.iterator in value || value instanceof Promise) {
-    throw new TypeError(`A ${value.constructor.name} cannot be stored. Use plain objects and arrays.`);
-  }
-  const copy: Record<string, unknown> = {};
-  for (const key in value) {
-    const given = value[key];
-    const entry = typeof given === "string" || given === undefined ? given : seal(given, depth + 1);
-    if (entry === undefined) continue;
-    if (key === "__proto__") Object.defineProperty(copy, key, { value: entry, enumerable: true });
-    else copy[key] = entry;
-  }
-  return Object.freeze(copy) as T;
+  return sealAt(value, depth, false) as T;
 }
 
-function sealList(list: readonly unknown[], depth: number): readonly unknown[] {
+/** Like `seal`, but refuses an instance of another class, whose methods the value's type would still promise. */
+export function sealExactly<T>(value: T): T {
+  return sealAt(value, 0, true) as T;
+}
+
+/**
+ * Seals the result of an action that has happened, which must go on record whatever it returned. A note stands in for
+ * each field that cannot be stored. It throws only for a generator, whose body has not run.
+ */
+export function sealResult(result: unknown): unknown {
+  if (types.isGeneratorObject(result)) throw new TypeError("It returned a generator, which has not been run.");
+  return sealOr(result, (error) => {
+    if (!isPlainObject(result)) return noteOn(error);
+    return sealOr(Object.fromEntries(Object.keys(result).map((key) => [key, sealField(result, key)])), noteOn);
+  });
+}
+
+function sealField(holder: Record<string, unknown>, key: string): unknown {
+  try {
+    return seal(holder[key], 5);
+  } catch (error) {
+    return noteOn(error);
+  }
+}
+
+function sealOr(value: unknown, otherwise: (error: unknown) => unknown): unknown {
+  try {
+    return seal(value, 4);
+  } catch (error) {
+    return otherwise(error);
+  }
+}
+
+function noteOn(error: unknown): string {
+  return `[Left out: ${messageOf(error).slice(0, 200)}]`;
+}
+
+function sealAt(value: unknown, depth: number, exact: boolean): unknown {
+  if (typeof value === "string") return wellFormed(value);
+  // Adding zero turns -0, which JSON cannot carry, into 0.
+  if (typeof value === "number") return value + 0;
+  if (typeof value === "function" || typeof value === "symbol") throw unstorable(typeof value);
+  if (typeof value !== "object" || value === null) return value;
+  const measure = measureOf(value);
+  if (measure !== UNSEALED && depth + (measure >> 1) <= MAX_RECORD_DEPTH) return value;
+  if (measure !== UNSEALED || depth >= LIMITS.jsonDepth) {
+    throw new Problem("too_large", `Data may be nested at most ${LIMITS.jsonDepth} levels deep, with no cycle.`);
+  }
+  if (Array.isArray(value)) return sealList(value, depth, exact);
+  if (!isPlainObject(value)) {
+    const rich = sealRich(value, depth, exact);
+    if (rich) return rich;
+    // What a promise, an iterator or a buffer holds is not in its fields, so a copy of those would lose it in silence.
+    const opaque =
+      Symbol.iterator in value || Symbol.asyncIterator in value || "then" in value || "byteLength" in value;
+    if (exact || (opaque && !("toJSON" in value))) throw unstorable(value.constructor?.name || "generator");
+  }
+  const { toJSON } = value as { toJSON?: unknown };
+  if (typeof toJSON === "function") return sealAt(toJSON.call(value), depth + 1, exact);
+  return sealFields(value as Record<string, unknown>, depth, exact);
+}
+
+function sealFields(fields: Record<string, unknown>, depth: number, exact: boolean): object {
+  const copy: Record<string, unknown> = {};
+  let measure = 0;
+  for (const key in fields) {
+    const given = fields[key];
+    if (given === undefined) continue;
+    const entry = sealAt(given, depth + 1, exact);
+    if (entry === undefined) continue;
+    measure = measureWith(measure, entry);
+    if (key === "__proto__") Object.defineProperty(copy, key, { value: entry, enumerable: true });
+    else copy[wellFormed(key)] = entry;
+  }
+  return markSealed(copy, measure);
+}
+
+function sealList(list: readonly unknown[], depth: number, exact: boolean): readonly unknown[] {
   const copy = [...list];
-  for (let at = 0; at < copy.length; at++) copy[at] = seal(copy[at], depth + 1) ?? null;
-  return Object.freeze(copy);
+  let measure = 0;
+  for (let at = 0; at < copy.length; at++) {
+    copy[at] = sealAt(copy[at], depth + 1, exact);
+    measure = measureWith(measure, copy[at]);
+  }
+  return markSealed(copy, measure);
+}
+
+/** Undefined for anything but a Date, a Map, a Set or bytes. */
+function sealRich(value: object, depth: number, exact: boolean): object | undefined {
+  if (types.isDate(value)) return markSealed(readOnly(new Date(value.getTime())), RICH);
+  if (types.isUint8Array(value))
+    return markSealed(Buffer.isBuffer(value) ? Buffer.from(value) : new Uint8Array(value), RICH);
+  if (!types.isMap(value) && !types.isSet(value)) return undefined;
+  const entries = sealList([...value], depth, exact);
+  const copy = types.isMap(value) ? new Map(entries as [unknown, unknown][]) : new Set(entries);
+  return markSealed(readOnly(copy), measureOf(entries) | RICH);
+}
+
+function unstorable(what: string): TypeError {
+  return new TypeError(`A ${what} cannot be stored. Use plain data, a Date, a BigInt, a Map, a Set or bytes.`);
+}
+
+/** Replaces each half of a surrogate pair that stands alone, which providers and databases refuse. */
+export function wellFormed(text: string): string {
+  return (text as string & { toWellFormed(): string }).toWellFormed();
+}
+
+export function isPlainObject(value: unknown): value is Record<string, unknown> {
+  if (typeof value !== "object" || value === null) return false;
+  const prototype: unknown = Object.getPrototypeOf(value);
+  return prototype === Object.prototype || prototype === null;
+}
+
+/** Whether two sealed values are equal. The order of an object's fields does not count. */
+export function sameValue(a: unknown, b: unknown): boolean {
+  if (Object.is(a, b)) return true;
+  if (typeof a !== "object" || typeof b !== "object" || a === null || b === null) return false;
+  if (Array.isArray(a)) return Array.isArray(b) && a.length === b.length && a.every((x, at) => sameValue(x, b[at]));
+  if (types.isDate(a)) return types.isDate(b) && Object.is(a.getTime(), b.getTime());
+  if (!isPlainObject(a) || !isPlainObject(b)) return isDeepStrictEqual(a, b);
+  let fields = 0;
+  for (const key in a) {
+    if (!Object.hasOwn(b, key) || !sameValue(a[key], b[key])) return false;
+    fields++;
+  }
+  return fields === Object.keys(b).length;
 }
 
 /** `{ ...base, ...fields }`. A spread is several times slower on frozen objects of many shapes, as these are. */

@@ -1,9 +1,11 @@
 /** Projects records for one viewer. Every path that shows a session goes through here. */
+
 import { holdsAny } from "./access.ts";
 import { obstacle } from "./admission.ts";
 import { BUILT_IN_EVENTS } from "./events.ts";
 import type { ItemView, SessionView } from "./gateway.ts";
 import type { Behaviour } from "./item.ts";
+import { jsonForm } from "./json.ts";
 import { type EffectRecord, type ItemRecord, type JournalEntry, ROOT, type Sender, stateName } from "./records.ts";
 import { BUILT_IN_ROLES, type SessionDefinition } from "./session.ts";
 
@@ -15,7 +17,7 @@ export interface Pending {
 
 const NONE: readonly string[] = Object.freeze([]);
 
-/** Undefined when the viewer does not see the item. */
+/** The viewer's view of an item, in its JSON form. Undefined when the viewer does not see the item. */
 export function content(kind: Behaviour | undefined, item: ItemRecord, viewer: Sender): unknown {
   const { roles } = viewer;
   if (kind) {
@@ -23,11 +25,11 @@ export function content(kind: Behaviour | undefined, item: ItemRecord, viewer: S
     for (const [role, view] of kind.views) {
       const applies =
         role === "*" ? roles.some((own) => isParticipant(own) && !kind.views.has(own)) : roles.includes(role);
-      const shown = applies ? guarded(view, args) : undefined;
+      const shown = applies ? guarded(() => jsonForm(view(args))) : undefined;
       if (shown !== undefined && (role !== "operator" || !roles.includes("auditor"))) return shown;
     }
   }
-  if (roles.includes("auditor")) return item.data;
+  if (roles.includes("auditor")) return jsonForm(item.data);
   return roles.includes("operator") ? null : undefined;
 }
 
@@ -99,7 +101,7 @@ function controls(
     if (!holdsAny(sender, event.from)) return;
     if (!isRoot || !Object.hasOwn(BUILT_IN_EVENTS, type)) {
       const probe = { type, sender, seq: item.seq, at: item.at };
-      if (guarded(() => obstacle(definition, kind as Behaviour, item, probe), undefined) === undefined) can.push(type);
+      if (guarded(() => obstacle(definition, kind as Behaviour, item, probe)) === undefined) can.push(type);
     } else if (type.endsWith("Member") || (type !== "resolve" && pending.faults.size > 0)) {
       can.push(type);
     }
@@ -119,9 +121,9 @@ function nested({ value }: ItemRecord): ItemRecord["value"] | undefined {
 }
 
 /** A view that throws shows that it did, and nothing of the item or of the error. */
-function guarded<A>(project: (args: A) => unknown, args: A): unknown {
+function guarded(project: () => unknown): unknown {
   try {
-    return project(args);
+    return project();
   } catch {
     return "This item's view failed.";
   }

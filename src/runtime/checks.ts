@@ -1,22 +1,24 @@
 /** What is refused before it reaches any session. */
+
 import { holdsAny } from "../machines/access.ts";
 import { eventData } from "../machines/admission.ts";
 import { BUILT_IN_EVENTS } from "../machines/events.ts";
+import { writeJson } from "../machines/json.ts";
 import { LIMITS } from "../machines/limits.ts";
 import { messageOf, Problem } from "../machines/problem.ts";
 import type { Caller, EventInput } from "../machines/records.ts";
 import { seal } from "../machines/seal.ts";
 import type { SessionDefinition } from "../machines/session.ts";
 
-/** Returns the value as JSON would carry it, so that a local owner gets what a remote one would. */
+/** Returns the value as the bus would carry it, so that a local owner gets what a remote one would. */
 export function checkSize<T>(value: T, what: string): T {
   let sealed: T;
   try {
     sealed = seal(value, 4);
   } catch (error) {
-    throw error instanceof Problem ? error : new Problem("invalid_event", `${what} is not JSON: ${messageOf(error)}`);
+    throw error instanceof Problem ? error : new Problem("invalid_event", `${what} is not valid: ${messageOf(error)}`);
   }
-  const text = JSON.stringify(sealed) ?? "";
+  const text = writeJson(sealed);
   if (text.length * 3 > LIMITS.eventBytes && Buffer.byteLength(text) > LIMITS.eventBytes) {
     throw new Problem("too_large", `${what} is larger than ${LIMITS.eventBytes} bytes.`);
   }

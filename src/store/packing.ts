@@ -1,7 +1,10 @@
-/** Turns records into stored text. A large value is kept once per session, under its hash, and referred to. */
+/**
+ * Turns records into stored text. A large value is kept once per session, under its hash, and referred to. A value
+ * that JSON lacks is tagged. Text that begins with the mark is always stored by reference, so it passes for neither.
+ */
 import { hash } from "node:crypto";
+import { isTagged, MARK, type Tagged, tagged, untagged } from "../machines/wire.ts";
 
-const MARK = "\u0001";
 const MARK_IN_JSON = "\\u0001";
 const LARGE_TEXT = 512;
 const LARGE_STRUCTURE = 2_048;
@@ -14,13 +17,10 @@ type Keep = (name: string, text: string) => void;
 
 /** Returns the record's text, and calls `keep` with the name and text of each large value in it. */
 export function pack(record: object, keep: Keep): string {
-  const plain = JSON.stringify(record);
-  if (plain.length < LARGE_TEXT && !plain.includes(MARK_IN_JSON)) return plain;
-  const shrunk = new Shrinking(keep).within(record);
-  return shrunk === record ? plain : JSON.stringify(shrunk);
+  return JSON.stringify(new Shrinking(keep).within(record));
 }
 
-/** One walk that puts references in place of large values, and copies only what holds one. */
+/** One walk that puts in references and tags, and copies only what holds one. */
 class Shrinking {
   readonly #keep: Keep;
   #size = 0;
@@ -65,12 +65,14 @@ class Shrinking {
       this.#size += text.length + 3;
       return text;
     }
-    if (typeof value !== "object" || value === null) {
+    if (Number.isFinite(value) || typeof value === "boolean" || value === null) {
       this.#size += 8;
       return value;
     }
     const before = this.#size;
-    const shrunk = this.within(value);
+    const rich = tagged(value);
+    if (!rich && typeof value !== "object") return value;
+    const shrunk = rich ? [rich[0], ...this.#list(rich.slice(1))] : this.within(value as object);
     if (this.#size - before < LARGE_STRUCTURE) return shrunk;
     this.#size = before + 32;
     return this.#refer(shrunk);
@@ -93,12 +95,20 @@ export async function unpack<T>(
   narrow?: (record: T) => T,
 ): Promise<T[]> {
   let holes: [holder: Holder, key: string, name: string][] = [];
+  const tags: [holder: Holder, key: string][] = [];
 
   function findHoles(holder: Holder): void {
-    for (const key in holder) {
-      const value = holder[key];
-      if (typeof value === "string" && value.charCodeAt(0) === 1) holes.push([holder, key, value.slice(1)]);
-      else if (typeof value === "object" && value !== null) findHoles(value as Holder);
+    for (const key in holder) look(holder, key);
+  }
+
+  function look(holder: Holder, key: string): void {
+    const value = holder[key];
+    if (typeof value === "string" && value.charCodeAt(0) === 1) holes.push([holder, key, value.slice(1)]);
+    if (typeof value !== "object" || value === null) return;
+    if (!isTagged(value)) findHoles(value as Holder);
+    else {
+      tags.push([holder, key]);
+      look(value as object as Holder, "1");
     }
   }
 
@@ -119,8 +129,10 @@ export async function unpack<T>(
       if (text === undefined) throw new Error(`The stored value ${name} is missing.`);
       const value: unknown = JSON.parse(text);
       holder[key] = value;
-      if (typeof value === "object" && text.includes(MARK_IN_JSON)) findHoles(value as Holder);
+      if (typeof value === "object" && text.includes(MARK_IN_JSON)) look(holder, key);
     }
   }
+  // A part is found after the value that holds it, so going backwards restores each part before its holder.
+  for (const [holder, key] of tags.reverse()) holder[key] = untagged(holder[key] as Tagged);
   return records;
 }

@@ -22,27 +22,35 @@ export class Writer {
   #root: { readonly item: ItemRecord; readonly text: string } | undefined;
   /** Large values that this writer has already handed to the store. */
   #written: Set<string> | undefined;
-  #bytes = 0;
 
-  /** Returns about how many bytes the step added. */
+  /** Returns about how many bytes the step added. If it throws, it has added nothing. */
   add({ entry, head, effects, faults, sends, index }: Change, wasOpen: (id: string) => boolean): number {
+    const bytes = this.addEntry(entry, wasOpen);
     this.#batch.hot.set(HEAD, head);
     for (const [id, record] of effects) this.#batch.hot.set(id, record);
     for (const [id, record] of faults) this.#batch.hot.set(id, record);
     for (const send of sends) this.#batch.hot.set(send.id, send);
     for (const [key, value] of index) this.#batch.index.set(key, value);
-    return this.addEntry(entry, wasOpen);
+    return bytes;
   }
 
   addEntry(entry: JournalEntry, wasOpen: (id: string) => boolean): number {
-    this.#bytes = 0;
-    const items = entry.items?.map((item) => this.#addItem(item, entry.seq, wasOpen));
-    const rest = pack(ENTRY_ROW.encode(entry), this.#keep);
+    // Packing is all that can throw, so the batch is touched only afterwards.
+    const large: [name: string, text: string][] = [];
+    const gather = (name: string, text: string): void => void large.push([name, text]);
+    const items = entry.items?.map((item) => pack(ITEM_ROW.encode(item), gather));
+    const rest = pack(ENTRY_ROW.encode(entry), gather);
     const text = items ? withFirst(rest, `[${items.join()}]`) : rest;
+    let bytes = text.length;
+    for (const [name, value] of large) {
+      this.#keep(name, value);
+      bytes += value.length;
+    }
+    entry.items?.forEach((item, at) => void this.#addItem(item, items?.[at] as string, entry.seq, wasOpen));
     this.#batch.cold.set(entryName(entry.seq), text);
     if (entry.key !== undefined) this.#batch.cold.set(entry.key, String(entry.seq));
     if (entry.origin) this.#batch.hot.set(ORIGIN, entry.origin);
-    return this.#bytes + text.length;
+    return bytes;
   }
 
   set(name: string, record: object | null): void {
@@ -73,15 +81,14 @@ export class Writer {
     return { hot: hot as Writes["hot"], cold, index, erase };
   }
 
-  /** Made only when needed: one that waited for the next event would grow old, and cost the collector far more. */
+  /** A batch is made on first use. An empty batch kept between events would reach the old generation, which is costly to collect. */
   get #batch(): Batch {
     this.#current ??= { hot: new Map(), cold: new Map(), index: new Map(), erase: false };
     return this.#current;
   }
 
   /** An item is packed once, for its journal entry and its hot record alike. */
-  #addItem(item: ItemRecord, seq: number, wasOpen: (id: string) => boolean): string {
-    const text = pack(ITEM_ROW.encode(item), this.#keep);
+  #addItem(item: ItemRecord, text: string, seq: number, wasOpen: (id: string) => boolean): void {
     if (item.id === ROOT) {
       this.#root = { item, text };
     } else if (item.open) {
@@ -90,7 +97,6 @@ export class Writer {
       this.#batch.cold.set(item.id, String(seq));
       if (wasOpen(item.id)) this.#batch.hot.set(item.id, null);
     }
-    return text;
   }
 
   #rootText(item: ItemRecord): string {
@@ -99,7 +105,6 @@ export class Writer {
   }
 
   readonly #keep = (name: string, text: string): void => {
-    this.#bytes += text.length;
     this.#written ??= new Set();
     const known = this.#written.delete(name);
     this.#written.add(name);

@@ -80,25 +80,25 @@ test("any JSON comes back from storage as it went in, and as `seal` keeps it in 
       const kept = new Map();
       const text = pack(seal({ value }), (name, large) => kept.set(name, large));
       const [back] = await unpack([text], async (names) => names.map((name) => kept.get(name)));
-      expect(JSON.stringify(back)).toBe(JSON.stringify({ value }));
-      expect(JSON.stringify(seal({ value }))).toBe(JSON.stringify({ value }));
+      const mended = JSON.stringify({ value }, (_, part) => (typeof part === "string" ? part.toWellFormed() : part));
+      expect(JSON.stringify(back)).toBe(mended);
+      expect(JSON.stringify(seal({ value }))).toBe(mended);
     }),
     { seed: 1, numRuns: 300 },
   );
 });
 
-test("values that JSON would lose are refused", () => {
+test("values that storage would lose are refused", () => {
   for (const value of [
-    new Map(),
-    new Set([1]),
+    new ArrayBuffer(1),
+    new Float32Array(1),
     new Set([1]).values(),
     { *[Symbol.iterator]() {} },
-    1n,
     () => 1,
     Promise.resolve(),
   ])
     expect(() => seal({ value })).toThrow(/cannot be stored/);
-  expect(seal({ at: new Date(0), gone: undefined })).toStrictEqual({ at: "1970-01-01T00:00:00.000Z" });
+  expect(seal({ at: new Date(0), gone: undefined })).toStrictEqual({ at: new Date(0) });
 });
 
 test("an event writes as much in a session of 2,000 open items as in one of 10", async () => {

@@ -2,10 +2,12 @@
  * An export is lines of JSON. Each session is a line of its pending work, a line for each journal entry and a line
  * with their checksum. The last line counts the sessions, so that a file which was cut short is known to be.
  */
+
 import { createHash, type Hash } from "node:crypto";
 import type { SessionDump } from "../../actors/transfer.ts";
 import type { Address } from "../../machines/address.ts";
 import { Problem } from "../../machines/problem.ts";
+import { fromWire, toWire } from "../../machines/wire.ts";
 
 export const EXPORT_MEDIA_TYPE = "application/x-ndjson";
 /** A session is restored in one commit, so it has to fit in memory. */
@@ -50,7 +52,7 @@ function* linesFor(exported: Exported): Generator<string> {
   if ("unreadable" in exported) return yield JSON.stringify(exported);
   const { journal, ...session } = exported;
   const checksum = createHash("sha256");
-  for (const line of [{ session }, ...journal.map((entry) => ({ entry }))]) {
+  for (const line of [{ session: toWire(session) }, ...journal.map((entry) => ({ entry: toWire(entry) }))]) {
     const text = JSON.stringify(line);
     checksum.update(text);
     yield text;
@@ -74,9 +76,12 @@ class Entries {
   take(): unknown[] | undefined {
     const entries: unknown[] = [];
     for (const chunk of [...this.#chunks, this.#text]) {
-      const lines = parse(`[${chunk.toString().slice(0, -1)}]`) as Line[] | undefined;
-      if (!lines) return undefined;
-      for (const line of lines) entries.push(line?.entry);
+      try {
+        const lines = JSON.parse(`[${chunk.toString().slice(0, -1)}]`) as Line[];
+        for (const line of lines) entries.push(fromWire(line?.entry));
+      } catch {
+        return undefined;
+      }
     }
     return entries;
   }
@@ -128,7 +133,8 @@ export async function* readExport(bytes: Bytes, maxSessionBytes = MAX_SESSION_BY
 function parse(text: string): Line | undefined {
   try {
     const value: unknown = JSON.parse(text);
-    return typeof value === "object" && value !== null ? value : undefined;
+    if (typeof value !== "object" || value === null) return undefined;
+    return "session" in value ? { session: fromWire(value.session) as Line["session"] } : value;
   } catch {
     return undefined;
   }
