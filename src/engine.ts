@@ -49,9 +49,11 @@ export {
   type Subject,
   type ViewArgs,
 } from "./machines/item.ts";
+export { type JsonForm, jsonForm, readJson, writeExactJson, writeJson } from "./machines/json.ts";
 export { LIMITS } from "./machines/limits.ts";
 export { isDeeper } from "./machines/nesting.ts";
 export { DefinitionError, messageOf, Problem, type ProblemCode, type ProblemData } from "./machines/problem.ts";
+export type { Start } from "./machines/records.ts";
 export {
   type Caller,
   type Cause,
@@ -69,6 +71,8 @@ export {
   type StateValue,
   stateName,
 } from "./machines/records.ts";
+export { checkSchema, jsonSchemaOf, parseValue } from "./machines/schemas.ts";
+export { sameValue, seal, sealResult, wellFormed } from "./machines/seal.ts";
 export {
   BUILT_IN_ROLES,
   type BuiltInRole,
@@ -83,6 +87,7 @@ export {
 } from "./machines/session.ts";
 export type { Item, ItemOf, Step, StepSendOptions } from "./machines/step.ts";
 export { checkOptions, checkSynchronous, hint, optionsOf } from "./machines/strict-options.ts";
+export { copyOf } from "./machines/wire.ts";
 export { type Admin, adminService } from "./runtime/admin.ts";
 export type { App, Provide, Teardown } from "./runtime/app.ts";
 export { type EmbeddedOptions, startRuntime } from "./runtime/embedded.ts";

@@ -37,13 +37,16 @@ export {
   defineSession,
   type Extension,
   type ItemView,
+  jsonForm,
   Problem,
   type Runtime,
+  readJson,
   type Service,
   type SessionView,
   type Step,
   startRuntime,
   systemCaller,
+  writeJson,
 } from "./engine.ts";
 export { type ArchiveReport, archiveSessions } from "./features/archive/archive-sessions.ts";
 export type { ArchiveOptions } from "./features/archive/extension.ts";
