@@ -1,10 +1,15 @@
+import type { Agent } from "../../agent/agent-config.ts";
 import type { Feature, Turn } from "../../agent/feature.ts";
 import { type Model, ModelError, type ModelReply } from "../../agent/models/model.ts";
+import type { ToolCallData } from "../../agent/tool-call.ts";
 import { type Block, compact, withSummary } from "../../agent/transcript.ts";
 import { DefinitionError } from "../../engine.ts";
+import { actionPageItem, type Ledger, ledger } from "./completed-actions.ts";
+import { EARLIER_ACTIONS, earlierActions, offeringSearch } from "./earlier-actions.ts";
+import { type Compacted, withRecords } from "./kept.ts";
 import { ModelCalls, type Next } from "./model-calls.ts";
-import { openItems } from "./open-items.ts";
 import { summarise } from "./summary.ts";
+import { fewestToCut, firstUnseen, isFact } from "./unseen.ts";
 import { CHARS_PER_TOKEN, clipped, cutOf, DEFAULT_WINDOW_TOKENS, fixedSize, sizeOf } from "./window.ts";
 
 export interface CompactionOptions {
@@ -31,20 +36,37 @@ export function limitsOf(model: Model, options: CompactionOptions = {}): { windo
 
 /** Under the window it adds up the lengths of the messages and does nothing else. */
 export function compactionFeature(window: number): Feature {
+  let agent: Agent | undefined;
+  const isRead = ({ tool: name, order }: ToolCallData): boolean => {
+    const found = agent?.tools[name] ?? agent?.features.map(({ findTool }) => findTool?.(name)).find(Boolean);
+    return (order?.effect ?? (found?.run && found.effect)) === "read";
+  };
   return {
     name: "compaction",
-    aroundTurn(turn, next) {
-      const inputTokens = Math.min(window * FILL, Math.max(window / 2, window - (turn.maxOutputTokens ?? 0)));
+    items: [actionPageItem],
+    built(built) {
+      agent = built;
+    },
+    findTool: (name) => (name === EARLIER_ACTIONS ? earlierActions : undefined),
+    beforeTurn: (step) => ledger.get(step),
+    aroundTurn(given, next) {
+      const turn = (given.carried.compaction as Ledger | undefined)?.overflowed ? offeringSearch(given) : given;
+      // A fallback or a fork's model may have a smaller window than the agent's own.
+      const tokens = Math.min(window, turn.model.contextWindow ?? window);
+      const inputTokens = Math.min(tokens * FILL, Math.max(tokens / 2, tokens - (turn.maxOutputTokens ?? 0)));
       const room = Math.floor(inputTokens * CHARS_PER_TOKEN);
       const size = fixedSize(turn) + sizeOf(turn.blocks);
-      if (size > room) return squeeze(turn, next, room, false);
+      if (size > room) return squeeze(turn, next, isRead, room, false);
       return next(turn).catch((error: unknown) =>
-        isTooLong(error) ? squeeze(turn, next, Math.floor(size * SHRINK), true) : Promise.reject(error),
+        isTooLong(error) ? squeeze(turn, next, isRead, Math.floor(size * SHRINK), true) : Promise.reject(error),
       );
     },
     afterTurn(step, _, note) {
-      const summary = note as { upTo: number; text: string } | undefined;
-      if (summary) compact(step, summary.upTo, summary.text);
+      if (!note) return;
+      const { upTo, text, page, overflowed } = note as Compacted;
+      compact(step, upTo, text);
+      const id = page?.actions.length ? step.add(actionPageItem.create(page)) : page?.previous;
+      ledger.set(step, { page: id, upTo, overflowed });
     },
   };
 }
@@ -53,28 +75,41 @@ function isTooLong(error: unknown): boolean {
   return error instanceof ModelError && error.kind === "too_long";
 }
 
-/** `refused` says that the provider has already turned the request down as it stands. */
-async function squeeze(turn: Turn, next: Next, firstRoom: number, refused: boolean): Promise<ModelReply> {
+/** Summarises the oldest blocks and makes the call. `refused` says that the provider has turned the request down as it stands. */
+async function squeeze(
+  turn: Turn,
+  next: Next,
+  isRead: (call: ToolCallData) => boolean,
+  firstRoom: number,
+  refused: boolean,
+): Promise<ModelReply> {
   const calls = new ModelCalls(turn, next);
+  const unseen = new Set(turn.blocks.slice(firstUnseen(turn.blocks)));
   let { blocks } = turn;
-  let note: { upTo: number; text: string } | undefined;
+  /** The summary as the model wrote it, without what the records add. */
+  let written: Block[] | undefined;
+  let compacted: Compacted | undefined;
   for (let tries = 1, room = firstRoom; ; tries++, room = Math.floor(room * SHRINK)) {
     // Instructions that fill the room leave nothing to gain by squeezing the conversation to nothing.
     const free = Math.max(room - fixedSize(turn), Math.floor(room / 4));
-    const old = blocks.slice(0, cutOf(blocks, free * KEEP));
+    const old = oldestOf(blocks, unseen, free);
     try {
       if (sizeOf(old) > free / 4) {
-        const summary = await summarise(old, room, calls.aside).catch((error: unknown) => {
+        const source = written ? [...written, ...old.slice(1)] : old;
+        const summary = await summarise(source, room, calls.aside).catch((error: unknown) => {
           if (refused || tries > 1 || isTooLong(error) || turn.context.signal.aborted) throw error;
         });
         // With no summary the context stays as it is, and may still fit.
-        if (summary === undefined) return await calls.answer(blocks);
-        note = { upTo: (old.at(-1) as Block).place, text: await withKept(turn, summary, old, free) };
-        blocks = withSummary(blocks, note.upTo, note.text);
+        if (summary === undefined) return await calls.answer({ ...turn, blocks });
+        const upTo = (old.at(-1) as Block).place;
+        compacted = await withRecords(turn, { summary, upTo, unseen, isRead, freeChars: free });
+        written = withSummary([], upTo, summary);
+        blocks = withSummary(blocks, upTo, compacted.text);
       }
       const spared = blocks[0]?.messages[0]?.text.startsWith("<summary>") ? blocks[0] : undefined;
-      const reply = await calls.answer(clipped(blocks, free, spared));
-      if (note) turn.notes.compaction = note;
+      const fitted = clipped(blocks, free, spared, (block) => unseen.has(block) && isFact(block));
+      const reply = await calls.answer({ ...(compacted?.overflowed ? offeringSearch(turn) : turn), blocks: fitted });
+      if (compacted) turn.notes.compaction = compacted;
       return reply;
     } catch (error) {
       if (!isTooLong(error) || tries === MAX_TRIES) throw error;
@@ -82,17 +117,9 @@ async function squeeze(turn: Turn, next: Next, firstRoom: number, refused: boole
   }
 }
 
-async function withKept(turn: Turn, summary: string, gone: readonly Block[], freeChars: number): Promise<string> {
-  const open = await openItems(turn.context, freeChars / 5);
-  const artifacts = new Set([
-    ...((turn.carried.largeResults as string[] | undefined) ?? []),
-    ...gone.flatMap(({ files = [] }) => files).slice(-20),
-  ]);
-  return [
-    summary,
-    open.length > 0 && `Open when this was written, from the session's records:\n${open.join("\n")}`,
-    artifacts.size > 0 && `Artifacts: ${[...artifacts].join(", ")}`,
-  ]
-    .filter(Boolean)
-    .join("\n\n");
+/** The blocks to summarise. Those that the model has not read are among them only if they cannot fit even in short. */
+function oldestOf(blocks: readonly Block[], unseen: ReadonlySet<Block>, freeChars: number): readonly Block[] {
+  const wanted = cutOf(blocks, freeChars * KEEP);
+  const seen = blocks.filter((block) => !unseen.has(block)).length;
+  return blocks.slice(0, fewestToCut(blocks, freeChars * KEEP) > seen ? wanted : Math.min(wanted, seen));
 }

@@ -1,6 +1,5 @@
 import type { Turn } from "../../agent/feature.ts";
 import type { ModelReply, Usage } from "../../agent/models/model.ts";
-import type { Block } from "../../agent/transcript.ts";
 import { metered } from "../budgets/budgets.ts";
 
 export type Next = (turn: Turn) => Promise<ModelReply>;
@@ -25,8 +24,8 @@ export class ModelCalls {
   };
 
   /** The turn's own call. Its usage includes that of the calls made aside, so that the run's record does. */
-  async answer(blocks: readonly Block[]): Promise<ModelReply> {
-    const reply = await this.#next({ ...this.#turn, blocks });
+  async answer(turn: Turn): Promise<ModelReply> {
+    const reply = await this.#next(turn);
     if (this.#spent.length === 0) return reply;
     const sum = (field: keyof Usage): number =>
       [reply.usage, ...this.#spent].reduce((total, usage) => total + (usage?.[field] ?? 0), 0);

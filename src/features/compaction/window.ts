@@ -10,6 +10,8 @@ export const DEFAULT_WINDOW_TOKENS = 128_000;
 const MESSAGE_OVERHEAD = 16;
 const FILE_CHARS = 4_000;
 const SHORTEST_TEXT = 64;
+/** Enough of a fact for its tag and the start of its data. */
+export const SHORTEST_FACT_CHARS = 400;
 
 const schemaSizes = new WeakMap<object, number>();
 
@@ -62,13 +64,29 @@ export function shortened(text: string, chars: number): string {
   return kept.replace(/\p{Surrogate}/gu, "");
 }
 
-/** The last resort, for single messages that no cut can make fit: the longest texts lose their middles. */
-export function clipped(blocks: readonly Block[], chars: number, spared: Block | undefined): readonly Block[] {
+/**
+ * The last resort, for single messages that no cut can make fit: the longest texts lose their middles. The `spared`
+ * block is never shortened, and the `precious` ones only once the others are as short as they can be.
+ */
+export function clipped(
+  blocks: readonly Block[],
+  chars: number,
+  spared: Block | undefined,
+  precious: (block: Block) => boolean,
+): readonly Block[] {
   let result = blocks;
-  for (let each = chars; sizeOf(result) > chars && each >= SHORTEST_TEXT; each = Math.floor(each * 0.7)) {
-    result = blocks.map((block) =>
-      block === spared ? block : { ...block, messages: block.messages.map((message) => clip(message, each)) },
-    );
+  for (const [turnOfPrecious, shortest] of [
+    [false, SHORTEST_TEXT],
+    [true, SHORTEST_FACT_CHARS],
+  ] as const) {
+    const before = result;
+    for (let each = chars; sizeOf(result) > chars && each >= shortest; each = Math.floor(each * 0.7)) {
+      result = before.map((block, at) =>
+        block === spared || precious(blocks[at] as Block) !== turnOfPrecious
+          ? block
+          : { ...block, messages: block.messages.map((message) => clip(message, each)) },
+      );
+    }
   }
   return result;
 }
