@@ -1,7 +1,7 @@
 /** The tool with which the model looks up completed actions, once there are more than its context can list. */
 import { z } from "zod";
 import type { Turn } from "../../agent/feature.ts";
-import { nodeOf, SessionRecords } from "../../agent/session-records.ts";
+import { SessionRecords } from "../../agent/session-records.ts";
 import { tool } from "../../agent/tool.ts";
 import { actionsOf, ledger, lineOf, readPage } from "./completed-actions.ts";
 
@@ -16,7 +16,7 @@ export const earlierActions = tool({
   }),
   effect: "read",
   async run({ contains, skip }, { runtime, address }) {
-    const records = await SessionRecords.open(nodeOf(runtime), address);
+    const records = await SessionRecords.open(runtime, address);
     const newest = await readPage(records, ledger.read(records.head.root.data)?.page);
     const end = skip + MAX_MATCHES;
     const matches: string[] = [];

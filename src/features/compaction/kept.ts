@@ -1,6 +1,6 @@
 /** What follows a summary. It comes from the session's records, so it holds whatever the summary says. */
 import type { Turn } from "../../agent/feature.ts";
-import { nodeOf, SessionRecords } from "../../agent/session-records.ts";
+import { SessionRecords } from "../../agent/session-records.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
 import type { Block } from "../../agent/transcript.ts";
 import { type ActionPage, actionLines, actionsBetween, type Ledger, readPage } from "./completed-actions.ts";
@@ -32,7 +32,7 @@ interface Cut {
 
 export async function withRecords(turn: Turn, { summary, upTo, unseen, freeChars, isRead }: Cut): Promise<Compacted> {
   const { context, carried } = turn;
-  const records = await SessionRecords.open(nodeOf(context.runtime), context.address);
+  const records = await SessionRecords.open(context.runtime, context.address);
   // With no ledger the whole log is read, which also covers a session that release 0.1.0 compacted.
   const { page: previous, upTo: after = 0 } = (carried.compaction ?? {}) as Partial<Ledger>;
   const actions = await actionsBetween(await context.log(Math.floor(after) + 1), { after, upTo }, records, isRead);
