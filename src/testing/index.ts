@@ -1,5 +1,6 @@
-export { checkRaces, RaceFailure, type RaceOptions, type RaceReport } from "./races.ts";
-export type { RaceScene, RaceSeat, RaceStage } from "./races-stage.ts";
+export type { PromiseOptions } from "./promises/check.ts";
+export { checkRaces, RaceFailure, type RaceOptions, type RaceReport } from "./races/races.ts";
+export type { RaceScene, RaceSeat, RaceStage } from "./races/stage.ts";
 export {
   type Script,
   type ScriptedAnswer,

@@ -5,12 +5,14 @@ import type {
   EventInput,
   ItemView,
   JournalEntry,
-  Runtime,
   SessionDefinition,
   SessionView,
-} from "../engine.ts";
-import { type Address, sessionKey } from "../machines/address.ts";
-import type { SeatOptions } from "./stage.ts";
+} from "../../engine.ts";
+import { type Address, sessionKey } from "../../machines/address.ts";
+import type { PromiseOptions } from "../promises/check.ts";
+import type { Witness } from "../promises/witness.ts";
+import { type Call, WitnessedClient } from "../promises/witnessed-client.ts";
+import type { SeatOptions } from "../stage.ts";
 
 /** One participant. What a crash cuts off is sent again under the same key, as a client does. */
 export interface RaceSeat {
@@ -39,20 +41,21 @@ export interface RaceScene {
   /** One record for each party, of what it does in order. Each action is named as it should read in a story. */
   readonly concurrently: readonly Readonly<Record<string, ((stage: RaceStage) => unknown) | undefined>>[];
   /** Runs when a story has come to rest. It throws, or returns false, if the outcome is wrong. */
-  invariant(stage: RaceStage): unknown;
+  invariant?(stage: RaceStage): unknown;
+  /** Also checks Troupe's own promises about facts, repeats, views, authority, approvals and waiting. */
+  readonly promises?: boolean | PromiseOptions;
   /** Runs after each story. */
   cleanUp?(): unknown;
 }
 
-export interface Director {
+export interface StageSetup {
   readonly app: App;
-  /** Takes a request through to its answer. */
-  call<T>(request: (runtime: Runtime, key: string) => Promise<T>): Promise<T>;
+  readonly call: Call;
+  readonly witness: Witness | undefined;
   advance(duration: Duration): Promise<void>;
 }
 
-export function raceStage(director: Director): RaceStage {
-  const { app, call, advance } = director;
+export function raceStage({ app, call, advance, witness }: StageSetup): RaceStage {
   const addressOf = ({ agent, session = "test", tenant = "default" }: SeatOptions = {}): Address => ({
     tenant,
     session,
@@ -70,20 +73,19 @@ export function raceStage(director: Director): RaceStage {
         tenant: address.tenant,
         claims: options.claims,
       };
-      const seat: RaceSeat = {
-        start: async (input) => void (await call((runtime) => runtime.start(caller, address, input))),
-        send: async (event) => void (await call((runtime, key) => runtime.send(caller, address, event, { key }))),
-        say: (text) => seat.send({ type: "message", data: { text } }),
-        publish: async (topic, event) =>
-          void (await call((runtime, key) => runtime.publish(caller, topic, event, { key }))),
-        view: () => call((runtime) => runtime.view(caller, address)),
+      const client = new WitnessedClient(caller, call, witness);
+      return {
+        start: (input) => client.start(address, input),
+        send: (event) => client.send(address, event),
+        say: (text) => client.send(address, { type: "message", data: { text } }),
+        publish: (topic, event) => client.publish(topic, event),
+        view: () => client.view(address),
         async item(kind) {
-          const found = (await seat.view()).items.findLast((item) => item.kind === kind);
+          const found = (await client.view(address)).items.findLast((item) => item.kind === kind);
           if (!found) throw new Error(`${caller.sub} sees no ${kind} in ${sessionKey(address)}.`);
           return found;
         },
       };
-      return seat;
     },
   };
 }

@@ -1,6 +1,6 @@
-import { messageOf } from "../engine.ts";
-import type { RaceScene } from "./races-stage.ts";
-import { type Ending, Story } from "./races-story.ts";
+import { messageOf } from "../../engine.ts";
+import type { RaceScene } from "./stage.ts";
+import { type Ending, Story } from "./story.ts";
 
 export interface RaceOptions {
   /** The most crashes in one story. The default is 1. */
@@ -30,6 +30,16 @@ export class RaceFailure extends Error {
 /**
  * Plays a scene in every order, and then with a crash on each side of every commit. `scene` is called anew for each
  * story. It throws a `RaceFailure` with the failing story that has the fewest crashes and, of those, the fewest steps.
+ *
+ * @example
+ * await checkRaces(() => ({
+ *   app: refunds,
+ *   promises: true,
+ *   concurrently: [
+ *     { "a customer asks": (stage) => stage.as("customer").say("Refund order 7.") },
+ *     { "the order changes": (stage) => stage.as("shop").publish("order:7", { type: "orderChanged" }) },
+ *   ],
+ * }));
  */
 export async function checkRaces(
   scene: () => RaceScene | Promise<RaceScene>,
