@@ -50,7 +50,7 @@ function compose(recipe: Recipe, wiki: string | undefined): App {
     model: storyModel("clerk"),
     instructions: "Pay.",
     roles: rolesWith("chat"),
-    events: factsFrom([]),
+    events: factsFrom(recipe.topics ? ["shop"] : []),
     input,
     tools: { pay },
   });

@@ -1,5 +1,5 @@
 /** Promise 3: no action starts after a fact that invalidates it and that the proposing model had not seen. */
-import { answerOr, type Requirement, requirements } from "./definitions.ts";
+import { answerOr, configAt, type Requirement, requirements, rolesReaching } from "./definitions.ts";
 import {
   type Action,
   describeAction,
@@ -21,7 +21,7 @@ export function* checkStaleFacts(history: History): Generator<Violation> {
         (request) =>
           request.accepted &&
           request.answeredAt < (action.startedAt ?? 0) &&
-          reaches(request, action) &&
+          reaches(history, request, action) &&
           invalidates(history, request, requirement, action) &&
           !wasSeen(request, action.session, action.call),
       );
@@ -36,10 +36,12 @@ export function* checkStaleFacts(history: History): Generator<Violation> {
   }
 }
 
-function reaches(fact: Request, action: Action): boolean {
+function reaches(history: History, fact: Request, action: Action): boolean {
   if (fact.topic === undefined) return lineage(action.session).some((session) => session === fact.session);
   const topics = answerOr([], () => action.tool?.topics?.(action.input) ?? []);
-  return topics.includes(fact.topic) && fact.sentAt > rootRunBeganAt(action.session, action.call);
+  const senders = configAt(history, action.session, fact.sentAt).events?.[fact.event.type]?.from ?? [];
+  const maySend = rolesReaching(history, fact.by, action.session, action.at).some((role) => senders.includes(role));
+  return maySend && topics.includes(fact.topic) && fact.sentAt > rootRunBeganAt(action.session, action.call);
 }
 
 function invalidates(history: History, { event }: Request, { rule, step }: Requirement, action: Action): boolean {
