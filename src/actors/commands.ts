@@ -2,7 +2,7 @@
 import type { Outcome } from "../machines/effect-rules.ts";
 import type { Page, Receipt, SessionView } from "../machines/gateway.ts";
 import type { ProblemData } from "../machines/problem.ts";
-import type { Caller, EffectRecord, EventInput, InboxRecord, Sender, StoredEvent } from "../machines/records.ts";
+import type { Caller, EffectRecord, EventInput, InboxRecord, Sender, Start, StoredEvent } from "../machines/records.ts";
 import { digest } from "../store/packing.ts";
 import type { SessionDump } from "./transfer.ts";
 
@@ -12,6 +12,11 @@ export interface Grant {
   readonly uid: string;
   readonly effect: EffectRecord;
   readonly fork?: true;
+  /**
+   * Names the loading of the session that made this grant, unless the session was born in it. A store that is restored
+   * from a backup reuses positions, so what a worker cached under one loading says nothing about another.
+   */
+  readonly loading?: string;
   /** The run that the session is in, which `trace` belongs to. The effect may come from an earlier one. */
   readonly run?: string;
   readonly trace?: string;
@@ -42,6 +47,13 @@ export interface Look {
   readonly settleMs: number;
 }
 
+/** What a topic remembered, for a subscriber that is catching up. */
+export interface MissedEvents {
+  readonly messages: readonly InboxRecord[];
+  /** False if the topic no longer remembers all of that time. */
+  readonly complete: boolean;
+}
+
 interface Exchanges {
   event: [
     {
@@ -49,7 +61,7 @@ interface Exchanges {
       readonly event?: EventInput;
       readonly topic?: string;
       readonly key?: string;
-      readonly start?: { readonly input?: unknown };
+      readonly start?: Start;
       readonly trace?: string;
       readonly look?: Look;
     },
@@ -72,7 +84,7 @@ interface Exchanges {
   replay: [object, null];
   /** Fires what is due. */
   tick: [object, null];
-  sent: [{ readonly send: string; readonly problem?: ProblemData }, null];
+  sent: [{ readonly send: string; readonly problem?: ProblemData; readonly missed?: MissedEvents }, null];
   dump: [object, SessionDump];
   restore: [{ readonly dump: SessionDump }, null];
   erase: [object, null];
@@ -104,6 +116,10 @@ export type Notice =
       readonly effect: string;
       readonly item: string;
       readonly attempt: number;
+      /** How often this attempt has withdrawn all that it had streamed. */
+      readonly restarts?: number;
+      /** Left out for the main text. */
+      readonly channel?: string;
       readonly offset: number;
       readonly text: string;
       readonly to: readonly string[];

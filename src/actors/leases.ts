@@ -1,22 +1,29 @@
+import { backoffMs } from "../machines/backoff.ts";
 import { MAX_CHECKS, type Outcome } from "../machines/effect-rules.ts";
 import type { EffectRecord } from "../machines/records.ts";
 import type { SessionState } from "../machines/state.ts";
+import { monotonicMs } from "./clock.ts";
 import type { Grant, Offer, Report, WorkerSignal } from "./commands.ts";
-import type { NodeContext } from "./node.ts";
+import type { NodeContext, RunningAttempt } from "./node.ts";
 
 export const DEFAULT_QUEUE = "default";
 const MAX_REOFFER_MS = 60_000;
 const SIGNAL_TIMEOUT_MS = 5_000;
 
+let loadings = 0;
+
 /** Where one attempt of an effect is. Only the owner's memory holds it; a new owner learns it from heartbeats. */
 interface Lease {
   readonly attempt: number;
+  /** On the monotonic clock, so that a step of the time of day ends no lease. */
   until: number;
   /** Undefined while it waits in the queue, or for an effect that this owner found already running. */
   worker?: string;
   /** How often it was put in the queue. */
   offers: number;
   aborted?: boolean;
+  /** It ran out while this node was stalled, and has had its one extension. */
+  extended?: boolean;
 }
 
 export interface HandOff extends Offer {
@@ -29,22 +36,26 @@ export class Leases {
   readonly #session: string;
   /** Effects up to this position may have been handed out by an earlier owner. */
   readonly #inheritedUpTo: number;
+  readonly #loading: string | undefined;
   readonly #leases = new Map<string, Lease>();
 
   constructor(node: NodeContext, session: string, inheritedUpTo: number) {
     this.#node = node;
     this.#session = session;
     this.#inheritedUpTo = inheritedUpTo;
+    this.#loading = inheritedUpTo === 0 ? undefined : `${node.ports.node}.${++loadings}`;
   }
 
-  /** Dispatches what is ready, and returns when it next has to look. */
+  /** Dispatches what is ready, and returns the time of day at which it next has to look. */
   pump(state: SessionState, committedSeq: number, blocked: boolean, handOff?: HandOff): number {
+    if (this.#leases.size === 0 && state.effects.size === 0) return Number.POSITIVE_INFINITY;
     const now = this.#node.clock.now();
+    const nowMs = monotonicMs(this.#node.clock);
     let next = Number.POSITIVE_INFINITY;
     for (const [id, lease] of this.#leases) {
       const effect = state.effects.get(id);
       if (effect?.attempt === lease.attempt || (effect?.changed ?? state.head.seq) > committedSeq) continue;
-      this.#abort(id, lease);
+      if (!effect || !outlivesLease(effect)) this.#abort(id, lease);
       this.#leases.delete(id);
     }
     for (const effect of state.effects.values()) {
@@ -54,14 +65,14 @@ export class Leases {
         next = Math.min(next, effect.notBefore as number);
         continue;
       }
-      lease ??= this.#begin(state, effect, now, handOff);
+      lease ??= this.#begin(state, effect, nowMs, handOff);
       if (effect.cancelled && !effect.unknown) {
         this.#abort(effect.id, lease);
-        if (lease.offers > 0 && !lease.worker) lease.until = now;
-      } else if (lease.until <= now && lease.offers > 0 && !lease.worker) {
-        this.#offer(effect, lease, now);
+        if (lease.offers > 0 && !lease.worker) lease.until = nowMs;
+      } else if (lease.until <= nowMs && lease.offers > 0 && !lease.worker) {
+        this.#offer(effect, lease, nowMs);
       }
-      next = Math.min(next, lease.until);
+      next = Math.min(next, now + Math.ceil(lease.until - nowMs));
     }
     return next;
   }
@@ -69,13 +80,14 @@ export class Leases {
   /** The effects whose workers have gone silent, each with what that means. */
   expired(state: SessionState): [effect: string, outcome: Outcome][] {
     const { clock, tuning, ports } = this.#node;
-    const now = clock.now();
+    const nowMs = monotonicMs(clock);
     const lost: [string, Outcome][] = [];
     for (const [id, lease] of this.#leases) {
       const effect = state.effects.get(id);
-      if (effect?.attempt !== lease.attempt || lease.until > now) continue;
-      if (this.#runsHere(effect)) lease.until = now + tuning.leaseMs;
+      if (effect?.attempt !== lease.attempt || lease.until > nowMs) continue;
+      if (this.#runsHere(effect)) lease.until = nowMs + tuning.leaseMs;
       else if (lease.offers > 0 && !lease.worker && !effect.cancelled) continue;
+      else if (this.#extendAfterStall(lease, nowMs)) continue;
       else if (effect.unknown) lost.push([id, { type: "checked", absent: false }]);
       else lost.push([id, { type: "lost", stopped: ports.queue.inProcess }]);
     }
@@ -90,17 +102,17 @@ export class Leases {
     if ((lease.worker ?? worker) !== worker || (!effect.unknown && (effect.cancelled || hasHadItsRun(effect))))
       return null;
     lease.worker = worker;
-    lease.until = this.#node.clock.now() + this.#node.tuning.leaseMs;
+    lease.until = monotonicMs(this.#node.clock) + this.#node.tuning.leaseMs;
     return this.#grant(state, effect);
   }
 
   /** False tells the worker to abort. */
   renew(state: SessionState, id: string, attempt: number, worker: string): boolean {
     const effect = state.effects.get(id);
-    if (effect?.attempt !== attempt) return false;
-    const until = this.#node.clock.now() + this.#node.tuning.leaseMs;
+    if (effect?.attempt !== attempt) return effect !== undefined && outlivesLease(effect);
+    const until = monotonicMs(this.#node.clock) + this.#node.tuning.leaseMs;
     const lease = this.#leases.get(id);
-    if (lease?.attempt === attempt) Object.assign(lease, { worker, until });
+    if (lease?.attempt === attempt) Object.assign(lease, { worker, until, extended: false });
     else this.#leases.set(id, { attempt, worker, until, offers: 0 });
     return !effect.cancelled || effect.unknown !== undefined;
   }
@@ -110,7 +122,16 @@ export class Leases {
     if (this.#leases.get(id)?.attempt === attempt) this.#leases.delete(id);
   }
 
-  /** The outcome to apply for a report; undefined for one that a later attempt or another worker has overtaken. */
+  /**
+   * The outcome to apply for a report; undefined for one that a later attempt or another worker has overtaken.
+   *
+   * 1. A check counts only while the outcome is unknown. What it found counts from any attempt. That it found nothing
+   *    counts only from the current attempt, because an earlier one may have looked before the action landed. In one
+   *    process it is also final, if no other job of this effect is left that could still act.
+   * 2. A worker that never began knows nothing of a start by another, so its report counts only while there is none.
+   * 3. A `once` effect has one start. The worker that holds that start's nonce is believed however late it reports.
+   * 4. Any other effect may run several times. A success from any run ends it, and a failure only from the current one.
+   */
   judge(effect: EffectRecord, { attempt, nonce, started, check, outcome }: Report): Outcome | undefined {
     const current = attempt === effect.attempt;
     if (check) {
@@ -129,45 +150,56 @@ export class Leases {
       if (worker && state.effects.get(id)?.streams) this.#signal(worker, "replay", id);
   }
 
-  #begin(state: SessionState, effect: EffectRecord, now: number, handOff: HandOff | undefined): Lease {
-    const { tuning, ports, worker } = this.#node;
-    const lease: Lease = { attempt: effect.attempt, until: now + tuning.leaseMs, offers: 0 };
+  #begin(state: SessionState, effect: EffectRecord, nowMs: number, handOff: HandOff | undefined): Lease {
+    const { tuning, ports, worker, clock } = this.#node;
+    const lease: Lease = { attempt: effect.attempt, until: nowMs + tuning.leaseMs, offers: 0 };
     this.#leases.set(effect.id, lease);
     const inherited = effect.changed <= this.#inheritedUpTo;
     if (inherited && this.#runsHere(effect)) {
       lease.worker = ports.node;
     } else if (
       !effect.unknown &&
-      (effect.cancelled || hasHadItsRun(effect) || (inherited && mayBeRunning(effect, now)))
+      (effect.cancelled || hasHadItsRun(effect) || (inherited && mayBeRunning(effect, clock.now())))
     ) {
       // It must not be handed out again. If its worker lives, a heartbeat will come within the lease.
-      const waitsForRetry = effect.cancelled && (effect.notBefore ?? 0) > now;
-      if (ports.queue.inProcess || waitsForRetry) lease.until = now;
+      const waitsForRetry = effect.cancelled && (effect.notBefore ?? 0) > clock.now();
+      if (ports.queue.inProcess || waitsForRetry) lease.until = nowMs;
       // Running a read twice does no harm, so it is not given the benefit of a whole lease.
-      else if (effect.mode === "read") lease.until = now + tuning.leaseMs / 2;
+      else if (effect.mode === "read") lease.until = nowMs + tuning.leaseMs / 2;
     } else if (handOff?.queues.includes(effect.queue ?? DEFAULT_QUEUE) && handOff.grants.length === 0) {
       lease.worker = handOff.worker;
       handOff.grants.push(this.#grant(state, effect));
     } else if (worker?.tryRun(this.#grant(state, effect))) {
       lease.worker = ports.node;
     } else {
-      this.#offer(effect, lease, now);
+      this.#offer(effect, lease, nowMs);
     }
     return lease;
   }
 
+  /** An alarm that rings this late means that this node stalled, so the worker's heartbeats may be waiting unread. */
+  #extendAfterStall(lease: Lease, nowMs: number): boolean {
+    const { tuning, ports } = this.#node;
+    if (ports.queue.inProcess || lease.extended || nowMs - lease.until < tuning.leaseMs / 6) return false;
+    lease.extended = true;
+    lease.until = nowMs + tuning.leaseMs / 2;
+    return true;
+  }
+
   /** The queue may lose a job, so an effect that nobody has taken is offered again, ever more rarely. */
-  #offer(effect: EffectRecord, lease: Lease, now: number): void {
-    lease.until = now + Math.min(this.#node.tuning.leaseMs * 2 ** lease.offers++, MAX_REOFFER_MS);
+  #offer(effect: EffectRecord, lease: Lease, nowMs: number): void {
+    const backoff = { firstMs: this.#node.tuning.leaseMs, maxMs: MAX_REOFFER_MS, jitter: 0.25 };
+    lease.until = nowMs + backoffMs(++lease.offers, backoff, this.#session);
     this.#node.ports.queue.push(effect.queue ?? DEFAULT_QUEUE, { session: this.#session, effect: effect.id });
   }
 
   #grant(state: SessionState, effect: EffectRecord): Grant {
     const { uid, fork } = state.origin;
-    return { session: this.#session, uid, effect, fork: fork && true, run: state.head.run, trace: state.head.trace };
+    const { run, trace } = state.head;
+    return { session: this.#session, uid, effect, fork: fork && true, loading: this.#loading, run, trace };
   }
 
-  #jobs(effect: EffectRecord): readonly { readonly attempt: number; readonly nonce: string }[] {
+  #jobs(effect: EffectRecord): readonly RunningAttempt[] {
     return this.#node.worker?.running({ session: this.#session, effect: effect.id }) ?? [];
   }
 
@@ -192,6 +224,11 @@ export class Leases {
 export function needsWorker(effect: EffectRecord, blocked: boolean): boolean {
   if (effect.unknown) return effect.reconciles === true && effect.unknown.checks < MAX_CHECKS;
   return !(blocked && effect.gated && !effect.background && effect.started === undefined);
+}
+
+/** Aborting an action that has started would leave it half done. Left alone, its result ends the doubt. */
+function outlivesLease(effect: EffectRecord): boolean {
+  return effect.started !== undefined && effect.mode !== "read" && !effect.cancelled;
 }
 
 function hasHadItsRun(effect: EffectRecord): boolean {

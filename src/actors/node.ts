@@ -33,11 +33,17 @@ export const DEFAULT_TUNING: Tuning = {
   reloadAlways: false,
 };
 
+/** An attempt at an effect whose function may still be running. */
+export interface RunningAttempt {
+  readonly attempt: number;
+  readonly nonce: string;
+}
+
 /** This node's worker, as its actors see it. */
 export interface LocalWorker {
   /** Runs the effect here if there is room. */
   tryRun(grant: Grant): boolean;
-  running(ref: EffectRef): readonly { readonly attempt: number; readonly nonce: string }[];
+  running(ref: EffectRef): readonly RunningAttempt[];
   /** Saves the worker from reading back what was just committed. */
   committed(uid: string, entry: JournalEntry, bytes: number): void;
 }
@@ -52,6 +58,8 @@ export interface Observer {
     entry: JournalEntry,
     within: { readonly uid: string; readonly head: Head; readonly before?: Head },
   ): void;
+  /** Code that an effect set going has thrown outside the effect's promise. */
+  uncaught?(): void;
   /** A send is about to leave. Returns the trace context that its receiver continues. */
   send?(send: SendRecord): string | undefined;
 }

@@ -2,6 +2,7 @@
 import { existsSync } from "node:fs";
 import { relative, resolve } from "node:path";
 import { type Logger, pino } from "pino";
+import { isFromEffect } from "../effects/uncaught.ts";
 import { quoted } from "../http/terminal.ts";
 import { type Duration, toMs } from "../machines/duration.ts";
 import { startRuntime } from "../runtime/embedded.ts";
@@ -49,7 +50,7 @@ export async function runNode(path: string, roles: readonly string[] = NODE_ROLE
   logger.info({ url, roles, node: runtime.ports.node }, "The node is serving");
 }
 
-async function serveUntilSignal(runtime: Runtime, options: ServeOptions, timeout: number): Promise<Server> {
+async function serveUntilSignal(runtime: Runtime, options: ServeOptions, timeout: number | undefined): Promise<Server> {
   const { logger } = runtime;
   const server = await serve(runtime, options).catch(async (error: unknown) => {
     await runtime.close({ timeout });
@@ -57,11 +58,15 @@ async function serveUntilSignal(runtime: Runtime, options: ServeOptions, timeout
   });
   // A promise that one tool forgot to await must not take every other session down.
   process.on("unhandledRejection", (err) => logger.error({ err }, "A promise was rejected and nothing awaited it"));
+  // Nor must a callback that throws. The worker fails the call that it came from, where that can be told.
+  process.on("uncaughtException", (err) => {
+    if (!isFromEffect()) logger.error({ err }, "An exception was thrown outside any request or effect");
+  });
   let firstMs: number | undefined;
   const stop = (signal: NodeJS.Signals): void => {
-    firstMs ??= Date.now();
+    firstMs ??= performance.now();
     // One Ctrl-C arrives twice under npm, which passes on what the terminal has already sent.
-    if (signal === "SIGINT" && Date.now() - firstMs > 500) process.exit(130);
+    if (signal === "SIGINT" && performance.now() - firstMs > 500) process.exit(130);
     if (runtime.closing) return;
     logger.info({ signal }, "The node is draining");
     const { running } = runtime.stats();
@@ -86,8 +91,9 @@ function nodeLogger(usualLevel: string): Logger {
   return pino({ level }, process.stderr);
 }
 
-function drainTimeoutMs(): number {
-  const setting = process.env.TROUPE_DRAIN_TIMEOUT?.trim() || "60s";
+function drainTimeoutMs(): number | undefined {
+  const setting = process.env.TROUPE_DRAIN_TIMEOUT?.trim();
+  if (!setting) return undefined;
   if (/^[\d.]*[1-9][\d.]*$/.test(setting)) throw new Error(`TROUPE_DRAIN_TIMEOUT needs a unit, such as ${setting}s.`);
   return toMs(setting as Duration, "TROUPE_DRAIN_TIMEOUT");
 }

@@ -10,7 +10,7 @@ import { slotOf } from "../store/slot.ts";
 import type { LogCache } from "./log-cache.ts";
 
 /** What effects reach through their worker. */
-export interface Surroundings {
+export interface WorkerServices {
   readonly node: NodeContext;
   readonly gateway: Gateway;
   readonly logs: LogCache;
@@ -18,10 +18,10 @@ export interface Surroundings {
 
 /** All that an effect's functions are given, but for the signal. */
 export function contextOf(
-  { node, logs, gateway }: Surroundings,
-  { session, uid, effect }: Grant,
+  { node, logs, gateway }: WorkerServices,
+  { session, uid, loading, effect }: Grant,
   address: Address,
-  stream: EffectContext["stream"],
+  { stream, restartStream, permit }: Pick<EffectContext, "stream" | "restartStream" | "permit">,
 ): Omit<EffectContext, "signal"> {
   const idempotencyKey = keyOf(uid, effect);
   let emitted = 0;
@@ -36,6 +36,8 @@ export function contextOf(
     turn: effect.turn,
     runtime: gateway,
     stream,
+    restartStream,
+    permit,
     emit: async (type, data) => {
       const { outlet } = node.ports;
       if (outlet) await outlet.emit({ id: `${idempotencyKey}.${emitted++}`, from: address, type, data });
@@ -43,7 +45,7 @@ export function contextOf(
     },
     log: (fromSeq = 1) => {
       const reader = new Reader(node.ports.store, slotOf(session, node.ports.ownership.shards));
-      return logs.read(uid, reader, fromSeq - 1, effect.seq);
+      return logs.read(uid, reader, fromSeq - 1, effect.seq, loading);
     },
   };
 }

@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import type { Clock } from "../actors/clock.ts";
+import { type Clock, monotonicMs } from "../actors/clock.ts";
 import type { LogRecord } from "../machines/effect.ts";
 import type { JournalEntry } from "../machines/records.ts";
 import type { Reader } from "../store/reader.ts";
@@ -13,10 +13,12 @@ interface Stretch {
   upTo: number;
   readonly records: LogRecord[];
   readonly bytes: number;
+  /** The `loading` of the grant for which it was read. */
+  readonly loading?: string;
   usedAt?: number;
 }
 
-/** Sessions' logs never change once written, so a worker reads only what it has not seen. */
+/** A session's log only grows while its owner keeps it loaded, so a worker reads only what it has not seen. */
 export class LogCache {
   readonly #stretches = new LRUCache<string, Stretch>({
     max: CACHED_SESSIONS,
@@ -42,16 +44,23 @@ export class LogCache {
     this.#keep(uid, { ...known, bytes: known.bytes + bytes });
   }
 
-  async read(uid: string, reader: Reader, after: number, upTo: number): Promise<readonly LogRecord[]> {
+  async read(
+    uid: string,
+    reader: Reader,
+    after: number,
+    upTo: number,
+    loading?: string,
+  ): Promise<readonly LogRecord[]> {
     const cached = this.#stretches.get(uid);
-    let known =
-      cached && cached.after <= after && cached.upTo >= after ? cached : { after, upTo: after, records: [], bytes: 0 };
+    const usable = cached && cached.loading === loading && cached.after <= after && cached.upTo >= after;
+    let known = usable ? cached : { after, upTo: after, records: [], bytes: 0 };
     if (known.upTo < upTo) {
       const seen = known.records.slice();
       const more = await reader.log(known.upTo, upTo);
       known = {
         after: known.after,
         upTo,
+        loading,
         records: seen.concat(more),
         bytes: known.bytes + JSON.stringify(more).length,
       };
@@ -62,14 +71,14 @@ export class LogCache {
     const wanted = start < 0 ? [] : records.slice(start, records.findLastIndex(({ seq }) => seq <= upTo) + 1);
     if (after > known.after && known.upTo === upTo) {
       const bytes = Math.ceil((known.bytes * wanted.length) / (known.records.length || 1));
-      this.#keep(uid, { after, upTo, records: wanted.slice(), bytes });
+      this.#keep(uid, { after, upTo, loading, records: wanted.slice(), bytes });
     }
     return wanted;
   }
 
   /** Also lets go of the logs of sessions that have gone quiet, so that memory follows the work at hand. */
   #keep(uid: string, stretch: Stretch): void {
-    const now = this.#clock.now();
+    const now = monotonicMs(this.#clock);
     stretch.usedAt = now;
     this.#stretches.set(uid, stretch);
     if (now - this.#sweptAt < this.#idleMs / 4) return;

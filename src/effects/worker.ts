@@ -1,34 +1,43 @@
+import { monotonicMs } from "../actors/clock.ts";
 import type { Grant, Offer, Route, WorkerSignal } from "../actors/commands.ts";
 import { DEFAULT_QUEUE } from "../actors/leases.ts";
-import type { LocalWorker, NodeContext } from "../actors/node.ts";
-import type { Consumer, EffectRef } from "../actors/queue.ts";
+import type { LocalWorker, NodeContext, RunningAttempt } from "../actors/node.ts";
+import type { EffectRef } from "../actors/queue.ts";
+import { addressOf } from "../machines/address.ts";
 import type { Gateway } from "../machines/gateway.ts";
 import type { JournalEntry } from "../machines/records.ts";
-import { type AroundEffect, Job, type Workplace } from "./job.ts";
+import { AbandonedJobs } from "./abandoned-jobs.ts";
+import { Intake } from "./intake.ts";
+import { type AroundEffect, Job, type JobHost } from "./job.ts";
 import { LogCache } from "./log-cache.ts";
+import { catchUncaught } from "./uncaught.ts";
+
+/** How long a drain waits for results to reach their owners, once no effect is running. */
+const REPORTING_MS = 60_000;
+const DRAIN_CHECK_MS = 1_000;
 
 /** Runs effects: those of this node's own sessions directly, and any node's through the queue. */
-export class Worker implements LocalWorker, Workplace, Consumer {
+export class Worker implements LocalWorker, JobHost {
   readonly node: NodeContext;
   readonly route: Route;
   readonly gateway: Gateway;
   readonly around: readonly AroundEffect[];
   readonly logs: LogCache;
+  readonly slots: Intake;
+  readonly abandonedJobs: AbandonedJobs;
   halted = false;
-  /** The effects that it holds. */
+  /** The effects that it holds, whether they run or wait for a permit. */
   count = 0;
   readonly #offer: Offer;
   readonly #noncePrefix: string;
   /** By session. */
   readonly #jobs = new Map<string, Job[]>();
   #nonces = 0;
-  /** Jobs and claims that take up room. */
-  #load = 0;
-  #accepting = false;
+  #claims = 0;
   #stops: (() => Promise<void>)[] = [];
-  #onRoom: (() => void)[] = [];
   #onIdle: (() => void) | undefined;
   #cancelHeartbeat: (() => void) | undefined;
+  #stopCatching: (() => void) | undefined;
 
   constructor(
     node: NodeContext,
@@ -39,6 +48,8 @@ export class Worker implements LocalWorker, Workplace, Consumer {
   ) {
     this.node = node;
     this.logs = new LogCache(node.clock, node.tuning.idleMs);
+    this.slots = new Intake(node.clock, node.tuning.capacity, (ref) => this.#claim(ref));
+    this.abandonedJobs = new AbandonedJobs(node.clock);
     this.route = route;
     this.gateway = gateway;
     this.around = around;
@@ -47,27 +58,17 @@ export class Worker implements LocalWorker, Workplace, Consumer {
   }
 
   async start(): Promise<void> {
-    this.#accepting = true;
-    this.#stops = await Promise.all(this.#offer.queues.map((queue) => this.node.ports.queue.consume(queue, this)));
+    const { queue } = this.node.ports;
+    this.slots.accepting = true;
+    this.#stopCatching = catchUncaught();
+    this.#stops = await Promise.all(this.#offer.queues.map((name) => queue.consume(name, this.slots)));
   }
 
   tryRun(grant: Grant): boolean {
-    if (!this.#hasRoom || !this.#offer.queues.includes(grant.effect.queue ?? DEFAULT_QUEUE)) return false;
+    if (!this.#offer.queues.includes(grant.effect.queue ?? DEFAULT_QUEUE)) return false;
+    if (!this.slots.hasRoomFor(addressOf(grant.session).tenant)) return false;
     this.run(grant);
     return true;
-  }
-
-  room(): Promise<void> {
-    return this.#hasRoom || !this.#accepting ? Promise.resolve() : new Promise((resolve) => this.#onRoom.push(resolve));
-  }
-
-  accept({ session, effect }: EffectRef): void {
-    this.#load++;
-    this.route(session, { op: "take", effect, worker: this.#offer.worker })
-      .then((grant) => grant && this.run(grant))
-      // The owner offers it again.
-      .catch(() => {})
-      .finally(() => this.waiting(1));
   }
 
   run(grant: Grant): void {
@@ -79,48 +80,54 @@ export class Worker implements LocalWorker, Workplace, Consumer {
     const job = new Job(this, grant, `${this.#noncePrefix}${(this.#nonces++).toString(36)}`);
     if (jobs.push(job) === 1) this.#jobs.set(session, jobs);
     this.count++;
-    this.#load++;
+    this.slots.take(job.address.tenant);
     this.#cancelHeartbeat ??= this.#scheduleHeartbeat();
-    void this.#see(job, jobs);
+    void this.#runJob(job);
   }
 
-  running({ session, effect }: EffectRef): readonly Job[] {
-    return this.#jobs.get(session)?.filter(({ grant }) => grant.effect.id === effect) ?? [];
+  running(ref: EffectRef): readonly RunningAttempt[] {
+    return [...this.#jobsOf(ref), ...this.abandonedJobs.of(ref)];
   }
 
   committed(uid: string, entry: JournalEntry, bytes: number): void {
     this.logs.committed(uid, entry, bytes);
   }
 
+  /** While effects wait for a slot, a session may not pass its slot from one effect to the next. */
   offer(): Offer | undefined {
-    return this.#accepting ? this.#offer : undefined;
+    return this.slots.accepting && this.slots.waiting === 0 ? this.#offer : undefined;
   }
 
-  waiting(delta: 1 | -1): void {
-    this.#load -= delta;
-    if (this.#hasRoom) for (const resolve of this.#onRoom.splice(0)) resolve();
-    if (this.#load === 0 && this.#jobs.size === 0) this.#onIdle?.();
+  abandoned(job: Job): void {
+    if (this.#remove(job)) this.abandonedJobs.add(job);
   }
 
   signal({ op, attempt, ...ref }: WorkerSignal): void {
-    for (const job of this.running(ref)) {
-      if (op === "replay") job.replay();
+    for (const job of this.#jobsOf(ref)) {
+      if (op === "replay") job.text?.replay();
       else if (job.attempt === attempt) job.abort("It was cancelled.");
     }
   }
 
-  /** Takes no more effects. */
+  /** Takes no more effects, and gives back those that have not begun. */
   async stopTaking(): Promise<void> {
-    this.#accepting = false;
-    for (const resolve of this.#onRoom.splice(0)) resolve();
+    this.slots.stop();
     await Promise.all(this.#stops.splice(0).map((stop) => stop()));
+    for (const job of this.#allJobs()) job.handBack();
   }
 
-  /** Resolves once the running effects have reported, or after `timeoutMs`. */
-  finished(timeoutMs: number): Promise<void> {
-    if (this.#load === 0 && this.#jobs.size === 0) return Promise.resolve();
+  /** Resolves once the effects have reported. With no `timeoutMs`, each has for as long as its own timeout allows. */
+  finished(timeoutMs: number | undefined): Promise<void> {
+    if (this.count + this.#claims === 0) return Promise.resolve();
+    const { clock } = this.node;
+    let ranAtMs = monotonicMs(clock);
     return new Promise((resolve) => {
-      const cancel = this.node.clock.after(timeoutMs, resolve);
+      const check = (): void => {
+        if (this.#allJobs().some((job) => job.stage === "running")) ranAtMs = monotonicMs(clock);
+        if (monotonicMs(clock) - ranAtMs >= REPORTING_MS) resolve();
+        else cancel = clock.after(DRAIN_CHECK_MS, check);
+      };
+      let cancel = timeoutMs === undefined ? clock.after(DRAIN_CHECK_MS, check) : clock.after(timeoutMs, resolve);
       this.#onIdle = () => {
         cancel();
         resolve();
@@ -131,41 +138,70 @@ export class Worker implements LocalWorker, Workplace, Consumer {
   /** Aborts whatever still runs. Nothing more is reported, so the leases decide what became of it. */
   halt(): void {
     this.halted = true;
-    this.#accepting = false;
+    this.slots.stop();
     this.#cancelHeartbeat?.();
-    for (const jobs of this.#jobs.values()) for (const job of jobs) job.abandon();
+    for (const job of this.#allJobs()) job.halt();
+    this.#stopCatching?.();
+    this.#stopCatching = undefined;
   }
 
-  get #hasRoom(): boolean {
-    return this.#accepting && this.#load < this.node.tuning.capacity;
+  #allJobs(): Job[] {
+    return [...this.#jobs.values()].flat();
   }
 
-  async #see(job: Job, siblings: Job[]): Promise<void> {
+  #jobsOf({ session, effect }: EffectRef): readonly Job[] {
+    return this.#jobs.get(session)?.filter(({ grant }) => grant.effect.id === effect) ?? [];
+  }
+
+  async #claim({ session, effect }: EffectRef): Promise<void> {
+    this.#claims++;
+    // After a failure the owner offers the effect again.
+    const grant = await this.route(session, { op: "take", effect, worker: this.#offer.worker }).catch(() => null);
+    if (grant) this.run(grant);
+    this.#claims--;
+    this.#checkIdle();
+  }
+
+  async #runJob(job: Job): Promise<void> {
     // The effect's own code must not run inside the actor's call.
     await undefined;
     await job.run();
-    siblings.splice(siblings.indexOf(job), 1);
+    if (!this.#remove(job)) this.abandonedJobs.delete(job);
+  }
+
+  /** Frees the job's slot, unless it is free already. */
+  #remove(job: Job): boolean {
+    const siblings = this.#jobs.get(job.grant.session) ?? [];
+    const at = siblings.indexOf(job);
+    if (at < 0) return false;
+    siblings.splice(at, 1);
     if (siblings.length === 0) this.#jobs.delete(job.grant.session);
     this.count--;
-    this.waiting(1);
+    this.slots.free(job.address.tenant);
+    this.#checkIdle();
+    return true;
+  }
+
+  #checkIdle(): void {
+    if (this.count + this.#claims === 0) this.#onIdle?.();
   }
 
   #scheduleHeartbeat(): () => void {
     const { clock, tuning } = this.node;
     return clock.after(tuning.leaseMs / 8, () => {
-      const quietSince = clock.now() - tuning.leaseMs / 6;
+      const dueAtMs = monotonicMs(clock) - tuning.leaseMs / 6;
       for (const jobs of this.#jobs.values())
-        for (const job of jobs) if (job.heardAt <= quietSince) void this.#renew(job);
+        for (const job of jobs) if (job.renewedAtMs <= dueAtMs) void this.#renew(job);
       this.#cancelHeartbeat = this.#jobs.size > 0 ? this.#scheduleHeartbeat() : undefined;
     });
   }
 
   async #renew(job: Job): Promise<void> {
     const { session, uid, effect } = job.grant;
-    job.heardAt = Number.POSITIVE_INFINITY;
+    job.renewedAtMs = Number.POSITIVE_INFINITY;
     const renewal = { op: "renew", uid, effect: effect.id, attempt: job.attempt, worker: this.#offer.worker } as const;
     const wanted = await this.route(session, renewal).catch((error: { code?: string }) => error.code !== "not_found");
-    if (wanted) job.heardAt = this.node.clock.now();
-    else job.abort("It was cancelled, or its lease was lost.");
+    if (wanted) job.renewedAtMs = monotonicMs(this.node.clock);
+    else job.abort("It was cancelled, or another worker has taken it over.");
   }
 }

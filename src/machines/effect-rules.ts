@@ -1,4 +1,5 @@
 /** What each report about an effect means, by its mode. This is where "no blind repeat" is decided. */
+import { type Backoff, backoffMs } from "./backoff.ts";
 import type { EffectFailure } from "./effect.ts";
 import type { Delivered, Delivery, EffectRecord } from "./records.ts";
 import { ROOT } from "./records.ts";
@@ -20,13 +21,18 @@ export type Outcome =
     }
   /** Its worker's lease ran out. */
   | { readonly type: "lost"; readonly stopped: boolean }
+  /** A worker that is stopping gives back an effect that it has not begun. */
+  | { readonly type: "returned" }
   /** `reconcile` found nothing, or could not ask. */
   | { readonly type: "checked"; readonly absent: boolean; readonly dedupes?: boolean };
 
 export const MAX_CHECKS = 12;
-const MAX_LOSSES = 10;
-const FIRST_BACKOFF_MS = 250;
-const MAX_BACKOFF_MS = 600_000;
+const RETRY: Backoff = { firstMs: 250, maxMs: 600_000 };
+/** An effect is set aside once this many workers have stopped while they ran it, since it may be what stops them. */
+const MAX_LOSSES = 3;
+/** For a model call and for an effect that had not started, which are far more often bystanders than the cause. */
+const MAX_BYSTANDER_LOSSES = 10;
+const AFTER_LOSS: Backoff = { firstMs: 4_000, maxMs: 30_000, jitter: 1 };
 
 /** Updates the effect's record for a report, and returns what its item must be told. */
 export function applyOutcome(work: Workspace, effect: EffectRecord, outcome: Outcome): Delivery[] {
@@ -37,14 +43,14 @@ export function applyOutcome(work: Workspace, effect: EffectRecord, outcome: Out
       return settle(work, effect, { error: outcome.error });
     case "checked":
       return checked(work, effect, outcome);
-    case "lost": {
-      const losses = (effect.losses ?? 0) + 1;
-      const error = { code: "lost", message: "Its worker stopped before it reported." };
-      return interrupted(work, { ...effect, losses }, error, outcome.stopped, losses < MAX_LOSSES ? 0 : undefined);
-    }
+    case "lost":
+      return lost(work, effect, outcome.stopped);
+    case "returned":
+      return interrupted(work, effect, { code: "lost", message: "Its worker stopped before it began." }, false, 0);
     case "error": {
       const failures = (effect.failures ?? 0) + 1;
-      const waitMs = failures < outcome.attempts ? (outcome.retryAfterMs ?? backoffMs(failures)) : undefined;
+      const waitMs =
+        failures < outcome.attempts ? (outcome.retryAfterMs ?? retryMs(work, effect, failures)) : undefined;
       // A worker that knows nothing happened gives back the start.
       const undone = outcome.harmless && effect.started !== undefined;
       const next = { ...effect, failures, started: undone ? undefined : effect.started };
@@ -55,6 +61,23 @@ export function applyOutcome(work: Workspace, effect: EffectRecord, outcome: Out
   }
 }
 
+/**
+ * Every effect on a node is lost together with the one that killed it. The first retry is immediate. Later ones are
+ * spread out, so that the bystanders finish apart from the cause.
+ */
+function lost(work: Workspace, effect: EffectRecord, stopped: boolean): Delivery[] {
+  const losses = (effect.losses ?? 0) + 1;
+  const bystander = effect.streams || (effect.gated && effect.started === undefined);
+  if (losses >= (bystander ? MAX_BYSTANDER_LOSSES : MAX_LOSSES)) {
+    const message = `Its worker stopped ${losses} times while running it, so it is not tried again.`;
+    return interrupted(work, { ...effect, losses }, { code: "lost", message }, stopped, undefined);
+  }
+  const error = { code: "lost", message: "Its worker stopped before it reported." };
+  const waitMs = losses === 1 ? 0 : backoffMs(losses - 1, AFTER_LOSS, seedOf(work, effect));
+  return interrupted(work, { ...effect, losses }, error, stopped, waitMs);
+}
+
+/** An attempt ended with no result. The effect is tried again after `waitMs`, if there is one and that is safe. */
 function interrupted(
   work: Workspace,
   effect: EffectRecord,
@@ -77,7 +100,7 @@ function interrupted(
       ...effect,
       changed,
       attempt,
-      notBefore: work.now + Math.min(waitMs, MAX_BACKOFF_MS),
+      notBefore: work.now + Math.min(waitMs, RETRY.maxMs),
     });
     return [];
   }
@@ -97,7 +120,7 @@ function checked(work: Workspace, effect: EffectRecord, outcome: Outcome & { typ
     return settle(work, effect, { error: { code: "absent", message: "The outside system has no record of it." } });
   }
   const checks = unknown.checks + 1;
-  const notBefore = work.now + backoffMs(checks + 1);
+  const notBefore = work.now + retryMs(work, effect, checks + 1);
   work.effects.set(effect.id, {
     ...effect,
     changed: work.seq,
@@ -129,6 +152,10 @@ export function about(work: Workspace, effect: EffectRecord, type: string, more?
   };
 }
 
-function backoffMs(failures: number): number {
-  return Math.min(FIRST_BACKOFF_MS * 2 ** (failures - 1), MAX_BACKOFF_MS);
+function retryMs(work: Workspace, effect: EffectRecord, failures: number): number {
+  return backoffMs(failures, RETRY, seedOf(work, effect));
+}
+
+function seedOf({ origin }: Workspace, { id }: EffectRecord): string {
+  return `${origin.uid}.${id}`;
 }

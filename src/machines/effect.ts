@@ -13,7 +13,7 @@ export interface LogRecord {
 export interface EffectContext extends Cause {
   /** The same on every attempt, and on no other effect. Pass it to the outside system. */
   readonly idempotencyKey: string;
-  /** Aborts on a cancel, a timeout or a lost lease. */
+  /** Aborts on a cancel or a timeout, and for a `read` also when another worker has taken over. */
   readonly signal: AbortSignal;
   readonly attempt: number;
   readonly address: Address;
@@ -22,8 +22,12 @@ export interface EffectContext extends Cause {
   /** The journal position that asked for the effect. */
   readonly seq: number;
   readonly runtime: Gateway;
-  /** Shows provisional text to the watchers who hold one of `streamsTo`. */
-  stream(text: string): void;
+  /** Shows provisional text to the watchers who hold one of `streamsTo`, or one of the roles of the named channel. */
+  stream(text: string, channel?: string): void;
+  /** Withdraws all that this attempt has streamed, on every channel. */
+  restartStream(): void;
+  /** Waits for a permit under a limit that holds across every node. Release it early, or it ends with the attempt. */
+  permit(limit: EffectLimit & { readonly name: string }): Promise<() => void>;
   /** Publishes an event of this session for integrations. A retry of the effect repeats its id, not the event. */
   emit(type: string, data?: unknown): Promise<void>;
   /** What `step.log` recorded, from a position up to `seq`. */
@@ -36,6 +40,12 @@ export type Reconciled<Output> =
   | { readonly outcome: "failed"; readonly reason: string }
   | { readonly outcome: "absent" };
 
+export interface EffectLimit {
+  readonly name?: string;
+  readonly concurrency?: number;
+  readonly perSecond?: number;
+}
+
 export interface EffectOptions {
   /** What happens after a crash, a timeout or an unexplained throw. The default is `once`. */
   readonly effect?: EffectMode;
@@ -45,7 +55,7 @@ export interface EffectOptions {
   readonly attempts?: number;
   readonly queue?: string;
   /** Holds across every node, for all effects that share its name. */
-  readonly limit?: { readonly name?: string; readonly concurrency?: number; readonly perSecond?: number };
+  readonly limit?: EffectLimit;
   /** The outside system never acts twice on one `idempotencyKey`, so `absent` from `reconcile` is final. */
   readonly dedupes?: boolean;
   /** Commit the start of a `read` effect too, so that a fact stored before then stops it. */
@@ -54,9 +64,12 @@ export interface EffectOptions {
   readonly background?: boolean;
   /** The roles that see what it passes to `stream`. */
   readonly streamsTo?: readonly string[];
+  /** Further streams by name, each with the roles that see it. They need `streamsTo` as well. */
+  readonly channels?: Readonly<Record<string, readonly string[]>>;
 }
 
 export interface EffectDefinition<Input = unknown, Output = unknown> extends EffectOptions {
+  /** A generator is run to its end, and the last value that it gives is the result. */
   run(input: Input, context: EffectContext): Output | Promise<Output>;
   /** Rereads the world just before the start. Anything but `true` stops the effect; text gives the reason. */
   precondition?(input: Input, context: EffectContext): boolean | string | Promise<boolean | string>;
@@ -81,6 +94,8 @@ export interface EffectFailure {
   readonly message: string;
   /** The text that it had streamed when it was cancelled. */
   readonly streamed?: string;
+  /** The `detail` of a thrown `EffectError`. */
+  readonly detail?: unknown;
 }
 
 /** Thrown by an effect that knows nothing happened. It fails at once, unless `retry` is set. */
@@ -88,11 +103,17 @@ export class EffectError extends Error {
   override readonly name: string = "EffectError";
   readonly code: string;
   readonly retry: { readonly afterMs?: number } | undefined;
+  /** A little JSON that is journalled with the failure, where only auditors read it. */
+  readonly detail: unknown;
 
-  constructor(message: string, options: { code?: string; retry?: { afterMs?: number }; cause?: unknown } = {}) {
+  constructor(
+    message: string,
+    options: { code?: string; retry?: { afterMs?: number }; detail?: unknown; cause?: unknown } = {},
+  ) {
     super(message, { cause: options.cause });
     this.code = options.code ?? "failed";
     this.retry = options.retry;
+    this.detail = options.detail;
   }
 }
 

@@ -175,7 +175,8 @@ export class Runtime extends Sessions {
   }
 
   /**
-   * Stops gracefully: hands its sessions to other nodes and lets running effects finish, for up to `timeout`.
+   * Stops gracefully: hands its sessions to other nodes and lets running effects finish. Each has for as long as its own
+   * timeout allows, unless `timeout` is given.
    * Requests are still served until `beforeDisconnect` resolves.
    */
   close(
@@ -188,7 +189,9 @@ export class Runtime extends Sessions {
         .drain()
         .catch((err: unknown) => this.logger.warn({ err }, "Shards were not handed over"));
       await taking;
-      await this.#worker?.finished(toMs(options.timeout ?? "60s", "The drain timeout"));
+      await this.#worker?.finished(
+        options.timeout === undefined ? undefined : toMs(options.timeout, "The drain timeout"),
+      );
       this.endWatches(moved());
       await options.beforeDisconnect?.();
       await this.#disconnect(false);

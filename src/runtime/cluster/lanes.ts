@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { type Backoff, backoffMs } from "../../machines/backoff.ts";
 import { Problem } from "../../machines/problem.ts";
 
 /** Leaves most of a node's backlog to callers who wait for an answer. */
 const AT_ONCE = 256;
-const MAX_PAUSE_MS = 1000;
+const BETWEEN_TRIES: Backoff = { firstMs: 25, maxMs: 1_000 };
 
 /** Runs tasks in order within a lane, and lanes side by side. A task that may yet succeed is repeated. */
 export class Lanes {
@@ -18,7 +19,7 @@ export class Lanes {
   }
 
   run<T>(lane: string, task: () => Promise<T>): Promise<T> {
-    const result = (this.#tails.get(lane) ?? Promise.resolve()).then(() => this.#insist(task));
+    const result = (this.#tails.get(lane) ?? Promise.resolve()).then(() => this.#repeat(lane, task));
     const leave = (): void => void (this.#tails.get(lane) === tail && this.#tails.delete(lane));
     const tail = result.then(leave, leave);
     this.#tails.set(lane, tail);
@@ -26,8 +27,8 @@ export class Lanes {
   }
 
   /** A lane gives up its place while it pauses, so that those which cannot move hold up no other. */
-  async #insist<T>(task: () => Promise<T>): Promise<T> {
-    for (let tries = 0; ; tries++) {
+  async #repeat<T>(lane: string, task: () => Promise<T>): Promise<T> {
+    for (let tries = 1; ; tries++) {
       if (this.#running < AT_ONCE) this.#running++;
       else await new Promise<void>((resolve) => this.#waiting.add(resolve));
       try {
@@ -38,7 +39,7 @@ export class Lanes {
       } finally {
         this.#passOn();
       }
-      await sleep(Math.min(25 * 2 ** tries, MAX_PAUSE_MS), undefined, { ref: false });
+      await sleep(backoffMs(tries, BETWEEN_TRIES, lane), undefined, { ref: false });
     }
   }
 

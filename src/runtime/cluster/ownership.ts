@@ -1,4 +1,4 @@
-import type { Clock } from "../../actors/clock.ts";
+import { type Clock, monotonicMs } from "../../actors/clock.ts";
 import type { Ownership, ShardHost } from "../../actors/ownership.ts";
 import type { LeaseChange, Leases } from "./leases.ts";
 import { type ClusterNode, type Member, nodeField, Roster, shardField } from "./roster.ts";
@@ -95,7 +95,7 @@ export class LeasedOwnership implements Ownership {
   suspect(shard: number): void {
     const node = this.#roster.owners[shard];
     if (node !== undefined && node !== this.#options.node) this.#silence.suspect(node);
-    if (this.#options.clock.now() - this.#beatAt >= SUSPICION_GAP_MS) this.refresh();
+    if (monotonicMs(this.#options.clock) - this.#beatAt >= SUSPICION_GAP_MS) this.refresh();
   }
 
   doubt(shard: number, fence: string): void {
@@ -152,11 +152,11 @@ export class LeasedOwnership implements Ownership {
     const fencedBefore = new Set(this.#holds.values());
     const emptied = this.#phase === "draining" && this.#holds.size === 0;
     const member: Member = { ...self, beat: ++this.#beat };
-    this.#beatAt = clock.now();
+    this.#beatAt = monotonicMs(clock);
     try {
       const table = await leases.exchange([{ field: nodeField(node), value: JSON.stringify(member) }, ...moves]);
       // The lease runs from when it was asked for: an answer that comes late proves nothing about now.
-      const leftMs = this.#beatAt + this.#timing.leaseMs - clock.now();
+      const leftMs = this.#beatAt + this.#timing.leaseMs - monotonicMs(clock);
       if (leftMs <= 0) throw new Error("The lease ran out before its renewal was confirmed.");
       this.#cancelLapse();
       this.#cancelLapse = clock.after(leftMs, () => this.#lapse());
@@ -199,7 +199,7 @@ export class LeasedOwnership implements Ownership {
   #follow(roster: Roster, fencedBefore: ReadonlySet<Hold>): void {
     this.#roster = roster;
     this.#plan = roster.plan();
-    this.#silence.observe(roster, this.#options.clock.now());
+    this.#silence.observe(roster, monotonicMs(this.#options.clock));
     for (const [shard, owner] of roster.owners.entries()) {
       const hold = this.#holds.get(shard);
       if (owner !== this.#options.node || !this.#wants(shard)) this.#drop(shard);
