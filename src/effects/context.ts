@@ -3,6 +3,7 @@ import type { NodeContext } from "../actors/node.ts";
 import type { Address } from "../machines/address.ts";
 import type { EffectContext } from "../machines/effect.ts";
 import type { Gateway } from "../machines/gateway.ts";
+import { writeJson } from "../machines/json.ts";
 import type { EffectRecord } from "../machines/records.ts";
 import { digest } from "../store/packing.ts";
 import { Reader } from "../store/reader.ts";
@@ -55,5 +56,5 @@ export function contextOf(
  * the outside system still knows the same action again, and does not take another for it.
  */
 function keyOf(uid: string, { id, mode, name, input }: EffectRecord): string {
-  return mode === "read" ? `${uid}.${id}` : `${uid}.${id}.${digest(JSON.stringify([name, input])).slice(0, 8)}`;
+  return mode === "read" ? `${uid}.${id}` : `${uid}.${id}.${digest(writeJson([name, input])).slice(0, 8)}`;
 }

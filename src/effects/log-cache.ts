@@ -1,6 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { type Clock, monotonicMs } from "../actors/clock.ts";
 import type { LogRecord } from "../machines/effect.ts";
+import { writeJson } from "../machines/json.ts";
 import type { JournalEntry } from "../machines/records.ts";
 import type { Reader } from "../store/reader.ts";
 
@@ -62,7 +63,7 @@ export class LogCache {
         upTo,
         loading,
         records: seen.concat(more),
-        bytes: known.bytes + JSON.stringify(more).length,
+        bytes: known.bytes + writeJson(more).length,
       };
       this.#keep(uid, known);
     }

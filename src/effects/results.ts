@@ -1,19 +1,16 @@
 /** From what an effect's function returned to what is reported. */
+import { types } from "node:util";
 import type { Outcome } from "../machines/effect-rules.ts";
+import { writeJson } from "../machines/json.ts";
 import { LIMITS } from "../machines/limits.ts";
-import { messageOf } from "../machines/problem.ts";
 import type { EffectMode } from "../machines/records.ts";
-import { seal } from "../machines/seal.ts";
+import { sealResult } from "../machines/seal.ts";
 import type { Stopper } from "./stopper.ts";
-
-/** The levels of the journal entry that lie around an output. */
-const OUTPUT_DEPTH = 4;
 
 type AnyGenerator = Generator<unknown, unknown> | AsyncGenerator<unknown, unknown>;
 
 export function isGenerator(value: unknown): value is AnyGenerator {
-  const tag = (value as { [Symbol.toStringTag]?: string } | null | undefined)?.[Symbol.toStringTag];
-  return tag === "Generator" || tag === "AsyncGenerator";
+  return types.isGeneratorObject(value);
 }
 
 /** Calling a generator function runs none of its body. Its result is the last value that it yields or returns. */
@@ -31,24 +28,15 @@ export async function runToEnd(generator: AnyGenerator, stopper: Stopper): Promi
 }
 
 /**
- * The function returned, so the action is done whether or not its result can be stored. A note then stands in for the
- * result. A `read` has done nothing but make its result, so it fails.
+ * The function returned, so the action is done whether or not its result can be stored: a note stands in for what
+ * cannot. A `read` has done nothing but make its result, so one whose result is too large fails.
  */
 export function outcomeOf(result: unknown, mode: EffectMode): Outcome {
-  try {
-    return { type: "succeeded", output: storable(result) };
-  } catch (error) {
-    const reason = `its result could not be stored. ${messageOf(error)}`;
-    return mode === "read"
-      ? { type: "failed", error: { code: "failed", message: `It ran, but ${reason}` } }
-      : { type: "succeeded", output: `It was done, but ${reason}` };
-  }
-}
-
-function storable(result: unknown): unknown {
-  const output = seal(result, OUTPUT_DEPTH);
-  if (typeof output !== "object" && typeof output !== "string") return output;
-  const { length } = typeof output === "string" ? output : JSON.stringify(output);
-  if (length > LIMITS.resultBytes) throw new Error(`It is ${length} bytes, and the limit is ${LIMITS.resultBytes}.`);
-  return output;
+  const output = sealResult(result);
+  const bytes = typeof output === "string" ? output.length : typeof output === "object" ? writeJson(output).length : 0;
+  if (bytes <= LIMITS.resultBytes) return { type: "succeeded", output };
+  const reason = `result is ${bytes} bytes, and the limit is ${LIMITS.resultBytes}.`;
+  return mode === "read"
+    ? { type: "failed", error: { code: "failed", message: `Its ${reason}` } }
+    : { type: "succeeded", output: `It was done, but its ${reason}` };
 }

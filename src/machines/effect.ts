@@ -4,6 +4,7 @@ import { type Duration, toMs } from "./duration.ts";
 import type { Gateway } from "./gateway.ts";
 import { DefinitionError } from "./problem.ts";
 import type { Cause, EffectMode } from "./records.ts";
+import { checkOptions, optionsOf } from "./strict-options.ts";
 
 export interface LogRecord {
   readonly seq: number;
@@ -117,10 +118,28 @@ export class EffectError extends Error {
   }
 }
 
+const EFFECT_OPTIONS = optionsOf<EffectDefinition & { input: unknown }>({
+  input: true,
+  run: true,
+  precondition: true,
+  reconcile: true,
+  effect: true,
+  timeout: true,
+  attempts: true,
+  queue: true,
+  limit: true,
+  dedupes: true,
+  gated: true,
+  background: true,
+  streamsTo: true,
+  channels: true,
+});
+
 /** Declares outside work, with its input typed by a schema. */
 export function defineEffect<Schema extends z.ZodType, Output>(
   definition: { readonly input: Schema } & EffectDefinition<z.output<Schema>, Output>,
 ): EffectDefinition<z.output<Schema>, Output> {
+  checkOptions("An effect", definition, EFFECT_OPTIONS);
   checkEffect("An effect", definition);
   return definition;
 }

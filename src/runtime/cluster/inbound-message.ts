@@ -2,6 +2,7 @@ import type { JsMsg } from "@nats-io/jetstream";
 import { z } from "zod";
 import { checkName } from "../../machines/address.ts";
 import { describeIssues } from "../../machines/events.ts";
+import { readJson } from "../../machines/json.ts";
 import { LIMITS } from "../../machines/limits.ts";
 import { messageOf, Problem } from "../../machines/problem.ts";
 import type { DeadLetter } from "../../machines/records.ts";
@@ -76,7 +77,7 @@ function decodeToken(what: string, token = ""): string {
 }
 
 function jsonOf(bytes: Uint8Array): unknown {
-  return bytes.length === 0 ? undefined : JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
+  return bytes.length === 0 ? undefined : readJson(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
 }
 
 function readBody({ data, headers }: Message): Pick<Inbound, "key" | "source" | "event" | "trace"> {

@@ -3,6 +3,7 @@ import type { App, NodeExtension } from "../app.ts";
 import { NODE_ROLES, Runtime, type RuntimeOptions } from "../runtime.ts";
 import { Ingress } from "./ingress.ts";
 import { type ClusterPorts, openCluster } from "./open.ts";
+import { versionOnRoster } from "./roster.ts";
 import { type ClusterSettings, clusterSettings } from "./settings.ts";
 import { StreamReader } from "./stream-reader.ts";
 import { streamsService } from "./streams.ts";
@@ -30,7 +31,7 @@ export async function startClusterNode(options: ClusterNodeOptions): Promise<Run
   const { app, logger, roles = NODE_ROLES, settings = clusterSettings(process.env), extensions = [] } = options;
   const kinds = app.agents.flatMap((agent) => [...agent.kinds.values()]);
   const version = kinds.reduce((sum, kind) => sum + kind.version - 1, app.agents.length);
-  const ports = await openCluster({ ...settings, roles, version, logger });
+  const ports = await openCluster({ ...settings, roles, version: versionOnRoster(version), logger });
   const runtime = await Runtime.start(app, ports, { ...options, extensions: [...extensions, ingress(ports, logger)] });
   const problems = (): string[] => [
     ...(runtime.closing ? ["The node is draining."] : []),

@@ -1,7 +1,9 @@
+import { STORAGE_FORMAT } from "../../store/store.ts";
+
 /** What a node says of itself in the lease table. */
 export interface Member {
   readonly roles: readonly string[];
-  /** The version of the app that it runs. */
+  /** Shards go to the nodes with the highest. See `versionOnRoster`. */
   readonly version: number;
   /** Whether it takes shards. */
   readonly hosting: boolean;
@@ -18,6 +20,12 @@ export interface ClusterNode extends Omit<Member, "beat"> {
 }
 
 const NODE = "node:";
+const APP_VERSIONS = 1e9;
+
+/** An older node declines sessions of a newer storage format, so the format outranks the app's version. */
+export function versionOnRoster(appVersion: number): number {
+  return (STORAGE_FORMAT - 1) * APP_VERSIONS + appVersion;
+}
 
 export const nodeField = (node: string): string => NODE + node;
 export const shardField = (shard: number): string => `shard:${shard}`;
@@ -41,8 +49,13 @@ export class Roster {
 
   nodes(): ClusterNode[] {
     return [...this.members.keys()].sort().map((node) => {
-      const { beat: _, ...member } = this.members.get(node) as Member;
-      return { node, ...member, shards: this.owners.flatMap((owner, shard) => (owner === node ? [shard] : [])) };
+      const { beat: _, version, ...member } = this.members.get(node) as Member;
+      return {
+        node,
+        ...member,
+        version: version % APP_VERSIONS,
+        shards: this.owners.flatMap((owner, shard) => (owner === node ? [shard] : [])),
+      };
     });
   }
 

@@ -11,6 +11,7 @@ import {
 import { type NatsConnection, nanos } from "@nats-io/transport-node";
 import type { OutgoingEvent, Outlet } from "../../bus/outlet.ts";
 import type { Service } from "../../machines/gateway.ts";
+import { writeJson } from "../../machines/json.ts";
 import { messageOf } from "../../machines/problem.ts";
 
 const WEEK_MS = 7 * 24 * 3600 * 1000;
@@ -78,7 +79,7 @@ export class Streams implements Outlet {
   async emit({ id, from, type, data }: OutgoingEvent): Promise<void> {
     const place = [from.tenant, from.agent, from.session].map(subjectToken);
     const subject = [this.namespace, "out", ...place, subjectToken(type)].join(".");
-    const event = JSON.stringify({ specversion: "1.0", id, source: `/${place.join("/")}`, type, data });
+    const event = writeJson({ specversion: "1.0", id, source: `/${place.join("/")}`, type, data });
     const publish = () => jetstream(this.nats).publish(subject, event, { msgID: id });
     // After a wipe of NATS the stream is gone.
     await publish().catch(() => this.ensure("out").then(publish));
