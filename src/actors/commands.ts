@@ -47,13 +47,6 @@ export interface Look {
   readonly settleMs: number;
 }
 
-/** What a topic remembered, for a subscriber that is catching up. */
-export interface MissedEvents {
-  readonly messages: readonly InboxRecord[];
-  /** False if the topic no longer remembers all of that time. */
-  readonly complete: boolean;
-}
-
 interface Exchanges {
   event: [
     {
@@ -84,7 +77,7 @@ interface Exchanges {
   replay: [object, null];
   /** Fires what is due. */
   tick: [object, null];
-  sent: [{ readonly send: string; readonly problem?: ProblemData; readonly missed?: MissedEvents }, null];
+  sent: [{ readonly send: string; readonly problem?: ProblemData }, null];
   dump: [object, SessionDump];
   restore: [{ readonly dump: SessionDump }, null];
   erase: [object, null];

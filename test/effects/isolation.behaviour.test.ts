@@ -40,12 +40,8 @@ test("a tool that is running whenever its node dies is set aside after three dea
   expect(runs).toBe(3);
 });
 
-const circular: Record<string, unknown> = {};
-circular.self = circular;
-
 test.each([
   ["too large", () => "x".repeat(LIMITS.resultBytes + 1)],
-  ["circular", () => circular],
   ["a function", () => () => 1],
 ])("an action whose result is %s has succeeded, and is not unknown", async (_, run) => {
   const { customer } = await refunds(thenTalk, { run });

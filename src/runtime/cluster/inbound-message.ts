@@ -14,10 +14,10 @@ const KEPT_CHARACTERS = 4096;
 const BINARY_MODE_ATTRIBUTES = ["id", "type", "source", "item"];
 
 const name = z.string().min(1).max(LIMITS.nameLength);
-/** A larger number has lost digits in parsing, so two ids could pass for one. */
+/** A large whole number arrives exactly, as a BigInt. One such as 1e30 does not, so two ids could pass for one. */
 const numericId = z.number().refine((id) => Math.abs(id) <= Number.MAX_SAFE_INTEGER, "Send so large an id as text.");
 const plainEvent = z.object({
-  id: z.union([name, numericId]),
+  id: z.union([name, numericId, z.bigint()]),
   type: name,
   data: z.unknown().optional(),
   item: name.nullish(),

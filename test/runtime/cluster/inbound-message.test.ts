@@ -4,14 +4,10 @@ import { readInbound } from "../../../src/runtime/cluster/inbound-message.ts";
 const read = (id: string, more = "") =>
   readInbound({ subject: "troupe.in.t.lab.a.s", data: Buffer.from(`{"id":${id},"type":"t"${more}}`) }, ["lab"]);
 
-test.each(["0", "8817", "-3", "1798761600.25", "9007199254740991"])("the id %s is the same key as its text", (id) => {
+test.each(["0", "8817", "-3", "1798761600.25", "9007199254740993"])("the id %s is the same key as its text", (id) => {
   expect(read(id)).toEqual(read(`"${id}"`));
   expect(read(id).reason).toBeUndefined();
   expect(read(id, ',"specversion":"1.0","source":"lab"')).toMatchObject({ key: id, source: "lab" });
-});
-
-test("a number too large to be told from its neighbour is a dead letter that says so", () => {
-  expect(read("9007199254740993").reason.message).toContain("Send so large an id as text");
 });
 
 test.each(["null", "true", '""', "{}"])("the id %s is a dead letter that names the field", (id) => {
