@@ -1,6 +1,7 @@
 import { builder, defineApp, openaiModel } from "troupe-runtime";
 import { dischargeAgent } from "./agent.ts";
 import { laboratory } from "./laboratory.ts";
+import { recordKeeping } from "./records.ts";
 import { standInModel, standInReviewer } from "./stand-in.ts";
 
 export { welcome } from "./welcome.ts";
@@ -12,7 +13,10 @@ const { model, roles, events, items, tools } = discharge.config;
 
 export default defineApp({
   agents: [discharge, laboratory],
-  // What people may make agents of their own from, in the console.
-  extensions: [builder({ models: { standard: model }, roles, events, items, tools })],
+  extensions: [
+    recordKeeping,
+    // What people may make agents of their own from, in the console.
+    builder({ models: { standard: model }, roles, events, items, tools }),
+  ],
   natsRoles: ["lab"],
 });

@@ -3,16 +3,21 @@ import { appendFileSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 
-export const lab = z.object({ test: z.string().min(1), result: z.string().min(1) });
+export const lab = z.object({ test: z.string().trim().min(1), result: z.string().trim().min(1) });
 export type Lab = z.output<typeof lab>;
 
-type Entry = { patientId: string } & ({ lab: Lab } | { dischargedBy: string; key: string });
+type Entry = { patientId: string } & ({ lab: Lab; sentAt: number } | { dischargedBy: string; key: string });
 
 const PATIENTS = new Map([
   ["42", { name: "Pat Example", ward: "4B", admittedFor: "pneumonia" }],
   ["43", { name: "Sam Sample", ward: "4B", admittedFor: "a kidney infection" }],
   ["44", { name: "Alex Placeholder", ward: "2A", admittedFor: "an appendectomy" }],
 ]);
+
+export const PATIENT_IDS = [...PATIENTS.keys()];
+export const knownPatient = z
+  .string()
+  .refine((id) => PATIENTS.has(id), `The ward has only patients ${PATIENT_IDS.join(", ")}.`);
 
 const FIRST_LABS: Lab[] = [
   { test: "white cell count", result: "normal" },
@@ -29,6 +34,13 @@ function entriesOf(patientId: string): Entry[] {
   return lines.map((line) => JSON.parse(line) as Entry).filter((entry) => entry.patientId === patientId);
 }
 
+/** In the order in which the lab sent them, which need not be the order in which they were filed. */
+function filedLabs(patientId: string): { lab: Lab; sentAt: number }[] {
+  return entriesOf(patientId)
+    .filter((entry) => "lab" in entry)
+    .sort((a, b) => a.sentAt - b.sentAt);
+}
+
 function append(entry: Entry): void {
   mkdirSync(folder(), { recursive: true });
   appendFileSync(join(folder(), "records.jsonl"), `${JSON.stringify(entry)}\n`, { flush: true });
@@ -39,14 +51,13 @@ export const hospital = {
     const patient = PATIENTS.get(patientId);
     return patient && { ...patient, status: hospital.discharges(patientId).length > 0 ? "discharged" : "admitted" };
   },
-  labs: (patientId: string): Lab[] => [
-    ...FIRST_LABS,
-    ...entriesOf(patientId).flatMap((entry) => ("lab" in entry ? entry.lab : [])),
-  ],
-  /** Filing the latest result again changes nothing. */
-  fileLab(patientId: string, { test, result }: Lab): void {
-    const latest = hospital.labs(patientId).findLast((filed) => filed.test === test);
-    if (latest?.result !== result) append({ patientId, lab: { test, result } });
+  labs: (patientId: string): Lab[] => [...FIRST_LABS, ...filedLabs(patientId).map((filed) => filed.lab)],
+  /** Filing a result again changes nothing. One without `sentAt` is known again only while it is the test's latest. */
+  fileLab(patientId: string, { test, result, sentAt }: Lab & { sentAt?: number }): void {
+    const ofTest = filedLabs(patientId).filter((filed) => filed.lab.test === test);
+    const same = sentAt === undefined ? ofTest.slice(-1) : ofTest.filter((filed) => filed.sentAt === sentAt);
+    if (same.some((filed) => filed.lab.result === result)) return;
+    append({ patientId, lab: { test, result }, sentAt: sentAt ?? Math.max(Date.now(), ofTest.at(-1)?.sentAt ?? 0) });
   },
   /** The keys that the patient was discharged under. Like many real systems, it would happily do it twice. */
   discharges: (patientId: string): string[] =>

@@ -1,9 +1,11 @@
-import { defineEffect, defineItem, defineSession, type Step } from "troupe-runtime";
+import { defineEffect, defineItem, defineSession } from "troupe-runtime";
+import { assign } from "xstate";
 import { z } from "zod";
-import { lab } from "./hospital.ts";
+import { knownPatient, lab } from "./hospital.ts";
+import { REPORT_RECEIVED } from "./labs.ts";
 
 const sample = z.object({
-  patientId: z.string().min(1).default("42"),
+  patientId: knownPatient.default("42"),
   test: lab.shape.test.default("blood culture"),
 });
 const pdf = z.base64().max(480_000).meta({ title: "PDF report", contentMediaType: "application/pdf" });
@@ -11,29 +13,51 @@ const filing = sample
   .extend({ result: lab.shape.result.optional().describe("Such as positive or negative."), report: pdf.optional() })
   .refine(({ result, report }) => !result !== !report, "Give either a result or a report.");
 
-const UNREAD = "report not read yet";
+const UNREADABLE = "unreadable report";
 
 const readReport = defineEffect({
   effect: "read",
-  input: sample.extend({ report: pdf }),
-  async run({ report }) {
+  input: z.string(),
+  async run(report) {
     const { extractText } = await import("unpdf");
     const { text } = await extractText(Uint8Array.from(Buffer.from(report, "base64")));
-    return /^result:\s*(.+)$/im.exec(text.join("\n"))?.[1]?.trim();
+    return /^result:\s*(.+)$/im.exec(text.join("\n"))?.[1]?.trim() || UNREADABLE;
   },
 });
 
-const sent = defineItem({ kind: "result", data: sample.extend(lab.shape), views: { lab: ({ data }) => data } });
-
-function announce(
-  step: Pick<Step, "add" | "send">,
-  { patientId, test }: z.output<typeof sample>,
-  result: string,
-): void {
-  const data = { patientId, test, result };
-  step.add(sent.create(data));
-  step.send({ topic: `patient:${patientId}` }, { type: "labResult", data });
-}
+/** One result, as the lab's desk shows it. */
+const result = defineItem({
+  kind: "result",
+  data: sample.extend({ ...lab.shape, report: pdf.optional() }),
+  effects: { readReport },
+  actions: {
+    announce({ step, data: { patientId, test, result } }) {
+      step.send(
+        { topic: `patient:${patientId}` },
+        { type: "labResult", data: { patientId, test, result, sentAt: step.now } },
+      );
+    },
+  },
+  machine: (chart) =>
+    chart({
+      initial: "received",
+      states: {
+        received: { always: [{ guard: ({ context }) => context.report !== undefined, target: "reading" }, "sent"] },
+        // That a report exists already makes a proposal stale, so it is announced before anyone knows what it says.
+        reading: {
+          entry: "announce",
+          invoke: {
+            src: "readReport",
+            input: ({ context }) => context.report ?? "",
+            onDone: { target: "sent", actions: assign({ result: ({ event }) => event.output }) },
+            onError: { target: "sent", actions: assign({ result: UNREADABLE }) },
+          },
+        },
+        sent: { type: "final", entry: "announce" },
+      },
+    }),
+  views: { lab: ({ data: { report, ...shown } }) => shown },
+});
 
 /** The lab's desk, which has no model. It knows patients, not sessions. */
 export const laboratory = defineSession({
@@ -41,15 +65,6 @@ export const laboratory = defineSession({
   description: "Sends lab results to whoever cares about the patient.",
   roles: { lab: { sessions: "own", start: true } },
   events: { file: { from: ["lab"], data: filing } },
-  items: [sent],
-  effects: { readReport },
-  on: {
-    file(step, { data }) {
-      // That a report exists already makes a proposal stale, so it is announced before anyone knows what it says.
-      announce(step, data, data.result ?? UNREAD);
-      if (data.report) step.run("readReport", data);
-    },
-    "effect.settled": (step, { data: { input, output } }) =>
-      announce(step, sample.parse(input), typeof output === "string" ? output : "unreadable report"),
-  },
+  items: [result],
+  on: { file: (step, { data }) => void step.add(result.create({ ...data, result: data.result ?? REPORT_RECEIVED })) },
 });

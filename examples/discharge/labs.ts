@@ -1,8 +1,11 @@
 import { defineEffect, defineItem } from "troupe-runtime";
 import { z } from "zod";
-import { hospital, type Lab, lab } from "./hospital.ts";
+import { hospital, knownPatient, type Lab, lab } from "./hospital.ts";
 
-const patientLab = lab.extend({ patientId: z.string() });
+const patientLab = lab.extend({ patientId: knownPatient, sentAt: z.number().optional() });
+
+/** Stands for a result from the moment that its PDF comes in. What the PDF says follows as another result. */
+export const REPORT_RECEIVED = "report received";
 
 /** The lab knows the patient, not the session, so it sends this to the topic `patient:ID`. */
 export const labResult = { from: ["lab"], data: patientLab, description: "A new lab result." } as const;
@@ -21,7 +24,7 @@ export const labs = defineItem({
   },
 });
 
-/** A result that has just come in. The model waits until it is on the patient's record. */
+/** A result that has just come in. It files itself, and a model waits until it is on the patient's record. */
 export const newLab = defineItem({
   kind: "newLab",
   data: patientLab,
@@ -44,7 +47,7 @@ export const newLab = defineItem({
   holdsModel: () => true,
   views: {
     model: ({ data }) => `New lab result for patient ${data.patientId}. ${describe(data)}.`,
-    nurse: ({ data }) => data,
-    lab: ({ data }) => data,
+    nurse: ({ data: { sentAt, ...shown } }) => shown,
+    lab: ({ data: { sentAt, ...shown } }) => shown,
   },
 });

@@ -21,6 +21,8 @@ const data = z.object({
 const discharge = defineEffect({
   effect: "once",
   input: data,
+  // One at a time, on all nodes together, so that the precondition of a second proposal finds the first one's discharge.
+  limit: { name: "discharge", concurrency: 1 },
   // A result may be on the record while its event is still on the way here.
   precondition({ patientId, labsSeen }) {
     if (hospital.patient(patientId)?.status !== "admitted") return "the patient is no longer admitted";

@@ -1,5 +1,6 @@
 /** Fixed rules in place of the two models, so that the example runs with no API key. They are no medical advice. */
 import { newsIn, standIn } from "../stand-in.ts";
+import { REPORT_RECEIVED } from "./labs.ts";
 
 const REASSURING = /^(normal|negative)$/i;
 
@@ -22,6 +23,8 @@ export const standInModel = standIn(({ messages }) => {
       ["readLabs", { patientId }],
     ];
   const latest = new Map(results.split("; ").map((result) => result.split(": ") as [string, string]));
+  if ([...latest.values()].includes(REPORT_RECEIVED))
+    return `A report has come in for patient ${patientId}. I will wait for what it says.`;
   const worrying = [...latest].filter(([, result]) => !REASSURING.test(result)).map((pair) => pair.join(": "));
   if (worrying.length > 0)
     return `I advise against discharging patient ${patientId}, because of ${worrying.join("; ")}.`;

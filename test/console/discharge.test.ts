@@ -63,8 +63,10 @@ test("the printed link and the printed commands each play the story, and a PDF i
   await lab.getByLabel("PDF report").setInputFiles("examples/discharge/report.pdf");
   await page.locator("input[type=file]:valid:not([hidden])").waitFor();
   await button(lab, "Send").click();
-  await sees(card(nurse, "Proposal"), /a new lab result came in \(blood culture: report not read yet\)/);
+  await sees(card(nurse, "Proposal"), /a new lab result came in \(blood culture: report received\)/);
   await sees(nurse, /advise against .* blood culture: positive/);
+  await sees(card(lab, "Result"), /positive/);
+  expect(await card(lab, "Result").count()).toBe(1);
   await sees(card(administrator, "Proposal"), "Invalidated");
   await sees(nurse.getByRole("alert"), "Proposal invalidated");
   expect(await button(nurse, "Approve").count()).toBe(0);
@@ -79,7 +81,7 @@ test("the printed link and the printed commands each play the story, and a PDF i
   expect(outputs).toEqual([
     expect.stringMatching(/pending/),
     expect.stringMatching(/Sam Sample/),
-    "Delivered to 1 session.\n",
+    "Delivered to 2 sessions.\n",
     expect.stringMatching(/invalidated/),
   ]);
   expect(example.discharges()).toBe(0);

@@ -1,8 +1,9 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { dischargeAgent } from "../../examples/discharge/agent.ts";
+import app from "../../examples/discharge/app.ts";
 import { hospital } from "../../examples/discharge/hospital.ts";
 import { standInModel, standInReviewer } from "../../examples/discharge/stand-in.ts";
 import { latch } from "../support/latch.ts";
@@ -10,14 +11,16 @@ import { stage } from "../support/stage.ts";
 
 const positive = { patientId: "42", test: "blood culture", result: "positive" };
 
-async function ward({ model = standInModel, aroundEffect = undefined } = {}) {
+async function ward({ model = standInModel, aroundEffect = undefined, whole = false } = {}) {
   const folder = mkdtempSync(join(tmpdir(), "hospital-"));
   vi.stubEnv("HOSPITAL_DATA", folder);
   onTestFinished(() => rmSync(folder, { recursive: true }));
-  const s = await stage(dischargeAgent(model, standInReviewer), { extensions: [{ name: "race", aroundEffect }] });
+  const s = await stage(whole ? app : dischargeAgent(model, standInReviewer), {
+    extensions: [{ name: "race", aroundEffect }],
+  });
   const lab = (data = positive) =>
     s.runtime.publish(s.as("lab").caller, `patient:${data.patientId}`, { type: "labResult", data });
-  return { s, lab, nurse: s.as("nurse") };
+  return { s, lab, nurse: s.as("nurse"), desk: s.as("lab", { agent: "laboratory" }) };
 }
 
 async function expectAdviceAgainst(nurse) {
@@ -98,4 +101,55 @@ test("a result that is on the record, but whose event has not arrived, stops the
   hospital.fileLab("42", positive);
   await nurse.send({ type: "approve", item: (await nurse.item("proposal")).id });
   await expectAdviceAgainst(nurse);
+});
+
+test.each(["the desk", "the topic"])("a result that comes through %s before anyone has asked is filed", async (way) => {
+  const { nurse, lab, desk } = await ward({ whole: true });
+  await (way === "the desk" ? desk.send({ type: "file", data: positive }) : lab());
+  await expect.poll(() => hospital.labs("42")).toContainEqual({ test: "blood culture", result: "positive" });
+  await nurse.say("Can patient 42 go home?");
+  expect((await nurse.item("message")).view.text).toMatch(/advise against.*blood culture: positive/);
+  expect(await nurse.items("proposal")).toEqual([]);
+});
+
+test.each(["43 ", "999", ""])('the lab cannot send a result for the patient "%s"', async (patientId) => {
+  const { s, desk } = await ward({ whole: true });
+  const data = { ...positive, patientId };
+  const refusal = { code: "invalid_event", message: expect.stringContaining("only patients 42, 43, 44") };
+  await expect(desk.send({ type: "file", data })).rejects.toMatchObject(refusal);
+  await expect(s.runtime.publish(desk.caller, "patient:43", { type: "labResult", data })).rejects.toMatchObject(
+    refusal,
+  );
+});
+
+test("once a PDF is read, the lab's one card and the record both end with what it says", async () => {
+  const { nurse, desk } = await ward({ whole: true });
+  await nurse.say("Can patient 42 go home?");
+  await desk.ask({ type: "file", data: { report: readFileSync("examples/discharge/report.pdf", "base64") } });
+  expect(await desk.items("result")).toMatchObject([{ state: "sent", view: { result: "positive" } }]);
+  await nurse.until(({ items }) => items.some(({ view }) => /advise against.*positive/.test(view.text)));
+  await expectAdviceAgainst(nurse);
+  expect(
+    hospital
+      .labs("42")
+      .map(({ result }) => result)
+      .slice(2),
+  ).toEqual(["report received", "positive"]);
+});
+
+test("results are in the order in which they were sent, however often and late they are filed", async () => {
+  await ward();
+  for (const [result, sentAt] of [
+    ["positive", 2],
+    ["negative", 1],
+    ["positive", 2],
+    ["negative", 1],
+  ])
+    hospital.fileLab("42", { test: "blood culture", result, sentAt });
+  expect(
+    hospital
+      .labs("42")
+      .map(({ result }) => result)
+      .slice(2),
+  ).toEqual(["negative", "positive"]);
 });

@@ -32,7 +32,7 @@ test("the quickstart's commands tell the discharge story on a real process, acro
   expect(await run(approve)).toContain("This proposal is discharged.");
 
   await run(proposeNext);
-  expect(await run(lab)).toContain("Delivered to 1 session");
+  expect(await run(lab)).toContain("Delivered to 2 sessions");
   expect(await run(approveLate)).toContain("invalidated: a new lab result came in (blood culture: positive)");
   await expect.poll(() => run(lookAgain)).toContain("I advise against discharging patient 43");
   expect(discharges()).toEqual(['"patientId":"42","dischargedBy"']);

@@ -171,3 +171,25 @@ test("it plays an app with a sub-agent, a schedule and an extension that starts 
   }));
   expect(stories).toBeGreaterThan(10);
 });
+
+test("two proposals for one patient discharge once, however their approvals fall", async () => {
+  const agent = dischargeAgent(standInModel, standInReviewer);
+  const nurses = ["first", "second"];
+  const { stories } = await checkRaces(
+    () => ({
+      ...ward(agent, "proposal")(),
+      async given(stage) {
+        for (const session of nurses) await stage.as("nurse", { session }).say("Can patient 42 go home?");
+      },
+      concurrently: nurses.map((session) => ({
+        async [`the ${session} nurse approves`](stage) {
+          const nurse = stage.as("nurse", { session });
+          await nurse.send({ type: "approve", item: (await nurse.item("proposal")).id });
+        },
+      })),
+      invariant: () => hospital.discharges("42").length === 1,
+    }),
+    { crashes: 0 },
+  );
+  expect(stories).toBeGreaterThan(4);
+});
