@@ -6,7 +6,7 @@ import { labResult, newLab } from "./labs.ts";
 /** Hears of every patient's results, so that each is filed even when no nurse has asked about that patient yet. */
 const records = defineSession({
   name: "records",
-  roles: { lab: { sessions: "all" } },
+  roles: { lab: { sessions: "all" }, nurse: { sessions: "all" } },
   events: { labResult },
   items: [newLab],
   onStart(step) {
