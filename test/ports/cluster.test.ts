@@ -5,7 +5,11 @@ import { busSuite } from "./bus-suite.ts";
 import { queueSuite } from "./queue-suite.ts";
 import { storeSuite } from "./store-suite.ts";
 
-describe.each(["single", "cluster"])("on Redis (%s), NATS and BullMQ", (topology) => {
+describe.each([
+  ["one Redis", "single"],
+  ["Redis Cluster", "cluster"],
+  ["PostgreSQL", "postgres"],
+] as const)("on %s, NATS and BullMQ", (_, topology) => {
   let servers: Servers;
   beforeAll(async () => {
     servers = await startServers(topology);

@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { writeOf } from "../support/cluster-ports.ts";
@@ -68,6 +69,28 @@ export function storeSuite(open) {
       expect(Object.values(await load("a/%2F:*?[]'\""))).toEqual([1, text]);
       expect(await store.scan("k'%_", undefined, 5)).toEqual([["k'%_*", "a\tb\né"]]);
       expect(await store.scan("k'__", undefined, 5)).toEqual([]);
+    });
+
+    test("takes keys and names that are longer than an index holds, and keeps their order", async () => {
+      const { store, commit, load } = await setUp();
+      const long = Array.from({ length: 300 }, (_, n) => hash("sha1", `${n}`, "base64url")).join("");
+      const keys = [long.slice(0, 800), ...[..."abcdefgh"].map((last) => long + last), "~"];
+      const index = Object.fromEntries(keys.map((key) => [key, key.slice(-1)]));
+      expect(await commit({ key: long, cold: { [long]: "1" }, index, wakeAt: 1 }, { key: `${long}2` })).toEqual([
+        "stored",
+        "stored",
+      ]);
+      expect(await load(long)).toEqual({ position: 1, head: "{}" });
+      expect(await store.read({ key: long, shard: 0 }, [long, `${long}2`, "a\0b"])).toEqual([
+        "1",
+        undefined,
+        undefined,
+      ]);
+      expect(await store.due([0], 1, 5)).toEqual([long]);
+      await commit({ key: long, position: 1, index: { [`${long}d`]: null } });
+      const values = async (...range) => (await store.scan(...range)).map(([, value]) => value).join("");
+      expect(await values(long, `${long}a`, 4)).toBe("bcef");
+      expect((await store.scan("", undefined, 20)).map(([key]) => key)).toEqual(keys.toSpliced(4, 1));
     });
 
     test("writes ten thousand records of one session at once", async () => {

@@ -116,7 +116,7 @@ export class Server {
 }
 
 /** Another process can take a free port before the server binds it, so the start is repeated on another. */
-async function onFreePort<T>(start: (port: number) => Promise<T>): Promise<T> {
+export async function onFreePort<T>(start: (port: number) => Promise<T>): Promise<T> {
   for (let attempt = 1; ; attempt++) {
     try {
       return await start(await freePort());

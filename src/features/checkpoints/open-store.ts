@@ -3,7 +3,8 @@ import { copyFile, mkdtemp, open, rm, stat } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { pino } from "pino";
-import { type ClusterSettings, DEFAULT_NAMESPACE } from "../../runtime/cluster/settings.ts";
+import { DEFAULT_NAMESPACE, storeProblem } from "../../runtime/cluster/settings.ts";
+import { dataFolder } from "../../runtime/embedded.ts";
 import type { Store } from "../../store/store.ts";
 
 const COPY_TRIES = 20;
@@ -14,10 +15,42 @@ export interface OpenStore {
   readonly shards: number;
 }
 
+/** Opens the store that the environment names: PostgreSQL, Redis, or else a copy of the embedded store. */
+export async function openConfiguredStore(
+  env: Readonly<Record<string, string | undefined>>,
+): Promise<OpenStore & { readonly name: string }> {
+  const redisUrl = env.REDIS_URL?.trim();
+  const postgresUrl = env.TROUPE_POSTGRES_URL?.trim();
+  const namespace = env.TROUPE_NAMESPACE?.trim() || undefined;
+  if (redisUrl && postgresUrl) throw new Error(storeProblem({ redisUrl, postgresUrl }));
+  if (postgresUrl) return { name: "PostgreSQL", ...(await openPostgres(postgresUrl, namespace)) };
+  if (redisUrl) return { name: "Redis", ...(await openRedis({ redisUrl, namespace })) };
+  return { name: dataFolder(), ...(await openCopy(dataFolder())) };
+}
+
+export async function openPostgres(postgresUrl: string, namespace = DEFAULT_NAMESPACE): Promise<OpenStore> {
+  const [{ openPostgresStore }, { PrimaryLocator }, { schemaOf }] = await Promise.all([
+    import("../../store/postgres/open.ts"),
+    import("../../store/postgres/primary.ts"),
+    import("../../store/postgres/schema.ts"),
+  ]);
+  const store = await openPostgresStore({
+    primary: new PrimaryLocator(postgresUrl),
+    schema: schemaOf(namespace),
+    durability: "unchecked",
+    existing: true,
+    logger: pino({ level: "silent" }),
+  });
+  return { store, shards: store.shards };
+}
+
 export async function openRedis({
   redisUrl,
   namespace = DEFAULT_NAMESPACE,
-}: Pick<ClusterSettings, "redisUrl" | "namespace">): Promise<OpenStore> {
+}: {
+  readonly redisUrl: string;
+  readonly namespace?: string;
+}): Promise<OpenStore> {
   const [{ RedisStore, readLayout }, { DurableWrites }, { RedisKeys }, { RedisLink }] = await Promise.all([
     import("../../store/redis/store.ts"),
     import("../../store/redis/durability.ts"),
@@ -28,14 +61,10 @@ export async function openRedis({
   const keys = new RedisKeys(namespace);
   const link = await RedisLink.open(redisUrl, logger);
   try {
-    if ((await readLayout(link, keys)) === undefined)
-      throw new Error(`Redis holds no Troupe data in the namespace "${namespace}".`);
-    const store = await RedisStore.open(
-      await DurableWrites.open(link, { durability: "unchecked" }, logger),
-      keys,
-      logger,
-    );
-    return { store, shards: store.shards };
+    const layout = await readLayout(link, keys);
+    if (!layout) throw new Error(`Redis holds no Troupe data in the namespace "${namespace}".`);
+    const writes = await DurableWrites.open(link, { durability: "unchecked" }, logger);
+    return { store: new RedisStore(writes, keys, layout.shards, logger), shards: layout.shards };
   } catch (error) {
     link.close();
     throw error;
@@ -49,7 +78,9 @@ export async function openRedis({
 export async function openCopy(folder: string): Promise<OpenStore> {
   const file = resolve(folder, "troupe.db");
   await stat(file).catch(() =>
-    Promise.reject(new Error(`There is no store in ${resolve(folder)}. Set TROUPE_DATA or REDIS_URL.`)),
+    Promise.reject(
+      new Error(`There is no store in ${resolve(folder)}. Set TROUPE_DATA, REDIS_URL or TROUPE_POSTGRES_URL.`),
+    ),
   );
   const { SqliteStore } = await import("../../store/sqlite/store.ts");
   const copy = await mkdtemp(join(tmpdir(), "troupe-check-"));

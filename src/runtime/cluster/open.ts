@@ -5,14 +5,10 @@ import { systemClock } from "../../actors/clock.ts";
 import type { Ports } from "../../actors/ports.ts";
 import { NatsBus } from "../../bus/nats.ts";
 import { connectNats } from "../../bus/nats-connection.ts";
-import { BullQueue } from "../../effects/bullmq.ts";
-import { RedisLink } from "../../store/redis/connection.ts";
-import { DurableWrites } from "../../store/redis/durability.ts";
-import { RedisKeys } from "../../store/redis/keys.ts";
-import { RedisStore } from "../../store/redis/store.ts";
-import { redisLeases } from "./leases-redis.ts";
+import type { ClusterQueue } from "../../effects/bullmq.ts";
+import type { Backend, BackendOptions } from "./backend.ts";
 import { LeasedOwnership } from "./ownership.ts";
-import { type ClusterSettings, DEFAULT_NAMESPACE } from "./settings.ts";
+import { type ClusterSettings, DEFAULT_NAMESPACE, storeProblem } from "./settings.ts";
 import type { LeaseTiming } from "./silence.ts";
 import { Streams } from "./streams.ts";
 
@@ -29,7 +25,7 @@ export interface ClusterOptions extends ClusterSettings {
 }
 
 export interface ClusterPorts extends Ports {
-  readonly queue: BullQueue;
+  readonly queue: ClusterQueue;
   readonly ownership: LeasedOwnership;
   readonly outlet: Streams;
   /** Why this node cannot do its work now; empty when it can. */
@@ -38,7 +34,7 @@ export interface ClusterPorts extends Ports {
   close(): Promise<void>;
 }
 
-/** Connects one node to Redis and NATS. It refuses a Redis that could lose acknowledged writes. */
+/** Connects one node to its store and to NATS. It refuses a store that could lose acknowledged writes. */
 export async function openCluster(options: ClusterOptions): Promise<ClusterPorts> {
   const opened: { close(): unknown }[] = [];
   const keep = <T extends { close(): unknown }>(part: T): T => {
@@ -50,17 +46,12 @@ export async function openCluster(options: ClusterOptions): Promise<ClusterPorts
   };
 
   try {
-    const { redisUrl, natsUrl, namespace = DEFAULT_NAMESPACE, roles, version, timing } = options;
+    const { natsUrl, namespace = DEFAULT_NAMESPACE, roles, version, timing } = options;
     const node = `${hostname().replace(/[^\w-]/g, "-")}-${randomBytes(5).toString("hex")}`;
     const logger = options.logger.child({ node });
-    const keys = new RedisKeys(namespace);
-    const link = async (): Promise<RedisLink> => keep(await RedisLink.open(redisUrl, logger));
-
-    const writes = keep(await DurableWrites.open(await link(), options, logger));
-    const store = await RedisStore.open(writes, keys, logger, options.shards);
+    const { store, leases, queue, ...backend } = await openBackend({ ...options, namespace, node, logger, keep });
     const nats = await connectNats(natsUrl, node, options.natsCredentials);
     const bus = keep(new NatsBus(nats, namespace, node, logger));
-    const queue = keep(new BullQueue({ redisUrl, link: await link(), namespace, node, logger }));
     const ownership = keep(
       new LeasedOwnership({
         node,
@@ -68,7 +59,7 @@ export async function openCluster(options: ClusterOptions): Promise<ClusterPorts
         version,
         timing,
         shards: store.shards,
-        leases: redisLeases(await link(), writes, keys),
+        leases,
         clock: systemClock,
         reachable: () => Date.now() - (bus.downSince ?? Date.now()) < CUT_OFF_MS,
         announce: () => bus.publish(LEASES_CHANGED, node),
@@ -77,10 +68,8 @@ export async function openCluster(options: ClusterOptions): Promise<ClusterPorts
     );
     await bus.subscribe(LEASES_CHANGED, (sender) => sender !== node && ownership.refresh());
 
-    const tags = Array.from({ length: store.shards }, (_, shard) => keys.shard(shard).tag);
     const problems = (): string[] => [
-      ...(tags.every((tag) => writes.link.reaches(tag)) ? [] : ["Redis is unreachable."]),
-      ...writes.problems(),
+      ...backend.problems(),
       ...(bus.downSince === undefined ? [] : ["NATS is unreachable."]),
       ...(ownership.leased ? [] : ["This node holds no lease."]),
     ];
@@ -90,4 +79,13 @@ export async function openCluster(options: ClusterOptions): Promise<ClusterPorts
     await close();
     throw error;
   }
+}
+
+/** A node loads only the driver that it uses. */
+async function openBackend(options: BackendOptions): Promise<Backend> {
+  const problem = storeProblem(options);
+  if (problem) throw new Error(problem);
+  const { postgresUrl, redisUrl = "" } = options;
+  if (postgresUrl) return (await import("./backend-postgres.ts")).openPostgresBackend(postgresUrl, options);
+  return (await import("./backend-redis.ts")).openRedisBackend(redisUrl, options);
 }

@@ -1,17 +1,22 @@
 import { z } from "zod";
+import type { PostgresDurability } from "../../store/postgres/durability.ts";
 import type { DurabilityOptions } from "../../store/redis/durability.ts";
 
 export const DEFAULT_NAMESPACE = "troupe";
 
 /** Where a cluster's servers are, and how it uses them. Every node of a cluster must have the same. */
 export interface ClusterSettings extends DurabilityOptions {
-  readonly redisUrl: string;
+  /** The store: give this or `postgresUrl`. */
+  readonly redisUrl?: string;
+  readonly postgresUrl?: string;
+  /** The default is `strict`. */
+  readonly postgresDurability?: PostgresDurability;
   readonly natsUrl: string;
   /** A NATS `.creds` file. */
   readonly natsCredentials?: string;
   /** How many NATS servers keep each message from an integration. By default three, or one on a lone server. */
   readonly natsReplicas?: number;
-  /** Starts every Redis key and NATS subject, so that clusters can share servers. */
+  /** Starts every Redis key and NATS subject, and names the PostgreSQL schema, so that clusters can share servers. */
   readonly namespace?: string;
   /** Fixed by the first node to start. */
   readonly shards?: number;
@@ -22,8 +27,14 @@ const whole = (least: number, most: number) => {
   return z.coerce.number({ error }).int({ error }).min(least, { error }).max(most, { error }).optional();
 };
 
+const oneOf = <const Word extends string>(words: readonly Word[]) => {
+  const error = `must be ${words.slice(0, -1).join(", ")} or ${words.at(-1)}`;
+  return z.string().toLowerCase().pipe(z.enum(words, { error })).optional();
+};
+
 const environment = z.object({
-  REDIS_URL: z.string({ error: "must be set, for example to redis://127.0.0.1:6379" }),
+  REDIS_URL: z.string().optional(),
+  TROUPE_POSTGRES_URL: z.string().optional(),
   NATS_URL: z.string({ error: "must be set, for example to nats://127.0.0.1:4222" }),
   TROUPE_NATS_CREDS: z.string().optional(),
   TROUPE_NATS_REPLICAS: whole(1, 5),
@@ -32,21 +43,33 @@ const environment = z.object({
     .regex(/^[a-z0-9_-]{1,40}$/, { error: "must be up to 40 lower-case letters, digits, - or _" })
     .optional(),
   TROUPE_SHARDS: whole(1, 1024),
-  TROUPE_REDIS_DURABILITY: z
-    .string()
-    .toLowerCase()
-    .pipe(z.enum(["strict", "unchecked"], { error: "must be strict or unchecked" }))
-    .optional(),
+  TROUPE_REDIS_DURABILITY: oneOf(["strict", "unchecked"]),
+  TROUPE_POSTGRES_DURABILITY: oneOf(["strict", "local", "unchecked"]),
   TROUPE_REDIS_REPLICAS: whole(0, 16),
 });
+
+/** Says what is wrong unless the settings name exactly one store. */
+export function storeProblem({
+  redisUrl,
+  postgresUrl,
+}: Pick<ClusterSettings, "redisUrl" | "postgresUrl">): string | undefined {
+  if (redisUrl && postgresUrl)
+    return "Both REDIS_URL and TROUPE_POSTGRES_URL are set. A cluster has one store: unset one.";
+  if (redisUrl || postgresUrl) return undefined;
+  return "REDIS_URL must be set, for example to redis://127.0.0.1:6379, or else TROUPE_POSTGRES_URL.";
+}
 
 /** Reads the settings from environment variables. An empty variable counts as not set. */
 export function clusterSettings(env: Readonly<Record<string, string | undefined>>): ClusterSettings {
   const given = Object.keys(environment.shape).map((name) => [name, env[name]?.trim() || undefined]);
   const { data, error } = environment.safeParse(Object.fromEntries(given));
-  if (!data) throw new Error(error.issues.map(({ path, message }) => `${path.join()} ${message}.`).join(" "));
+  const store = storeProblem({ redisUrl: env.REDIS_URL?.trim(), postgresUrl: env.TROUPE_POSTGRES_URL?.trim() });
+  const others = error?.issues.map(({ path, message }) => `${path.join()} ${message}.`) ?? [];
+  if (!data || store) throw new Error([store ?? [], others].flat().join(" "));
   return {
     redisUrl: data.REDIS_URL,
+    postgresUrl: data.TROUPE_POSTGRES_URL,
+    postgresDurability: data.TROUPE_POSTGRES_DURABILITY,
     natsUrl: data.NATS_URL,
     natsCredentials: data.TROUPE_NATS_CREDS,
     natsReplicas: data.TROUPE_NATS_REPLICAS,

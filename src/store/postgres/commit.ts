@@ -51,7 +51,9 @@ export function encodeCommit(writes: readonly SessionWrite[]): unknown[] {
       removed.push(session);
       continue;
     }
-    write.hot.forEach((value, name) => void (name === HEAD || (value === null ? dropped : hot).add(session, name, value)));
+    write.hot.forEach(
+      (value, name) => void (name === HEAD || (value === null ? dropped : hot).add(session, name, value)),
+    );
     write.cold.forEach((value, name) => void cold.add(session, indexable(name), value));
     if (write.wakeAt === null) {
       unwoken.push(session);

@@ -104,6 +104,11 @@ export class PostgresLink {
     }
   }
 
+  /** Runs a statement that always gives one row. */
+  async queryRow<Row extends unknown[]>(statement: Statement, values?: unknown[]): Promise<Row> {
+    return (await this.query<Row>(statement, values))[0] as Row;
+  }
+
   close(): void {
     const client = this.#client;
     this.#state = "closed";

@@ -46,7 +46,7 @@ export const SYNCHRONOUS_COMMIT = `case current_setting('synchronous_commit')
 
 /** `link` must be one that leaves `synchronous_commit` at the server's default. */
 export async function inspectServer(link: PostgresLink): Promise<ServerState> {
-  const [[state]] = (await link.query<[ServerState]>(INSPECT)) as [[ServerState]];
+  const [state] = await link.queryRow<[ServerState]>(INSPECT);
   return state;
 }
 

@@ -26,7 +26,12 @@ export async function openPostgresStore(options: PostgresStoreOptions): Promise<
   const reads = await PostgresLink.open({ primary, schema, purpose: "reads", logger });
   let durability: DurabilityWatch | undefined;
   try {
-    durability = await DurabilityWatch.open({ link: reads, primary, durability: options.durability ?? "strict", logger });
+    durability = await DurabilityWatch.open({
+      link: reads,
+      primary,
+      durability: options.durability ?? "strict",
+      logger,
+    });
     const shards = await withConnection(primary, async (client) =>
       options.existing ? (await readLayout(client, schema))?.shards : migrate(client, schema, options.shards),
     );

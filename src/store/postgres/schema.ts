@@ -35,7 +35,11 @@ export async function withConnection<T>(primary: PrimaryLocator, work: (client: 
 }
 
 /** Reads the layout, or says why this version of Troupe cannot use what is there. Undefined before the first start. */
-export async function readLayout(client: pg.Client, schema: string, wantedShards?: number): Promise<Layout | undefined> {
+export async function readLayout(
+  client: pg.Client,
+  schema: string,
+  wantedShards?: number,
+): Promise<Layout | undefined> {
   const found = await client.query("select from pg_tables where schemaname = $1 and tablename = 'layout'", [schema]);
   if (found.rowCount === 0) return undefined;
   const [layout] = (await client.query<Layout>(`select * from ${pg.escapeIdentifier(schema)}.layout`)).rows as [Layout];

@@ -66,7 +66,7 @@ export class PostgresStore extends PostgresReads implements Store {
     const { commits, durability, logger } = this.#parts;
     try {
       durability.check();
-      const [[ids]] = (await commits.query<[number[]]>(COMMIT, encodeCommit(writes))) as [[number[]]];
+      const [ids] = await commits.queryRow<[number[]]>(COMMIT, encodeCommit(writes));
       this.#lastFailure = "";
       return ids.map(verdictOf);
     } catch (error) {

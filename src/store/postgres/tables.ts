@@ -151,4 +151,45 @@ const OWNERSHIP = `
     return (select coalesce(json_object_agg(field, value), '{}') from leases);
   end $$;`;
 
-export const MIGRATIONS: readonly string[] = [TABLES + COMMIT + OWNERSHIP];
+/** `effects/permit-counter.ts` has the rules. Times are milliseconds by the server's clock. */
+const PERMITS = `
+  create table permits (
+    name text collate "C", node text collate "C", held int not null, seen_at float8 not null, waiting_since float8,
+    primary key (name, node)
+  ) with (${SMALL});
+  create table permit_starts (name text collate "C" not null, started_at float8 not null, count int not null)
+    with (${SMALL});
+  create index permit_starts_by_time on permit_starts (name, started_at);
+
+  create function take_permits(
+    limit_name text, taker text, holds int, wanted int, concurrency float8, starts float8, window_ms float8,
+    hold_ms int, turn_ms int
+  ) returns int language plpgsql as $$
+  declare
+    now float8;
+    since float8;
+    others record;
+    granted int := wanted;
+  begin
+    perform pg_advisory_xact_lock('permits'::regclass::oid::int, hashtext(limit_name));
+    now := extract(epoch from clock_timestamp()) * 1000;
+    delete from permits where name = limit_name and seen_at < now - hold_ms;
+    since := coalesce((select waiting_since from permits where name = limit_name and node = taker), now);
+    select coalesce(sum(held), 0) as held, bool_or(waiting_since < since and seen_at > now - turn_ms) as ahead
+    into others from permits where name = limit_name and node <> taker;
+    if others.ahead then granted := 0; end if;
+    granted := greatest(0, floor(least(granted, concurrency - holds - others.held)));
+    if starts is not null then
+      delete from permit_starts where name = limit_name and started_at <= now - window_ms;
+      granted := greatest(0, least(granted,
+        starts - (select coalesce(sum(count), 0) from permit_starts where name = limit_name)));
+      if granted > 0 then insert into permit_starts values (limit_name, now, granted); end if;
+    end if;
+    insert into permits values (limit_name, taker, holds + granted, now,
+      case when granted = wanted then null when granted > 0 then now else since end)
+    on conflict (name, node) do update
+      set held = excluded.held, seen_at = excluded.seen_at, waiting_since = excluded.waiting_since;
+    return granted;
+  end $$;`;
+
+export const MIGRATIONS: readonly string[] = [TABLES + COMMIT + OWNERSHIP + PERMITS];

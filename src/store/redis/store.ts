@@ -1,4 +1,5 @@
 import type { Logger } from "pino";
+import { checkLayout, DEFAULT_SHARDS, type StoreLayout } from "../layout.ts";
 import {
   type HotRecords,
   type IndexRow,
@@ -13,7 +14,6 @@ import { type RedisLink, script, wroteNothing } from "./connection.ts";
 import type { DurableWrites } from "./durability.ts";
 import type { RedisKeys } from "./keys.ts";
 
-const DEFAULT_SHARDS = 64;
 const POSITION = "";
 
 const RANGES = script(
@@ -23,20 +23,27 @@ const RANGES = script(
   return ranges`,
 );
 
+/** Writes the layout unless it holds this format or a later one. A full Redis must still let a node start. */
+const RAISE_FORMAT = script(
+  "allow-oom",
+  `local stored, format = redis.call('GET', KEYS[1]), tonumber(ARGV[1])
+  local layout = stored and cjson.decode(stored) or { format = 0, shards = tonumber(ARGV[2]) }
+  if layout.format < format then redis.call('SET', KEYS[1], cjson.encode({ format = format, shards = layout.shards })) end`,
+);
+
 type Range = readonly [from: string, to: string, by: "BYSCORE" | "BYLEX"];
 
-/** Reads the number of shards from Redis, or says why this version of Troupe cannot use what is there. */
-export async function readLayout(link: RedisLink, keys: RedisKeys, wanted?: number): Promise<number | undefined> {
+/** Reads the layout, or says why this version of Troupe cannot use what is there. Undefined before the first start. */
+export async function readLayout(
+  link: RedisLink,
+  keys: RedisKeys,
+  wantedShards?: number,
+): Promise<StoreLayout | undefined> {
   const stored = await link.master(keys.tag).get(keys.layout);
   if (stored === null) return undefined;
-  const { format, shards } = JSON.parse(stored) as { format: number; shards: number };
-  if (format > STORAGE_FORMAT) {
-    throw new Error(`Redis holds storage format ${format}, and this Troupe reads up to ${STORAGE_FORMAT}. Upgrade it.`);
-  }
-  if (wanted !== undefined && wanted !== shards) {
-    throw new Error(`Redis holds ${shards} shards and TROUPE_SHARDS is ${wanted}. The number is fixed at first start.`);
-  }
-  return shards;
+  const layout = JSON.parse(stored) as StoreLayout;
+  checkLayout("Redis", layout, wantedShards);
+  return layout;
 }
 
 /** Sessions in Redis. Reads and writes share their connections, so a read never comes from a former master. */
@@ -48,7 +55,7 @@ export class RedisStore implements Store {
   readonly #logger: Logger;
   #lastFailure = "";
 
-  private constructor(writes: DurableWrites, keys: RedisKeys, shards: number, logger: Logger) {
+  constructor(writes: DurableWrites, keys: RedisKeys, shards: number, logger: Logger) {
     this.shards = shards;
     this.#writes = writes;
     this.#link = writes.link;
@@ -56,12 +63,13 @@ export class RedisStore implements Store {
     this.#logger = logger;
   }
 
-  /** The first node to start fixes the number of shards. */
+  /** The first node to start fixes the number of shards. Data of an earlier format is marked as being of this one. */
   static async open(writes: DurableWrites, keys: RedisKeys, logger: Logger, wanted?: number): Promise<RedisStore> {
-    const shards = await readLayout(writes.link, keys, wanted);
-    if (shards !== undefined) return new RedisStore(writes, keys, shards, logger);
-    const layout = JSON.stringify({ format: STORAGE_FORMAT, shards: wanted ?? DEFAULT_SHARDS });
-    await writes.link.master(keys.tag).set(keys.layout, layout, "NX");
+    const { link } = writes;
+    const layout = await readLayout(link, keys, wanted);
+    if (layout?.format === STORAGE_FORMAT) return new RedisStore(writes, keys, layout.shards, logger);
+    const fresh = [`${STORAGE_FORMAT}`, `${wanted ?? DEFAULT_SHARDS}`];
+    await link.run(link.master(keys.tag), RAISE_FORMAT, [keys.layout], fresh);
     return RedisStore.open(writes, keys, logger, wanted);
   }
 

@@ -88,6 +88,7 @@ export class SqliteFile {
       );
     }
     if (format === 0) this.#db.exec(`begin; ${SCHEMA} commit`);
+    else if (format < STORAGE_FORMAT) this.#db.exec(`pragma user_version = ${STORAGE_FORMAT}`);
     const prepared = Object.entries(STATEMENTS).map(([name, text]) => {
       const statement = this.#db.prepare(text);
       return [name, text.startsWith("select") ? statement.raw() : statement];

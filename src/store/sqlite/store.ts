@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import { Worker } from "node:worker_threads";
+import { Batcher } from "../batcher.ts";
 import {
   type HotRecords,
   type IndexRow,
@@ -17,18 +18,12 @@ export const SOLE_FENCE = "sole";
 
 const CLOSED: Response = { results: [], error: "The store is closed." };
 
-interface Asked {
-  readonly query: Query;
-  resolve(result: unknown): void;
-  reject(error: Error): void;
-}
-
 /** The embedded store: one SQLite file, reached through its thread. */
 export class SqliteStore implements Store {
   readonly #thread: Worker;
   readonly #onError: (message: string) => void;
   readonly #waiting: ((response: Response) => void)[] = [];
-  #asked: Asked[] = [];
+  readonly #queries = new Batcher((queries: Query[]) => this.#sendQueries(queries));
   #closing: Promise<void> | undefined;
   #ended = false;
 
@@ -91,20 +86,13 @@ export class SqliteStore implements Store {
   }
 
   #ask<T>(query: Query): Promise<T> {
-    return new Promise((resolve, reject) => {
-      if (this.#asked.push({ query, resolve: resolve as Asked["resolve"], reject }) === 1)
-        setImmediate(() => void this.#sendQueries());
-    });
+    return this.#queries.ask(query) as Promise<T>;
   }
 
-  async #sendQueries(): Promise<void> {
-    const asked = this.#asked;
-    this.#asked = [];
-    const { results, error } = await this.#request({ queries: asked.map(({ query }) => query) });
-    for (const [at, { resolve, reject }] of asked.entries()) {
-      if (error === undefined) resolve(results[at]);
-      else reject(new Error(error));
-    }
+  async #sendQueries(queries: Query[]): Promise<unknown[]> {
+    const { results, error } = await this.#request({ queries });
+    if (error !== undefined) throw new Error(error);
+    return results;
   }
 
   #request(request: Request): Promise<Response> {
