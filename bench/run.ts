@@ -1,5 +1,5 @@
 import { join, resolve } from "node:path";
-import { findProgram } from "../test/support/server-programs.ts";
+import { findPostgres, findProgram } from "../test/support/server-programs.ts";
 import { inTurn } from "./machine/floor.ts";
 import { describeHardware } from "./machine/hardware.ts";
 import { endPrograms } from "./machine/programs.ts";
@@ -8,7 +8,6 @@ import { Findings } from "./report/findings.ts";
 import { targetsTable } from "./report/targets.ts";
 import { describe, type Measurement, openResults, readEntries, toLine } from "./results.ts";
 import { startOnPostgres, startRestate } from "./systems/peers.ts";
-import { findPostgres } from "./systems/postgres.ts";
 import type { System, SystemName, TroupeMode, Work } from "./systems/system.ts";
 import { Troupe } from "./systems/troupe.ts";
 import { failover } from "./workloads/failover.ts";
@@ -52,8 +51,8 @@ function jobsOf(workload: Workload, system: SystemName, { sizes }: Options): Job
   if (system === "troupe-cluster-split") return [];
   if (workload === "events") return [job];
   if (workload !== "failover" && workload !== "scale-out") return isTroupe(system) ? [job] : [];
+  if (workload === "failover") return isTroupe(system) && system !== "troupe-embedded" ? [{ ...job, nodes: 3 }] : [];
   if (system !== "troupe-cluster") return [];
-  if (workload === "failover") return [{ ...job, nodes: 3 }];
   return [2, sizes.nodes].map((clusterSize) => ({ ...job, nodes: sizes.nodes, clusterSize }));
 }
 
@@ -69,11 +68,9 @@ function plan(options: Options): Job[][] {
 export function fetchServers(options: Options): void {
   const systems = plan(options).flatMap((group) => group.map((job) => job.system));
   if (systems.length === 0) throw new Error("None of these systems runs any of these workloads.");
-  if (systems.some((name) => name === "langgraph" || name === "dbos")) findPostgres();
-  if (systems.some((name) => name.startsWith("troupe-cluster"))) {
-    findProgram("redis-server");
-    findProgram("nats-server");
-  }
+  if (systems.some((name) => ["langgraph", "dbos", "troupe-postgres"].includes(name))) findPostgres();
+  if (systems.some((name) => name.startsWith("troupe-cluster"))) findProgram("redis-server");
+  if (systems.some((name) => isTroupe(name) && name !== "troupe-embedded")) findProgram("nats-server");
 }
 
 async function* perform(job: Job, options: Options, started: (system: System) => void): AsyncGenerator<Measurement> {

@@ -10,6 +10,7 @@ export const LABELS: Record<SystemName, string> = {
   "troupe-embedded": "Troupe, embedded",
   "troupe-cluster": "Troupe, cluster",
   "troupe-cluster-split": "Troupe, split roles",
+  "troupe-postgres": "Troupe, PostgreSQL",
   restate: "Restate",
   langgraph: "LangGraph",
   dbos: "DBOS",

@@ -58,9 +58,20 @@ function miscounted(findings: Findings, mode: SystemName): number | undefined {
   return counts.length > 0 ? Math.max(...counts) : undefined;
 }
 
+/** It is shown in the cluster's column. */
+const onPostgres = (peer: SystemName, must: number, goal: number): Target => ({
+  ...rate("turns", must, goal),
+  measure: `\`turns\` per second on PostgreSQL, against ${LABELS[peer]}`,
+  clusterOnly: true,
+  read: (findings) =>
+    over(findings.one("troupe-postgres", "turns", BUSY), findings.one(peer, "turns", BUSY), "perSecond"),
+});
+
 const TARGETS: readonly Target[] = [
   rate("events", 3, 5),
   rate("turns", 2, 4),
+  onPostgres("restate", 1.5, 2.5),
+  onPostgres("langgraph", 6, 10),
   latency("events", 0.5, 0.2),
   latency("turns", 0.7, 0.4),
   ceiling("Event latency in the long session, against 10 items", 1.3, 1.05, fact("long-session", "latencyRatio")),

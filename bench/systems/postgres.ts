@@ -1,8 +1,8 @@
 import { execFileSync } from "node:child_process";
-import { chmodSync, chownSync, existsSync, mkdirSync, readdirSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { delimiter, join } from "node:path";
+import { chownSync } from "node:fs";
+import { join } from "node:path";
 import pg from "pg";
+import { findPostgres } from "../../test/support/server-programs.ts";
 import { freePort } from "../../test/support/servers.ts";
 import { Program, scratchFolder } from "../machine/programs.ts";
 
@@ -19,46 +19,9 @@ const SETTINGS = [
   "jit=off",
 ];
 
-interface Installation {
-  readonly bin: string;
-  readonly env: NodeJS.ProcessEnv;
-}
-
-const subfolders = (folder: string): string[] =>
-  existsSync(folder) ? readdirSync(folder).map((name) => join(folder, name)) : [];
-const debianBins = (root: string): string[] =>
-  subfolders(join(root, "usr/lib/postgresql")).map((version) => join(version, "bin"));
-
-/** Unpacks the distribution's packages, with the libraries that this machine lacks. It needs no root. */
-function unpack(root: string): void {
-  mkdirSync(root);
-  chmodSync(root, 0o755);
-  const apt = (...args: string[]): string =>
-    execFileSync("apt-get", args, { cwd: root, encoding: "utf8", stdio: "pipe" });
-  const plan = apt("install", "--simulate", "--no-install-recommends", "postgresql");
-  apt("download", ...Array.from(plan.matchAll(/^Inst (\S+)/gm), (match) => match[1] ?? ""));
-  for (const archive of readdirSync(root)) execFileSync("dpkg", ["-x", archive, "."], { cwd: root });
-}
-
-/** The machine's own Postgres, or else one unpacked for this run. */
-export function findPostgres(): Installation {
-  const folders = [...debianBins("/"), ...(process.env.PATH ?? "").split(delimiter)];
-  const installed = folders.find((folder) => ["initdb", "postgres"].every((name) => existsSync(join(folder, name))));
-  if (installed) return { bin: installed, env: {} };
-  const root = join(tmpdir(), "postgres-packages");
-  try {
-    if (!existsSync(root)) unpack(root);
-  } catch (cause) {
-    throw new Error("Put PostgreSQL's initdb on PATH, or leave out langgraph and dbos with --systems.", { cause });
-  }
-  return {
-    bin: debianBins(root)[0] ?? root,
-    env: { LD_LIBRARY_PATH: subfolders(join(root, "usr/lib")).join(delimiter) },
-  };
-}
-
 export async function startPostgres(): Promise<{ program: Program; url: string; version: string }> {
-  const { bin, env } = findPostgres();
+  const { bin, env: found } = findPostgres();
+  const env = { LD_LIBRARY_PATH: found.LD_LIBRARY_PATH };
   const data = scratchFolder("postgres-data");
   // Postgres refuses to run as root.
   const user = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : undefined;
@@ -78,4 +41,14 @@ export async function startPostgres(): Promise<{ program: Program; url: string; 
     await client.end();
   });
   return { program, url, version };
+}
+
+/** The size of Troupe's tables with their indexes. */
+export async function troupeBytesIn(url: string): Promise<number> {
+  const client = new pg.Client(url);
+  await client.connect();
+  const sizes =
+    "select sum(pg_total_relation_size(relid)) as bytes from pg_stat_user_tables where schemaname = 'troupe'";
+  const { rows } = await client.query(sizes).finally(() => client.end());
+  return Number(rows[0].bytes);
 }

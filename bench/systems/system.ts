@@ -2,7 +2,7 @@ import type { Call, Connection } from "../load/connection.ts";
 import type { Session } from "../load/users.ts";
 import type { Part } from "../machine/usage.ts";
 
-export const TROUPE_MODES = ["troupe-embedded", "troupe-cluster", "troupe-cluster-split"] as const;
+export const TROUPE_MODES = ["troupe-embedded", "troupe-cluster", "troupe-cluster-split", "troupe-postgres"] as const;
 export const PEERS = ["restate", "langgraph", "dbos"] as const;
 export type TroupeMode = (typeof TROUPE_MODES)[number];
 export type SystemName = TroupeMode | (typeof PEERS)[number];

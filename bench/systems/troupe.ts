@@ -5,6 +5,7 @@ import { freePort, redisCommand, type Server, startNats, startRedis } from "../.
 import { JWT_SECRET } from "../load/users.ts";
 import { benchPath, Program, scratchFolder } from "../machine/programs.ts";
 import { numberAfter, type Part, residentBytes, sum } from "../machine/usage.ts";
+import { startPostgres, troupeBytesIn } from "./postgres.ts";
 import type { System, TroupeMode } from "./system.ts";
 import { protocol } from "./troupe-calls.ts";
 
@@ -38,6 +39,7 @@ export class Troupe implements System {
   readonly #options: TroupeOptions;
   readonly #nodes: Node[] = [];
   #redis: Server | undefined;
+  #postgres: Awaited<ReturnType<typeof startPostgres>> | undefined;
   #nats: Server | undefined;
 
   constructor(mode: TroupeMode, options: TroupeOptions) {
@@ -57,7 +59,7 @@ export class Troupe implements System {
   }
 
   get parts(): Part[] {
-    const servers = Object.entries({ redis: this.#redis, nats: this.#nats });
+    const servers = Object.entries({ redis: this.#redis, postgres: this.#postgres?.program, nats: this.#nats });
     return [
       ...this.#nodes.flatMap((node) => node.program ?? []),
       ...servers.flatMap(([role, server]) => (server?.pid ? [{ role, pid: server.pid }] : [])),
@@ -84,11 +86,9 @@ export class Troupe implements System {
       const { nodes = 2 } = this.#options;
       for (let node = 0; node < nodes; node++) await add("node", "serve", ...(split ? ["--roles", "api,actors"] : []));
       if (split) await add("worker", "serve", "--roles", "workers");
-      this.#redis = await startRedis();
       this.#nats = await startNats();
-      const version = /redis_version:(\S+)/.exec(String(await redisCommand(this.#redis, "info", "server")))?.[1];
       const roles = split ? "`api,actors` nodes and a `workers` node" : "`troupe serve` nodes with every role";
-      this.setup = `${nodes} ${roles}, on NATS and on Redis ${version} with \`appendfsync always\` and no replica.`;
+      this.setup = `${nodes} ${roles}, on NATS and on ${await this.#startStore()} and no replica.`;
     }
     await this.startNodes();
     return this;
@@ -97,7 +97,7 @@ export class Troupe implements System {
   /** Starts every node that is down. */
   async startNodes(): Promise<void> {
     await Promise.all(this.#nodes.filter((node) => !node.program).map((node) => this.#launch(node)));
-    if (this.#redis) await sleep(REBALANCE_MS);
+    if (this.#nats) await sleep(REBALANCE_MS);
   }
 
   async stopNode(index: number, signal: NodeJS.Signals): Promise<void> {
@@ -106,8 +106,9 @@ export class Troupe implements System {
     if (node) node.program = undefined;
   }
 
-  /** Redis's memory without its buffers. The embedded store has no true size while its log is open. */
+  /** PostgreSQL's tables, or Redis's memory without its buffers. The embedded store has no true size while its log is open. */
   async storedBytes(): Promise<number | undefined> {
+    if (this.#postgres) return troupeBytesIn(this.#postgres.url);
     if (!this.#redis) return undefined;
     const info = String(await redisCommand(this.#redis, "info", "memory"));
     return (
@@ -127,7 +128,18 @@ export class Troupe implements System {
   async stop(): Promise<void> {
     // Node writes a profile only when it exits in good order.
     await this.#stopNodes(this.#options.profileFolder ? "SIGTERM" : "SIGKILL");
-    await Promise.all([this.#redis?.stop(), this.#nats?.stop()]);
+    await Promise.all([this.#redis?.stop(), this.#postgres?.program.stop("SIGQUIT"), this.#nats?.stop()]);
+  }
+
+  /** Gives the store's name and settings. */
+  async #startStore(): Promise<string> {
+    if (this.name === "troupe-postgres") {
+      this.#postgres = await startPostgres();
+      return `PostgreSQL ${this.#postgres.version}, set up as for the peers, with \`synchronous_commit = on\``;
+    }
+    this.#redis = await startRedis();
+    const version = /redis_version:(\S+)/.exec(String(await redisCommand(this.#redis, "info", "server")))?.[1];
+    return `Redis ${version} with \`appendfsync always\``;
   }
 
   async #stopNodes(signal: NodeJS.Signals): Promise<void> {
@@ -144,6 +156,7 @@ export class Troupe implements System {
       TROUPE_NAMESPACE: clusterSize ? `cluster${Math.floor(this.#nodes.indexOf(node) / clusterSize)}` : undefined,
       TROUPE_JWT_SECRET: JWT_SECRET,
       REDIS_URL: this.#redis?.url,
+      TROUPE_POSTGRES_URL: this.#postgres?.url,
       NATS_URL: this.#nats?.url,
       OPENAI_BASE_URL: `http://127.0.0.1:${this.providerPort}/v1`,
       OPENAI_API_KEY: "unused",
