@@ -17,7 +17,7 @@ import type { Recipe } from "./recipe.ts";
 import { books, till } from "./till.ts";
 import { approvalRule, deskTools, passedOnSchema, payTool, policyOf, writtenSchema } from "./tools.ts";
 import { wikiUrl } from "./wiki-server.ts";
-import { TOKEN_PREFIX } from "./world.ts";
+import { current, TOKEN_PREFIX } from "./world.ts";
 
 export const WEBHOOK_SECRET = `whsec_${Buffer.alloc(32, 7).toString("base64")}`;
 export const WEBHOOK_CUSTOMER = { sub: "wendy", roles: ["customer"] };
@@ -37,7 +37,10 @@ const apps = new LRUCache<string, App>({ max: 50 });
 
 export async function appOf(recipe: Recipe): Promise<App> {
   const key = JSON.stringify({ ...recipe, slip: false });
-  const app = apps.get(key) ?? compose(recipe, recipe.mcp ? await wikiUrl() : undefined);
+  const wiki = recipe.mcp ? await wikiUrl() : undefined;
+  current.isDefining = true;
+  const app = apps.get(key) ?? compose(recipe, wiki);
+  current.isDefining = false;
   apps.set(key, app);
   return app;
 }
@@ -53,6 +56,7 @@ function compose(recipe: Recipe, wiki: string | undefined): App {
     events: factsFrom(recipe.topics ? ["shop"] : []),
     input,
     tools: { pay },
+    ...(recipe.questions && { questions: true, whenUnsure: { delegation: "ask" } }),
   });
   const payout = recipe.payout && payoutWorkflow(recipe, clerk);
   const gated = (agent, isGated: boolean) => (isGated ? { agent, approval: approvalRule(recipe, "manager") } : agent);
@@ -64,6 +68,7 @@ function compose(recipe: Recipe, wiki: string | undefined): App {
     events: { ...factsFrom(["shop"]), payoutRequested: { from: ["manager"], data: z.object({ ref: z.string() }) } },
     on: { chargedBack() {}, ...(recipe.factHandler && { orderChanged() {} }) },
     tools: { ...deskTools(recipe), ...(recipe.deskPays && { pay }) },
+    ...(recipe.questions && { questions: true }),
     whileBusy: recipe.whileBusy,
     triggers: triggersOf(recipe),
     ...(recipe.clerk && {

@@ -5,6 +5,7 @@ import { current, type Ticket } from "./world.ts";
 
 type Call = readonly [name: string, input: object | string];
 
+export const ANSWER = "Go ahead, please.";
 const REF = /ticket-\d+x/g;
 const WENT_WRONG = /unknown|invalidated|failed|Error|Not done|declined/;
 
@@ -35,7 +36,8 @@ function reply(agent: "desk" | "clerk", { messages, tools }: ModelRequest): Mode
     const isLast = agent === "clerk" || !["clerk", "payout"].includes(ticket.tool);
     if (isLast && ticket.model?.startsWith("is ") && world.atMost(1, `outage ${ticket.ref}`))
       throw new ModelError(ticket.model === "is down once" ? "transient" : "rejected", "The provider said no.");
-    calls.push(call);
+    const asksFirst = ticket.model === "asks first" && isLast && tools.some(({ name }) => name === "ask_person");
+    calls.push(asksFirst ? ["ask_person", { question: "Shall I?" }] : call);
     if (ticket.model === "calls twice" && agent === "desk") calls.push(call);
     if (ticket.model === "adds broken calls")
       calls.push([toolFor(ticket), '{"ref": '], ["nonsense", {}], ["pay", { amount: "all" }]);
@@ -43,6 +45,8 @@ function reply(agent: "desk" | "clerk", { messages, tools }: ModelRequest): Mode
     if (ticket.model === "remembers") calls.push(["remember", { lesson: `Think of ${ticket.ref}.` }]);
     if (ticket.model === "snoops") calls.push(["past_runs", {}]);
   }
+  const awaited = ticketsIn(messages.filter(isRequest)).findLast(({ model }) => model === "asks first");
+  if (awaited && outcomes.some(({ text }) => text.includes(ANSWER))) calls.push([toolFor(awaited), inputOf(awaited)]);
   if (agent === "desk") {
     for (const ticket of ticketsIn(outcomes.filter(({ text }) => text.includes("Done with")))) {
       if (ticket.model === "follows up with credit" && world.atMost(1, `credit ${ticket.ref}`))

@@ -184,6 +184,13 @@ export const MOVES: Moves = {
     });
   },
 
+  capability(play, { name, on }) {
+    const event = { type: on ? "addCapability" : "removeCapability", data: { name } };
+    return play.attempt(`olga ${on ? "adds" : "removes"} the capability ${name} in desk/anns`, () =>
+      play.as("olga").send(play.home("anns"), event),
+    );
+  },
+
   sale(play, { note }) {
     const event = { type: "sale", data: { id: `sale-${play.history.requests.length}`, note } };
     return play.attempt(`the shop rings up ${event.data.id}, whose handler stores ${note}`, async () => {

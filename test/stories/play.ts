@@ -52,7 +52,10 @@ export async function play({ recipe, steps }: Plot): Promise<Outcome> {
     await runtime.start();
     for (const step of steps) {
       performance.stepBeganAt = witness.now();
+      if (step.childrenLag) lines.push("for the next step, the children's store is down");
+      for (const agent of step.childrenLag ? ["clerk", "payout", "transfer"] : []) runtime.unwritable.add(agent);
       await MOVES[step.is](performance, step);
+      runtime.unwritable.clear();
       await performance.proceed(step.stages, step.shuffle);
     }
     violations.push(...(await windDown(performance)));

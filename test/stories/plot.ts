@@ -45,6 +45,7 @@ export type Move =
     }
   | { readonly is: "fork" | "erase" | "remedy"; readonly pick: number }
   | { readonly is: "switch"; readonly agent: string; readonly on: boolean }
+  | { readonly is: "capability"; readonly name: string; readonly on: boolean }
   | { readonly is: "sale"; readonly note: string }
   | { readonly is: "wait"; readonly minutes: number }
   | { readonly is: "crash"; readonly fate: "crash before" | "crash after"; readonly commits: number }
@@ -55,6 +56,8 @@ export type Step = Move & {
   /** After the move, only so many stages of effects go on, chosen by `shuffle`. Without it, all do. */
   readonly stages?: number;
   readonly shuffle?: number;
+  /** The children's sessions cannot be written during the move, so that word of it reaches them late. */
+  readonly childrenLag?: boolean;
 };
 
 export interface Plot {
@@ -73,7 +76,9 @@ export function plotOf(seed: number): Plot {
   const urn = kinds.flatMap(([weight, make]) => Array.from({ length: weight }, () => make));
   const haste = random.pick([0.1, 0.4, 0.8]);
   const steps = Array.from({ length: random.between(5, 16) }, (_, index): Step => {
-    const move = index === 0 && random.chance(0.8) ? moves.ask[1]() : random.pick(urn)();
+    const made = index === 0 && random.chance(0.8) ? moves.ask[1]() : random.pick(urn)();
+    const move =
+      ["fact", "control", "member"].includes(made.is) && random.chance(0.25) ? { ...made, childrenLag: true } : made;
     return random.chance(haste)
       ? { ...move, stages: random.pick([0, 0, 1, 1, 2, 3, 4, 6]), shuffle: random.between(0, 99) }
       : move;
@@ -172,8 +177,9 @@ function movesOf(random: Random, recipe: Recipe, change: Partial<Recipe>): Recor
         on: random.chance(0.3),
       }),
     ],
+    capability: [1, () => ({ is: "capability", name: random.pick(tools), on: random.chance(0.3) })],
     sale: [1, () => ({ is: "sale", note: random.pick(Object.keys(SALE_NOTES)) })],
-    wait: [6, () => ({ is: "wait", minutes: random.pick([1, 11, 11, 14 * 60, 23 * 60, 50 * 60]) })],
+    wait: [6, () => ({ is: "wait", minutes: random.pick([1, 11, 11, 14 * 60, 23 * 60, 23 * 60, 50 * 60, 200 * 60]) })],
     crash: [
       4,
       () => ({ is: "crash", fate: random.pick(["crash before", "crash after"]), commits: random.between(0, 6) }),

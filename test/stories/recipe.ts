@@ -24,6 +24,7 @@ export const CHOICES = {
   payoutListed: [false, false, true],
   webhook: [false, false, "a session each", "in the customer's session", "as a customer"],
   schedule: [false, false, false, "a session each", "one session"],
+  questions: [false, false, true],
   lessons: [false, false, true],
   budget: [false, false, false, "per run", "per day"],
   compaction: [false, false, false, true],

@@ -3,7 +3,7 @@ import type { ListEntry } from "../../src/engine.ts";
 import { setSwitch } from "../../src/index.ts";
 import { isPaused } from "../../src/testing/promises/authority.ts";
 import { textOf } from "../../src/testing/promises/history.ts";
-import { inputOf, refsIn } from "./model.ts";
+import { ANSWER, inputOf, refsIn } from "./model.ts";
 import type { Performance } from "./performance.ts";
 import { type Name, PEOPLE } from "./world.ts";
 
@@ -24,6 +24,11 @@ export function waitingApprovals(play: Performance): Promise<Waiting[]> {
 export async function decide(play: Performance, { who, entry }: Waiting, type: string, amount?: number): Promise<void> {
   const address = play.home(entry.session, entry.agent);
   const client = play.as(who);
+  if (play.witness.session(address)?.items.get(entry.item)?.kind === "question") {
+    const answer = { type: "answer", item: entry.item, data: { value: ANSWER } };
+    await play.attempt(`${who} answers the question in ${play.nameOf(address)}`, () => client.send(address, answer));
+    return;
+  }
   const approval = play.witness.session(address)?.items.get(entry.item)?.links;
   const ticket = play.world.tickets.get(refsIn(textOf(approval))[0]);
   const what = `${approval?.tool} for ${ticket?.ref} in ${play.nameOf(address)}`;

@@ -27,6 +27,7 @@ function* simplifications({ steps }: Plot): Generator<(plot: Plot) => Plot> {
   for (let index = steps.length - 1; index >= 0; index--) yield changing(index, () => []);
   for (const index of steps.keys()) {
     yield changing(index, ({ stages, shuffle, ...step }) => [step]);
+    yield changing(index, ({ childrenLag, ...step }) => [step]);
     yield changing(index, ({ by, ...step }) => [step]);
     for (const quirk of ["model", "bank"])
       yield changing(index, (step) => [step.wish ? { ...step, wish: { ...step.wish, [quirk]: undefined } } : step]);

@@ -12,7 +12,7 @@ export function writtenSchema({ schema }: Recipe) {
   if (schema === "plain") return plain;
   return plain.extend({
     amount: z.number().transform((euros) => euros * 100),
-    batch: z.number().default(() => ++current.world.callCount),
+    batch: z.number().default(() => current.world.nextBatch()),
     due: z.coerce.date(),
   });
 }

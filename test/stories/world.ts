@@ -38,6 +38,7 @@ export const MODEL_QUIRKS = [
   "is down once",
   "remembers",
   "snoops",
+  "asks first",
 ] as const;
 
 export const BANK_QUIRKS = ["hangs up after paying", "hangs up before paying", "refuses", "returns a BigInt"] as const;
@@ -61,6 +62,11 @@ export class World {
   callCount = 0;
   readonly #times = new Map<string, number>();
 
+  /** A computed default. It follows the story alone, since defining a tool also asks for it. */
+  nextBatch(): number {
+    return current.isDefining ? 0 : ++this.callCount;
+  }
+
   /** True the first `limit` times that it is asked about something. */
   atMost(limit: number, what: string): boolean {
     const times = (this.#times.get(what) ?? 0) + 1;
@@ -70,7 +76,7 @@ export class World {
 }
 
 /** Apps are costly to define and so outlive their stories. Their tools find the world of the current story here. */
-export const current = { world: new World() };
+export const current = { world: new World(), isDefining: false };
 
 /** Text that only some roles may read. The model never repeats it. */
 export const LEDGER_SECRET = "the-ledger-says-481516";

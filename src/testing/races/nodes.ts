@@ -39,6 +39,8 @@ export interface NodeSetup {
   readonly disk: MemoryStore;
   readonly timeline: Timeline;
   fate(writes: readonly SessionWrite[]): CommitFate;
+  /** Whether the store turns a write away just now, as one shard of a cluster may. */
+  isUnavailable(write: SessionWrite): boolean;
   token(): string;
 }
 
@@ -128,9 +130,11 @@ export class Nodes {
 
   async #commit(writes: readonly SessionWrite[]): Promise<Verdict[]> {
     const fate = this.crashed ? "crash before" : this.#started ? this.#setup.fate(writes) : "stored";
-    const verdicts = fate === "crash before" ? [] : writes.map((write) => this.#setup.disk.write(write));
-    if (fate !== "stored") void this.#stop();
     const { witness, disk } = this.#setup;
+    const store = (write: SessionWrite): Verdict =>
+      this.#setup.isUnavailable(write) ? "unavailable" : disk.write(write);
+    const verdicts = fate === "crash before" ? [] : writes.map(store);
+    if (fate !== "stored") void this.#stop();
     if (witness && fate !== "crash before") for (const { key } of writes) await witness.stored(disk, key);
     return fate === "stored" ? verdicts : writes.map(() => "unknown");
   }

@@ -1,9 +1,10 @@
 import { needsWorker } from "../../actors/leases.ts";
 import { numbered } from "../../actors/loading.ts";
 import type { Address, App, Problem, Runtime } from "../../engine.ts";
-import { sessionKey } from "../../machines/address.ts";
+import { addressOf, sessionKey } from "../../machines/address.ts";
 import type { EffectRecord } from "../../machines/records.ts";
 import { Reader } from "../../store/reader.ts";
+import type { SessionWrite } from "../../store/store.ts";
 import { Witness } from "../promises/witness.ts";
 import { MemoryStore } from "../simulation-store.ts";
 import { Timeline } from "../simulation-timeline.ts";
@@ -11,6 +12,7 @@ import { FENCE, type HeldEffect, type NodeSetup, Nodes } from "./nodes.ts";
 
 const START = Date.UTC(2030, 0, 1);
 const MAX_TRIES = 100;
+const RETRY_GAP_MS = 100;
 
 const STAGES: Readonly<Record<HeldEffect["stage"], string>> = {
   precondition: "checks its precondition",
@@ -27,6 +29,8 @@ export class SteppedRuntime implements NodeSetup {
   readonly witness: Witness | undefined;
   readonly fate: NodeSetup["fate"];
   app: App;
+  /** The agents whose sessions cannot be written just now. The outage ends if a request has to be sent again. */
+  readonly unwritable = new Set<string>();
   /** An effect that was cancelled has no record left to take its name from. */
   readonly #names = new Map<string, string>();
   #nodes!: Nodes;
@@ -41,6 +45,10 @@ export class SteppedRuntime implements NodeSetup {
   }
 
   readonly token = (): string => `${++this.#tokens}`.padEnd(20, "-");
+
+  isUnavailable({ key }: SessionWrite): boolean {
+    return this.unwritable.size > 0 && this.unwritable.has(addressOf(key).agent);
+  }
 
   /** In the order in which they became ready. */
   get held(): readonly HeldEffect[] {
@@ -113,9 +121,11 @@ export class SteppedRuntime implements NodeSetup {
         result = settled;
       });
       await this.quiet();
-      if (!result || (result.status === "rejected" && (result.reason as Problem).retryable)) continue;
-      if (result.status === "rejected") throw result.reason;
-      return result.value;
+      if (result?.status === "fulfilled") return result.value;
+      if (result && !(result.reason as Problem).retryable) throw result.reason;
+      this.unwritable.clear();
+      // The runtime may be waiting, between tries of its own, for a session that it could not write.
+      if (tries > 1) this.timeline.now += RETRY_GAP_MS;
     }
     throw new Error(`A request had no answer in ${MAX_TRIES} tries.`);
   }
