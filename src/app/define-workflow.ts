@@ -2,7 +2,7 @@ import type { z } from "zod";
 import type { BuiltInRole, EventDefinitions, NoEvents, Parsed } from "../engine.ts";
 import { buildWorkflow } from "../features/workflows/build-workflow.ts";
 import { planFromJson, type WorkflowParts } from "../features/workflows/description.ts";
-import { Flow, type Scope } from "../features/workflows/flow.ts";
+import { type Flow, nodesOf, type Scope } from "../features/workflows/flow.ts";
 import {
   planOf,
   type Workflow,
@@ -35,7 +35,7 @@ export function defineWorkflow<
   },
 ): Workflow<Name, Role, I extends z.ZodType ? z.input<I> : undefined, E, Result> {
   const { steps, ...rest } = config;
-  const plan = planOf({ ...(rest as unknown as WorkflowPlan), nodes: steps(new Flow()).nodes });
+  const plan = planOf({ ...(rest as unknown as WorkflowPlan), nodes: nodesOf(steps) });
   return assembleWorkflow(plan, NO_APP) as never;
 }
 

@@ -1,8 +1,16 @@
 import type { LooseAgentConfig } from "../agent/agent-config.ts";
 import { rolesOf } from "../agent/agent-config.ts";
+import { delegated } from "../agent/assignments/delegated.ts";
 import { intake } from "../agent/assignments/intake.ts";
+import { treeGuard } from "../agent/assignments/tree-guard.ts";
 import type { Party } from "../agent/delegation/delegates.ts";
-import { childrenOf, invalidatorsBelow, invalidatorsOf, partiesFrom } from "../agent/delegation/delegates.ts";
+import {
+  childrenOf,
+  descendantsOf,
+  invalidatorsOf,
+  namedInvalidators,
+  partiesFrom,
+} from "../agent/delegation/delegates.ts";
 import { Delegation } from "../agent/delegation/delegation.ts";
 import { parentFacts } from "../agent/delegation/facts.ts";
 import type { Feature } from "../agent/feature.ts";
@@ -16,11 +24,20 @@ export type Host = Pick<LooseAgentConfig, "name" | "roles" | "events" | "input" 
   Party &
   Pick<AgentOptions, "triggers" | "maxDepth" | "budget" | "proposals">;
 
+function partiesOf(host: Party, app: AppConfig): Map<string, Party> {
+  const declared = app.agents.flatMap((agent) => (agent && "config" in agent ? [agent.config as Party] : []));
+  return partiesFrom([...declared, host]);
+}
+
+/** The events that the agent's model must be shown, because they invalidate approvals here or further down. */
+export function factsOf(host: Party, app: AppConfig): string[] {
+  return [host, ...descendantsOf(host, partiesOf(host, app))].flatMap(namedInvalidators);
+}
+
 /** An agent with `proposals` has children that are known only at run time, and any of its events may be their fact. */
 export function delegationOf(host: Host, app: AppConfig): Delegation {
-  const declared = app.agents.flatMap((agent) => (agent && "config" in agent ? [agent.config as Party] : []));
-  const known = partiesFrom([...declared, host]);
-  const below = invalidatorsBelow(host, known, app.policy);
+  const known = partiesOf(host, app);
+  const below = new Set(descendantsOf(host, known).flatMap((party) => invalidatorsOf(party, app.policy)));
   return new Delegation({
     children: childrenOf(host, known, app.agents.length > 0),
     controllers: rolesOf(host).starters,
@@ -34,8 +51,11 @@ export function delegationOf(host: Host, app: AppConfig): Delegation {
 export function childFeatures(host: Host, app: AppConfig): Feature[] {
   return [
     intake,
+    delegated,
+    treeGuard(Boolean(host.subagents?.length || host.workflows?.length || host.proposals)),
     parentFacts({
       declared: Object.keys(host.events ?? {}),
+      shown: "nodes" in host ? [] : factsOf(host, app),
       guarded: invalidatorsOf(host, app.policy).length > 0,
       policed: Boolean(host.policy || app.policy),
       standing: "nodes" in host ? standingApprovals : undefined,

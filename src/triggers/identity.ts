@@ -4,9 +4,10 @@ import {
   type Gateway,
   mayStart,
   Problem,
-  parseBriefly,
+  parseValue,
   rolesIn,
   type Service,
+  type Start,
 } from "../engine.ts";
 import type { Identity } from "./trigger.ts";
 
@@ -29,10 +30,11 @@ export async function currentIdentity(gateway: Gateway, named: Caller): Promise<
 }
 
 /** Throws a `Problem` unless the identity could itself start such a session. */
-export async function checkMayRun(gateway: Gateway, as: Caller, agent: string, input: unknown): Promise<void> {
+export async function checkMayRun(gateway: Gateway, as: Caller, agent: string, start: Start): Promise<void> {
   const definition = await gateway.require(adminService).definitionOf({ tenant: as.tenant, agent, session: "" });
   const starter = { ...as, roles: as.roles.filter((role) => definition.roles.get(role)?.start) };
-  const origin = { members: [as.sub], input: definition.input && parseBriefly(definition.input, input).data };
+  const parsed = definition.input && !start.parsed ? parseValue(definition.input, start.input) : { value: start.input };
+  const origin = { members: [as.sub], input: parsed.error === undefined ? parsed.value : undefined };
   if (!mayStart(definition, starter) || rolesIn(definition, origin, starter).length === 0)
     throw new Problem("forbidden", `None of the roles of "${as.sub}" may start this session of "${agent}".`);
 }

@@ -1,7 +1,7 @@
 /** Takes a schedule's occurrences from due to ended. Each step is one commit, so each occurrence starts once. */
 import { type Assignment, asSession, idOf, type Report, relayed } from "../agent/assignments/assignment.ts";
 import type { Notifier } from "../agent/notifications/notifier.ts";
-import type { Caller, EffectFailure } from "../engine.ts";
+import type { Caller, EffectFailure, Start } from "../engine.ts";
 import { hasLapsed, nextReviewAt } from "./lapse.ts";
 import { iso, type Occurrence, type PastOccurrence, type ScheduleStep, termsOf } from "./schedule-state.ts";
 import { dueAt, MAX_CATCH_UP, nextAfter } from "./timing.ts";
@@ -10,6 +10,9 @@ const RECENT = 10;
 const MAX_RUNNING = 100;
 /** Long enough for a rolling deploy, in which some workers have not heard of a new trigger. */
 const RETIRE_AFTER_MS = 3_600_000;
+
+/** A frequent schedule often overlaps its last run. One that is still behind the same run after this long is stuck. */
+const HELD_UP_AFTER_MS = 1_800_000;
 
 /** Sets the timer for the first occurrence after `after`. */
 export function arm(step: ScheduleStep, after: number): void {
@@ -61,6 +64,19 @@ export function admit(step: ScheduleStep, scheduledFor: number, key: string, cat
   else remember(step, { scheduledFor, outcome: "skipped", reason: "An earlier run had not ended." });
 }
 
+/** Puts the schedule on the attention list, and tells people once, when one run keeps later ones from starting. */
+export function noticeHoldUp(step: ScheduleStep, notifier: Notifier): void {
+  const { running, queued, recent, heldUpBy } = step.state;
+  const [oldest] = running;
+  if (oldest?.assigned === undefined || oldest.id === heldUpBy || step.now - oldest.assigned < HELD_UP_AFTER_MS) return;
+  const skipped = recent.some((past) => past.outcome === "skipped" && past.scheduledFor > oldest.scheduledFor);
+  if (!skipped && queued.length === 0) return;
+  const { agent, name, runAs } = termsOf(step);
+  step.setState({ heldUpBy: oldest.id });
+  const text = `${agent}: the schedule ${name} is held up by its run ${oldest.session}, which has not ended.`;
+  notifier.send(step, { type: "scheduleHeldUp", text, roles: ["operator"], for: runAs?.sub });
+}
+
 function withdrawAll(step: ScheduleStep): void {
   const { agent } = termsOf(step);
   for (const { id, scheduledFor, session } of step.state.running) {
@@ -76,9 +92,9 @@ export function dropWaiting(step: ScheduleStep): void {
 }
 
 function launch(step: ScheduleStep, occurrence: Occurrence): void {
-  const { agent, name, input, runAs, declaredIn } = termsOf(step);
+  const { agent, name, input, parsed, runAs, declaredIn } = termsOf(step);
   step.setState({ running: [...step.state.running, occurrence] });
-  step.run("clear", { id: occurrence.id, agent, name, input, runAs, declared: declaredIn !== undefined });
+  step.run("clear", { id: occurrence.id, agent, name, input, parsed, runAs, declared: declaredIn !== undefined });
 }
 
 export interface Clearance {
@@ -92,7 +108,7 @@ export function cleared(step: ScheduleStep, id: string, { as, salt }: Clearance)
   const { running, lastSuccess } = step.state;
   const occurrence = running.find((other) => other.id === id);
   if (!occurrence) return;
-  const { agent, name, instruction, input, session: fixed, whenUnsure } = termsOf(step);
+  const { agent, name, instruction, input, parsed, session: fixed, whenUnsure } = termsOf(step);
   const session = fixed ?? `${name}-${iso(occurrence.scheduledFor).replace(/[-:]|\.\d+/g, "")}-${salt}`;
   const times = { scheduledFor: iso(occurrence.scheduledFor), lastSuccess: lastSuccess && iso(lastSuccess) };
   const assignment: Assignment = {
@@ -106,9 +122,10 @@ export function cleared(step: ScheduleStep, id: string, { as, salt }: Clearance)
     replyTo: { agent: step.address.agent, session: step.address.session },
   };
   const event = { type: "work.assigned", data: assignment };
-  step.send({ agent, session }, event, { as: relayed(as), start: { input } });
+  const start: Start = { input, parsed };
+  step.send({ agent, session }, event, { as: relayed(as), start });
   const marked = running.map((other) => (other === occurrence ? { ...other, session, assigned: step.now } : other));
-  step.setState({ running: marked, undeclaredSince: undefined });
+  step.setState({ running: marked, undeclaredSince: undefined, refusal: undefined });
 }
 
 export function refused(step: ScheduleStep, notifier: Notifier, id: string, { code, message }: EffectFailure): void {
@@ -120,6 +137,7 @@ export function refused(step: ScheduleStep, notifier: Notifier, id: string, { co
     step.setState({ undeclaredSince });
     if (step.now - undeclaredSince >= RETIRE_AFTER_MS) step.raise({ type: "retire" });
   } else {
+    step.setState({ refusal: reason });
     const text = `${agent}: the schedule ${name} could not start a run.`;
     notifier.send(step, { type: "runFailed", text, roles: ["operator"], for: runAs?.sub });
   }

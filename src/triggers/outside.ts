@@ -2,7 +2,18 @@
 
 import type { LooseAgentConfig } from "../agent/agent-config.ts";
 import { type Assignment, idOf, relayed } from "../agent/assignments/assignment.ts";
-import { describeIssues, isDeeper, LIMITS, Problem, type Runtime, type SessionDefinition } from "../engine.ts";
+import {
+  checkOptions,
+  DefinitionError,
+  isDeeper,
+  LIMITS,
+  Problem,
+  parseValue,
+  type Runtime,
+  type SessionDefinition,
+  type Start,
+  writeJson,
+} from "../engine.ts";
 import { checkMayRun, currentIdentity, ownIdentity } from "./identity.ts";
 import { findTrigger, type OutsideTrigger, type Route } from "./trigger.ts";
 
@@ -29,11 +40,18 @@ export async function receive(runtime: Runtime, source: Source, arrival: Arrival
   const payload = checkPayload(source, arrival.payload);
   const { type, tenant = "default", runAs, instruction, whenUnsure } = trigger;
   const mapped = trigger.map ? trigger.map(payload as never, about as never) : true;
-  if (mapped instanceof Promise) throw new TypeError(`The \`map\` of the trigger "${name}" must not be async.`);
   if (!mapped) return { ignored: true };
-  const route: Route = mapped === true ? {} : mapped;
-  const as = runAs ? await currentIdentity(runtime, { ...runAs, tenant }) : ownIdentity(tenant, agent, name);
+  const route: Route = mapped === true ? {} : checkRoute(name, mapped);
+  const identity = runAs ? await currentIdentity(runtime, { ...runAs, tenant }) : ownIdentity(tenant, agent, name);
+  // Many outside senders share this identity, so `via` keeps features from treating it as one person.
+  const as = { ...identity, via: type };
   const key = idOf(agent, name, id);
+  const startWith = async (input: unknown): Promise<Start> => {
+    // A payload that the session's own schema has parsed must not be transformed a second time.
+    const schema = input === payload && trigger.payload;
+    const parsed = schema && schema === (await runtime.definitionOf({ tenant, agent, session: "" })).input;
+    return parsed ? { input, parsed } : { input };
+  };
   if (route.event) {
     const receivers = runtime.app.agents.filter((definition) => "topic" in route || definition.name === agent);
     // Without `runAs` no role is checked, so a payload that picks the type must not reach the runtime's own events.
@@ -47,28 +65,41 @@ export async function receive(runtime: Runtime, source: Source, arrival: Arrival
     if ("topic" in route) await runtime.publish(sender, route.topic, route.event, { key });
     else {
       const { session, input } = route;
-      const start = input === undefined ? undefined : { input };
+      const start = input === undefined ? undefined : await startWith(input);
       await runtime.enqueue(sender, { agent, session }, route.event, { key, start });
     }
     return "topic" in route ? { topic: route.topic } : { session: route.session };
   }
   const { session = `${name}-${key}`, input = trigger.input, data = payload } = route;
-  if (runAs) await checkMayRun(runtime, as, agent, input);
+  const start = await startWith(input);
+  if (runAs) await checkMayRun(runtime, as, agent, start);
   const shared = route.session !== undefined;
   const assignment: Assignment = {
     id: key,
     trigger: { type, name, delivery: id.slice(0, 128) },
     as,
     instruction,
-    data: typeof data === "string" ? data : JSON.stringify(data),
+    data: typeof data === "string" ? data : writeJson(data),
     shared,
     whenUnsure,
-    // A session that the payload names has its own past, and must not read that of others.
-    history: shared ? undefined : `past:${idOf(agent, name, as.sub)}`,
   };
   const event = { type: "work.assigned", data: assignment };
-  await runtime.enqueue(relayed(as), { agent, session }, event, { key, start: { input }, label: `trigger.${name}` });
+  await runtime.enqueue(relayed(as), { agent, session }, event, { key, start, label: `trigger.${name}` });
   return { session };
+}
+
+const ROUTE_OPTIONS = ["session", "join", "input", "data", "event", "topic"];
+
+/** Without this check, a misspelt `event` or a promise would take the default route and start a run. */
+function checkRoute(trigger: string, route: Route): Route {
+  const owner = `What the \`map\` of the trigger "${trigger}" returned`;
+  if (route instanceof Promise) {
+    route.catch(() => {});
+    throw new DefinitionError(`${owner} is a promise. It must answer at once.`);
+  }
+  checkOptions(owner, route, ROUTE_OPTIONS);
+  if ("topic" in route && !route.event) throw new DefinitionError(`${owner} has a \`topic\` and no \`event\`.`);
+  return route;
 }
 
 const isTooDeep = (payload: unknown): boolean => isDeeper(payload, LIMITS.jsonDepth);
@@ -76,12 +107,9 @@ const isTooDeep = (payload: unknown): boolean => isDeeper(payload, LIMITS.jsonDe
 function checkPayload({ name, trigger }: Source, payload: unknown): unknown {
   if (isTooDeep(payload))
     throw new Problem("too_large", `A payload may be nested at most ${LIMITS.jsonDepth} levels deep.`);
-  const checked = trigger.payload?.safeParse(payload) ?? { data: payload, error: undefined };
-  if (!checked.error) return checked.data;
-  throw new Problem(
-    "invalid_event",
-    `The payload for the trigger "${name}" is not valid: ${describeIssues(checked.error)}`,
-  );
+  const checked = trigger.payload ? parseValue(trigger.payload, payload) : { value: payload };
+  if (checked.error === undefined) return checked.value;
+  throw new Problem("invalid_event", `The payload for the trigger "${name}" is not valid: ${checked.error}`);
 }
 
 function declares(definition: SessionDefinition, type: string): boolean {
@@ -101,7 +129,7 @@ export async function receiveOrBury(runtime: Runtime, source: Source, arrival: A
     const { agent, name, trigger } = source;
     runtime.logger.error({ agent, trigger: name, err: error }, "A trigger could not take an event");
     const failed = new Problem("handler_failed", `The trigger "${name}" failed. The node's log has the cause.`);
-    const text = isTooDeep(arrival.payload) ? undefined : JSON.stringify(arrival.payload);
+    const text = isTooDeep(arrival.payload) ? undefined : writeJson(arrival.payload);
     await runtime.deadLetter({
       caller: ownIdentity(trigger.tenant ?? "default", agent, name),
       event: { type: `trigger.${name}`, data: text?.slice(0, 64_000) },

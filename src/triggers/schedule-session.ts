@@ -15,6 +15,7 @@ import {
   dropWaiting,
   end,
   launchQueued,
+  noticeHoldUp,
   refused,
   wait,
   wake,
@@ -40,6 +41,7 @@ const clearing = z.object({
   agent: z.string(),
   name: z.string(),
   input: z.unknown(),
+  parsed: z.boolean().optional(),
   runAs: z.custom<Caller>().optional(),
   declared: z.boolean(),
 });
@@ -50,7 +52,7 @@ const clear = defineEffect({
   attempts: 8,
   timeout: "30s",
   input: clearing,
-  async run({ agent, name, input, runAs, declared }, { runtime, address, idempotencyKey }): Promise<Clearance> {
+  async run({ agent, name, input, parsed, runAs, declared }, { runtime, address, idempotencyKey }): Promise<Clearance> {
     const salt = idOf(idempotencyKey).slice(0, 12);
     if (
       declared &&
@@ -60,7 +62,7 @@ const clear = defineEffect({
     if (!runAs) return { as: ownIdentity(address.tenant, agent, name), salt };
     try {
       const as = await currentIdentity(runtime, runAs);
-      await checkMayRun(runtime, as, agent, input);
+      await checkMayRun(runtime, as, agent, { input, parsed });
       return { as, salt };
     } catch (error) {
       throw error instanceof Problem && !error.retryable ? new EffectError(error.message, { code: error.code }) : error;
@@ -104,6 +106,15 @@ function define(step: ScheduleStep, terms: ScheduleTerms, rechecked: boolean): v
 function renew(step: ScheduleStep, rechecked: boolean): void {
   const { sub, roles, tenant, claims } = step.caller as Caller;
   define(step, { ...termsOf(step), runAs: { sub, roles, tenant, claims } }, rechecked);
+}
+
+/** Why a schedule that should be starting runs is not. */
+function needOf(state: string, { running, heldUpBy, refusal }: ScheduleState): object | undefined {
+  if (state === "lapsed") return { need: "lapsedSchedule" };
+  if (state !== "active") return undefined;
+  const blocker = running.find(({ id }) => id === heldUpBy);
+  if (blocker) return { need: "heldUpSchedule", run: blocker.session };
+  return refusal === undefined ? undefined : { need: "refusedSchedule", reason: refusal };
 }
 
 /** `rechecked`: the app has `identify`. */
@@ -159,6 +170,7 @@ export function scheduleSession(notifier: Notifier, rechecked: boolean) {
         setLapse(step as ScheduleStep, rechecked);
         announceLapse(step as ScheduleStep, notifier);
         wake(step as ScheduleStep);
+        noticeHoldUp(step as ScheduleStep, notifier);
       },
       resume: ({ step }) => arm(step as ScheduleStep, step.now),
       dropWaiting: ({ step }) => dropWaiting(step as ScheduleStep),
@@ -191,9 +203,10 @@ export function scheduleSession(notifier: Notifier, rechecked: boolean) {
       const { agent, name, runAs, declaredIn } = data.terms;
       const summary = outlineOf(state, data);
       const owned = runAs && declaredIn === undefined ? [{ list: ownedBy(runAs.sub), audience: [], summary }] : [];
-      const need = { need: "lapsedSchedule", agent, name, owner: runAs?.sub };
-      const lapsed = state === "lapsed" ? [{ list: ATTENTION, audience: operator, summary: need }] : [];
-      return [{ list: SCHEDULES, audience: operator, summary }, ...owned, ...lapsed];
+      const need = needOf(state, data);
+      const about = { agent, name, owner: runAs?.sub };
+      const attention = need ? [{ list: ATTENTION, audience: operator, summary: { ...need, ...about } }] : [];
+      return [{ list: SCHEDULES, audience: operator, summary }, ...owned, ...attention];
     },
   });
 }

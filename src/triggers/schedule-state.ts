@@ -13,6 +13,8 @@ export interface ScheduleTerms extends SchedulePolicies {
   readonly timing: Timing;
   readonly instruction?: string;
   readonly input?: unknown;
+  /** The agent's schema has run on `input`, so every occurrence takes it as it is. */
+  readonly parsed?: boolean;
   readonly session?: string;
   readonly whenUnsure?: WhenUnsure;
   /** Left out for a trigger in code that names nobody. */
@@ -48,6 +50,10 @@ export const scheduleState = z.object({
   queued: z.array(z.custom<Occurrence>()).default([]),
   recent: z.array(z.custom<PastOccurrence>()).default([]),
   lastSuccess: z.number().optional(),
+  /** The run that has kept later occurrences from starting for a long time. */
+  heldUpBy: z.string().optional(),
+  /** Why the latest occurrence was refused, until another starts. */
+  refusal: z.string().optional(),
   undeclaredSince: z.number().optional(),
   /** When its owner last showed their roles, and until when those count if nobody can re-check them. */
   confirmedAt: z.number().optional(),

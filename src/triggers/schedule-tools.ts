@@ -2,7 +2,7 @@
 
 import { z } from "zod";
 import type { Feature } from "../agent/feature.ts";
-import { currentRun } from "../agent/run.ts";
+import { actingAs, currentRun } from "../agent/run.ts";
 import { type ToolContext, ToolError, tool } from "../agent/tool.ts";
 import { adminService, Problem } from "../engine.ts";
 import { type ScheduleRules, Schedules, scheduleId, scheduleName, timingFields } from "./schedules.ts";
@@ -38,7 +38,10 @@ export function scheduleTools({ approval }: ScheduleRules): Feature {
         forCaller(context, async (schedules) => {
           const { agent } = context.address;
           const input = (await context.runtime.require(adminService).peek(context.address))?.input;
-          const { name, next, lapsesAt } = await schedules.create({ ...request, agent, input }, { approved: true });
+          const { name, next, lapsesAt } = await schedules.create(
+            { ...request, agent, input },
+            { approved: true, parsed: true },
+          );
           return { name, next, lapsesAt };
         }),
     }),
@@ -66,6 +69,7 @@ export function scheduleTools({ approval }: ScheduleRules): Feature {
     name: "schedules",
     tools,
     // Otherwise a payload that talked the model into it could give itself a timetable.
-    offers: (step, name) => !Object.hasOwn(tools, name) || currentRun(step)?.trigger.type === "person",
+    offers: (step, name) =>
+      !Object.hasOwn(tools, name) || (currentRun(step)?.trigger.type === "person" && !actingAs(step).via),
   };
 }

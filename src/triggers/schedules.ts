@@ -1,6 +1,5 @@
 /** Making and steering schedules while the app runs. The HTTP routes and an agent's own tools both come here. */
 
-import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { idOf, relayed } from "../agent/assignments/assignment.ts";
 import type { AnyEventData, ApprovalRule } from "../agent/tool.ts";
@@ -12,8 +11,10 @@ import {
   type Gateway,
   type ListOptions,
   Problem,
-  parseBriefly,
+  parseValue,
   type Runtime,
+  sameValue,
+  seal,
   stateName,
   systemCaller,
   toMs,
@@ -85,15 +86,15 @@ export class Schedules {
     this.#caller = caller;
   }
 
-  /** Its runs act for the caller. It replaces one of theirs with the same agent and name. */
-  async create(request: NewSchedule, { approved = false } = {}): Promise<ScheduleDetails> {
+  /** Its runs act for the caller. It replaces one of theirs with the same agent and name. The options are for the agent's own tool. */
+  async create(request: NewSchedule, { approved = false, parsed: inputParsed = false } = {}): Promise<ScheduleDetails> {
     const parsed = newSchedule.safeParse(request);
     if (!parsed.success) throw invalid(`The schedule is not valid: ${describeIssues(parsed.error)}`);
     const { cron, timeZone, every, at, ...rest } = parsed.data;
     const { sub, roles, tenant, claims } = this.#caller;
     const timing = parseTiming({ cron, timeZone, every: every as Duration, at });
-    const terms: ScheduleTerms = { ...rest, timing, runAs: { sub, roles, tenant, claims } };
-    await this.#check(terms, approved);
+    const asked = { ...rest, timing, parsed: inputParsed, runAs: { sub, roles, tenant, claims } };
+    const terms: ScheduleTerms = { ...asked, input: await this.#check(asked, approved), parsed: true };
     const id = scheduleId(terms.agent, terms.name, sub);
     const existing = async (): Promise<string[]> => {
       const { entries } = await this.#gateway.list(systemCaller(tenant), ownedBy(sub), { limit: MAX_PER_PERSON });
@@ -126,8 +127,8 @@ export class Schedules {
     const { data, owns } = await this.#find(id);
     if (action === "renew") {
       if (!owns) throw new Problem("forbidden", "Only the person who made a schedule can renew it.");
-      const { agent, input } = data.terms as ScheduleTerms;
-      await checkMayRun(this.#gateway, this.#caller, agent, input);
+      const { agent, input, parsed } = data.terms as ScheduleTerms;
+      await checkMayRun(this.#gateway, this.#caller, agent, { input, parsed });
     }
     await this.#gateway.send(relayed(this.#caller), { agent: SCHEDULE, session: id }, { type: action }, { key });
   }
@@ -148,15 +149,20 @@ export class Schedules {
     return this.#caller.system === true || this.#caller.roles.includes("operator");
   }
 
-  async #check({ agent, input, instruction, timing, runAs }: ScheduleTerms, approved: boolean): Promise<void> {
+  /** Returns the input as the agent's schema parsed it. */
+  async #check(
+    { agent, input, parsed, instruction, timing, runAs }: ScheduleTerms,
+    approved: boolean,
+  ): Promise<unknown> {
     const runtime = this.#gateway;
     const definition = await runtime
       .require(adminService)
       .definitionOf({ tenant: this.#caller.tenant, agent, session: "" });
-    await checkMayRun(runtime, runAs as Caller, agent, input);
+    const fits = definition.input && (parsed ? { value: input } : parseValue(definition.input, input));
+    const value = fits?.error === undefined ? fits?.value : undefined;
+    await checkMayRun(runtime, runAs as Caller, agent, { input: value, parsed: true });
     if (!definition.events.has("work.assigned")) throw invalid(`"${agent}" is neither an agent nor a workflow.`);
-    const fits = definition.input && parseBriefly(definition.input, input);
-    if (fits?.success === false) throw invalid(`The input is not valid: ${describeIssues(fits.error)}`);
+    if (fits?.error !== undefined) throw invalid(`The input is not valid: ${fits.error}`);
     if (!fits && input !== undefined) throw invalid(`"${agent}" takes no input.`);
     if (!fits && !instruction && definition.events.has("message"))
       throw invalid("The schedule needs an `instruction`.");
@@ -170,6 +176,7 @@ export class Schedules {
     const minMs = toMs(minInterval, "`minInterval`");
     if (times.some((time, at) => time - (times[at - 1] ?? Number.NEGATIVE_INFINITY) < minMs))
       throw invalid(`Occurrences must be at least ${minMs / 1000} seconds apart.`);
+    return value;
   }
 }
 
@@ -186,9 +193,6 @@ export async function declare(runtime: Runtime, agent: string, name: string, tri
   const terms = { agent, name, timing, instruction, input, session, whenUnsure, missed, overlap, runAs, declaredIn };
   const id = scheduleId(agent, name);
   const stored = await runtime.admin.peek({ tenant, agent: SCHEDULE, session: id });
-  const same = isDeepStrictEqual(
-    (stored?.state as ScheduleState | undefined)?.terms,
-    JSON.parse(JSON.stringify(terms)),
-  );
+  const same = sameValue((stored?.state as ScheduleState | undefined)?.terms, seal(terms));
   if (!same || stored?.value === "deleted") await define(runtime, systemCaller(tenant), id, terms);
 }

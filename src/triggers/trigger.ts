@@ -3,10 +3,12 @@ import { z } from "zod";
 import type { WhenUnsure } from "../agent/assignments/assignment.ts";
 import { checkWhenUnsure } from "../agent/questions/interaction.ts";
 import {
+  checkSchema,
   DefinitionError,
   type EventInput,
   messageOf,
   type Problem,
+  parseValue,
   type Runtime,
   type SessionDefinition,
 } from "../engine.ts";
@@ -126,6 +128,7 @@ function checkTrigger(
   checkSynchronous(`${owner}: \`map\``, options.map);
   if (options.payload !== undefined && !(options.payload instanceof z.ZodType))
     throw new DefinitionError(`${owner}: \`payload\` must be a zod schema.`);
+  if (options.payload) checkSchema(`${owner}: \`payload\``, options.payload);
   if (options.runAs !== undefined) checkOptions(`${owner}: \`runAs\``, options.runAs, IDENTITY_OPTIONS);
 }
 
@@ -224,7 +227,7 @@ export function checkTriggers(
       refuse("make it with schedule, webhook, natsSubject or fileChange.");
     const mapped = trigger.type !== "schedule" && trigger.map !== undefined;
     if (!trigger.instruction && !hasTask && !mapped) refuse("it needs an `instruction`.");
-    if (!mapped && input?.safeParse(trigger.input).success === false)
+    if (!mapped && input && parseValue(input, trigger.input).error !== undefined)
       refuse("it needs an `input` that fits the schema.");
     if (runsOnce && "session" in trigger && trigger.session)
       refuse("each run of a workflow needs a session of its own.");

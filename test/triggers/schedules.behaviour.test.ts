@@ -153,6 +153,29 @@ test("a run whose session was erased does not hold up the schedule for ever", as
   expect((await read()).running).toMatchObject([{ scheduledFor: "2027-01-04T09:00:00.000Z" }]);
 });
 
+test("a schedule that an unanswered approval holds up says so once, until that run ends", async () => {
+  const { notify, types } = mailbox();
+  const { s, read } = await scheduled(hourly, { ...held, app: { notify } });
+  const attention = async () =>
+    (await s.runtime.list(operator, "attention")).entries
+      .map(({ summary }) => summary)
+      .filter(({ need }) => need !== "unknown");
+  await s.advance("1m");
+  await expect.poll(types).toEqual(["approvalWaiting"]);
+  const { session } = (await read()).running[0];
+
+  await s.as("operator", { session }).settled();
+
+  await s.advance("1h");
+  await expect.poll(types).toContain("scheduleHeldUp");
+  await s.advance("1h");
+
+  await expect.poll(attention).toMatchObject([{ need: "heldUpSchedule", name: "tick", run: session }]);
+  await s.as("operator", { session }).send({ type: "cancel" });
+  await expect.poll(attention).toEqual([]);
+  await expect.poll(types).toEqual(["approvalWaiting", "scheduleHeldUp"]);
+});
+
 test("a pause outlasts a restart, run now works during it, and a resume makes nothing up", async () => {
   const { s, api, outcomes, read } = await scheduled(hourly);
   await api().act("clerk.tick", "pause");

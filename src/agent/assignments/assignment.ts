@@ -2,7 +2,9 @@
 import { hash } from "node:crypto";
 import { z } from "zod";
 import type { Caller, SessionRef, Step } from "../../engine.ts";
-import { memory, type RunEnd, type Trigger } from "../run.ts";
+import { memory } from "../memory.ts";
+import type { PauseCause } from "../pause.ts";
+import type { RunEnd, Trigger } from "../run.ts";
 
 /** `ask` puts a question to people, `decline` ends the run and records why, and `proceed` leaves it to the model. */
 export type WhenUnsure = "ask" | "decline" | "proceed";
@@ -31,6 +33,8 @@ export interface Assignment {
   readonly id: string;
   readonly trigger: Trigger;
   readonly as: Caller;
+  /** Others whose requests led to the work. `notRequester` bars them too. */
+  readonly requestedBy?: readonly string[];
   readonly instruction?: string;
   /** Text from outside, which the model is shown marked as data. */
   readonly data?: string;
@@ -50,22 +54,34 @@ export interface Report extends RunEnd {
   readonly step?: string;
 }
 
-/** An approval or a question somewhere below, and the roles that can answer it. */
+/** An approval, a question or a pause somewhere below, and the roles that can end the wait. */
 export interface Need extends SessionRef {
   readonly item: string;
   readonly kind: string;
   readonly from: readonly string[];
+  /** Why the session is paused. */
+  readonly reason?: string;
 }
+
+export const PARENT_PAUSED: PauseCause = { code: "parent", message: "The session that delegated to it is paused." };
 
 export const reportEvent = { from: [], data: z.custom<Report>() } as const;
 
 export interface Post extends Pick<Assignment, "whenUnsure" | "history" | "lineage"> {
   /** Set until the run that the assignment began has ended. */
   readonly current?: Pick<Assignment, "id" | "replyTo">;
+  /** In a delegated session, what `current` was. Outcomes that become known later still go to the parent. */
+  readonly answered?: Pick<Assignment, "id" | "replyTo">;
 }
 
 /** What a session keeps of its latest assignment; undefined if it never had one. */
 export const post = memory<Post | undefined>("post", undefined);
+
+/** Whether a session was delegated to and has given its one answer, from its whole state. */
+export function hasAnswered(state: unknown): boolean {
+  const own = post.read(state);
+  return own?.lineage !== undefined && own.current === undefined;
+}
 
 /** Lets the runtime carry an event for someone. The receiver sees that person, and gains no authority beyond theirs. */
 export function relayed(caller: Caller): Caller {

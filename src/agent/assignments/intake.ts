@@ -1,11 +1,12 @@
 /** The receiving side of an assignment: it begins a run, or waits for its turn, and the sender hears how it ended. */
 import { z } from "zod";
-import { type Delivered, defineItem, type ItemChange, type Step } from "../../engine.ts";
+import { type Delivered, defineItem, type Step, writeJson } from "../../engine.ts";
 import type { Feature } from "../feature.ts";
-import { currentRun, loop, type Run, type RunEnd } from "../run.ts";
+import { actFor, currentRun, hasOpenWork, hasPrompted, type Run, type RunEnd } from "../run.ts";
 import { prompt } from "../transcript.ts";
-import { type Assignment, asSession, mustExist, type Need, post } from "./assignment.ts";
+import { type Assignment, mustExist, post } from "./assignment.ts";
 import { pastRun, summaryOf } from "./past-runs.ts";
+import { report, reportToParent } from "./reporting.ts";
 
 const MAX_WAITING = 1_000;
 
@@ -35,14 +36,6 @@ export const intake: Feature = {
     "work.withdrawn": { from: [], data: z.object({ id: z.string() }) },
   },
   on: { "work.assigned": assigned, "work.withdrawn": withdrawn, runCancelled: cancelledEarly },
-  onItems(step, changes) {
-    const own = post.get(step);
-    if (!own?.lineage) return;
-    for (const change of changes) showNeed(step, change);
-    // A child that has answered is out of its parent's reach, so a late result goes on record and begins no run.
-    const { run, fresh, next } = loop.get(step);
-    if (!own.current && !run && fresh && !next) loop.patch(step, { fresh: undefined });
-  },
   onRunEnd(step, run, end) {
     if (post.get(step)) ended(step, run, end);
   },
@@ -51,6 +44,7 @@ export const intake: Feature = {
 function assigned(step: Step, event: Delivered): void {
   const assignment = event.data as Assignment;
   if (!assignment.shared && step.seq !== 1) step.refuse("A session with this id was started by someone else.");
+  if (post.get(step)?.lineage) step.refuse("This session takes its work from the session that delegated to it.");
   for (const sub of assignment.members ?? []) step.addMember(sub);
   const run = currentRun(step);
   const failed = step.chartState === "failed";
@@ -59,7 +53,7 @@ function assigned(step: Step, event: Delivered): void {
     return;
   }
   // Joining a run means acting with its authority, so only work for the same identity may.
-  if (run && !failed && !assignment.replyTo && run.as.sub === assignment.as.sub) {
+  if (run && !failed && !assignment.replyTo && run.as.sub === assignment.as.sub && run.as.via === assignment.as.via) {
     show(step, assignment);
     return;
   }
@@ -70,11 +64,10 @@ function assigned(step: Step, event: Delivered): void {
 }
 
 function begin(step: Step, assignment: Assignment): void {
-  const { id, replyTo, whenUnsure, history, trigger, as } = assignment;
-  const lineage = assignment.lineage ?? post.get(step)?.lineage;
+  const { id, replyTo, whenUnsure, history, trigger, as, requestedBy, lineage } = assignment;
   post.set(step, { current: { id, replyTo }, whenUnsure, history, lineage });
   show(step, assignment);
-  loop.patch(step, { next: { trigger, as }, askers: undefined });
+  actFor(step, { trigger, as, requestedBy });
 }
 
 function show(step: Step, { trigger, instruction, data }: Assignment): void {
@@ -86,7 +79,7 @@ function show(step: Step, { trigger, instruction, data }: Assignment): void {
     lastSuccess: text(trigger.lastSuccess),
   };
   // A task agent has already put its input to the model.
-  const task = instruction ?? (loop.get(step).fresh ? undefined : JSON.stringify(step.input ?? {}));
+  const task = instruction ?? (hasPrompted(step) ? undefined : writeJson(step.input ?? {}));
   if (task !== undefined) prompt(step, task, { about });
   if (data !== undefined) prompt(step, data, { is: "data", about: { from: trigger.name } });
 }
@@ -103,29 +96,29 @@ function withdrawn(step: Step, event: Delivered): void {
 
 /** A paused session holds its assignment with no run begun, so no run's end will report a cancel. */
 function cancelledEarly(step: Step): void {
-  const { current, ...kept } = post.get(step) ?? {};
-  if (!current || currentRun(step)) return;
-  post.set(step, kept);
-  report(step, current, { outcome: "cancelled" });
+  if (!post.get(step)?.current || currentRun(step)) return;
+  answer(step, { outcome: "cancelled" });
   for (const { id, data } of step.open(waiting)) {
     step.tell(waiting, id, { type: "drop" });
     report(step, data.assignment, { outcome: "cancelled" });
   }
 }
 
-function report(step: Step, { id, replyTo }: Pick<Assignment, "id" | "replyTo">, end: RunEnd): void {
-  if (!replyTo) return;
-  const { item, ...to } = replyTo;
-  step.send(to, { type: "work.ended", item, data: { ...end, id } }, { as: asSession(step) });
+function answer(step: Step, end: RunEnd): void {
+  const { current, ...kept } = post.get(step) ?? {};
+  if (!current) return;
+  post.set(step, kept.lineage ? { ...kept, answered: current } : kept);
+  if (kept.lineage) reportToParent(step, end);
+  else report(step, current, end);
 }
 
 function ended(step: Step, run: Run, end: RunEnd): void {
-  const { current, ...kept } = post.get(step) ?? {};
-  if (current) post.set(step, kept);
-  if (current && kept.history) step.add(pastRun.create({ list: kept.history, summary: summaryOf(run, end) }));
-  if (current) report(step, current, end);
-  // Neither a cancel nor a fact from above would reach the calls that a failed child still has open.
-  if (current && kept.lineage && end.outcome === "failed" && loop.get(step).open) step.raise({ type: "cancel" });
+  const { current, history, lineage } = post.get(step) ?? {};
+  if (current && history) step.add(pastRun.create({ list: history, summary: summaryOf(run, end) }));
+  answer(step, end);
+  // Neither a cancel nor a fact from above would reach what a child still has open once it has answered.
+  if (current && lineage && end.outcome !== "cancelled" && hasOpenWork(step))
+    step.raise({ type: end.outcome === "failed" ? "cancel" : "runCancelled" });
   const [next] = step.open(waiting);
   if (!next) return;
   if (end.outcome === "failed") {
@@ -135,20 +128,4 @@ function ended(step: Step, run: Run, end: RunEnd): void {
   }
   step.tell(waiting, next.id, { type: "begin" });
   begin(step, next.data.assignment);
-}
-
-function showNeed(step: Step, { item, before }: ItemChange): void {
-  if (item.kind !== "approval" && item.kind !== "question") return;
-  const open = item.state === "pending";
-  if (open === (before?.state === "pending")) return;
-  const { agent, session } = step.address;
-  passNeedUp(step, { agent, session, item: item.id, kind: item.kind, from: (item.data as Need).from }, open);
-}
-
-/** Tells the parent, if there is one, that something below it began or ceased to wait for a person. */
-export function passNeedUp(step: Step, need: Need, open: boolean): void {
-  const { lineage, current } = post.get(step) ?? {};
-  if (!lineage || !current?.replyTo) return;
-  const { item, ...to } = current.replyTo;
-  step.send(to, { type: "work.needs", item, data: { need, open } }, { as: asSession(step) });
 }

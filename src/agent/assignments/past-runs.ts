@@ -1,7 +1,7 @@
 /** What a trigger's runs leave for its later ones to read. */
 
 import { z } from "zod";
-import { adminService, defineItem, systemCaller } from "../../engine.ts";
+import { adminService, defineItem, systemCaller, writeJson } from "../../engine.ts";
 import type { Run, RunEnd } from "../run.ts";
 import { type Tool, ToolError, tool } from "../tool.ts";
 import { post } from "./assignment.ts";
@@ -9,7 +9,7 @@ import { post } from "./assignment.ts";
 const KEPT_CHARACTERS = 2_000;
 
 export function summaryOf({ trigger, startedAt }: Run, { outcome, text, result }: RunEnd): Record<string, unknown> {
-  const said = result === undefined ? text : JSON.stringify(result);
+  const said = result === undefined ? text : writeJson(result);
   const { scheduledFor } = trigger;
   return { scheduledFor, startedAt: new Date(startedAt).toISOString(), outcome, said: said?.slice(0, KEPT_CHARACTERS) };
 }

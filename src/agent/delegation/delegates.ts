@@ -46,7 +46,7 @@ export const TASK_INPUT = z.object({
   task: z.string().min(1).describe("What to do, with all that is needed for it. It sees nothing else."),
 });
 
-function partyOf(definition: SessionDefinition, owner: string): Party {
+export function partyOf(definition: SessionDefinition, owner: string): Party {
   if (definition?.kinds && "config" in definition) return definition.config as Party;
   throw new DefinitionError(`"${owner}" can delegate only to what defineAgent or defineWorkflow return, or to a name.`);
 }
@@ -113,9 +113,9 @@ export function invalidatorsOf(party: Party, appPolicy: unknown): string[] {
   );
 }
 
-/** The events that invalidate an approval of any descendant. */
-export function invalidatorsBelow(party: Party, known: ReadonlyMap<string, Party>, appPolicy: unknown): Set<string> {
+/** Every party that work can be handed to from this one, directly or not. */
+export function descendantsOf(party: Party, known: ReadonlyMap<string, Party>): Party[] {
   const below = new Set(childrenOf(party, known, false).map((child) => child.party));
   for (const descendant of below) for (const child of childrenOf(descendant, known, false)) below.add(child.party);
-  return new Set([...below].flatMap((descendant) => invalidatorsOf(descendant, appPolicy)));
+  return [...below];
 }

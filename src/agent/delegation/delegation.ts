@@ -1,11 +1,20 @@
 import { z } from "zod";
 import { DefinitionError, type NewItem, type Step } from "../../engine.ts";
-import { type Allowance, idOf, post } from "../assignments/assignment.ts";
+import { type Allowance, asSession, idOf, post } from "../assignments/assignment.ts";
+import { callKey, noteFootprint } from "../assignments/doubts.ts";
 import type { Feature } from "../feature.ts";
-import { actingAs, currentRun } from "../run.ts";
-import { type Tool, ToolError, tool } from "../tool.ts";
+import { memory } from "../memory.ts";
+import { pauseOf } from "../pause.ts";
+import { currentRun } from "../run.ts";
+import { type AppliedCall, type Tool, ToolError, tool } from "../tool.ts";
 import { type Child, type Party, TASK_INPUT } from "./delegates.ts";
-import { type DelegationHost, type DelegationKind, defineDelegation } from "./delegation-item.ts";
+import {
+  type DelegationData,
+  type DelegationHost,
+  type DelegationKind,
+  defineDelegation,
+  footprintOfDelegation,
+} from "./delegation-item.ts";
 import { alreadyKnown } from "./facts.ts";
 
 const DEFAULT_MAX_DEPTH = 5;
@@ -18,11 +27,19 @@ export interface DelegationSetup extends DelegationHost {
   allowances(step: Step): readonly Allowance[];
 }
 
-export interface Order {
-  /** The tool call or the step that asks, and the last position that it took into account. */
-  readonly id: string;
-  readonly since: number;
+/** The call that hands the work over. */
+export interface Order extends AppliedCall {
+  /** The name under which it was called. */
+  readonly name: string;
   readonly background?: boolean;
+}
+
+/** Whether the session's children have been told that it is paused. */
+const pausedBelow = memory("pausedBelow", false);
+
+/** A tool's input is an object, so a child's input of any other type goes in the field `input`. */
+export function isWrapped(schema: z.ZodType | undefined): boolean {
+  return schema !== undefined && !(schema instanceof z.ZodObject);
 }
 
 /** Hands work to other sessions. */
@@ -38,7 +55,8 @@ export class Delegation {
   }
 
   /** An item that starts the child once it is added. It throws a `ToolError` past a limit. */
-  item(step: Step, child: Party, input: unknown, { id: call, since, background }: Order): NewItem {
+  item(step: Step, child: Party, input: unknown, order: Order): NewItem {
+    const { id: call, name, written, since, as, requestedBy, background } = order;
     const { agent, session } = step.address;
     const above = post.get(step)?.lineage;
     const ancestors = [...(above?.ancestors ?? []), { agent, session }];
@@ -54,13 +72,15 @@ export class Delegation {
     return this.kind.create({
       child: { agent: child.name, session: id },
       call,
+      key: callKey(name, written),
       input: child.input && input,
       // A child has one answer to give, so it waits for all that it delegates.
       background: background && !above,
       assignment: {
         id,
         trigger: { type: "delegation", name: agent, parent, depth },
-        as: actingAs(step),
+        as,
+        requestedBy,
         instruction: child.input ? undefined : (input as { task?: string } | undefined)?.task,
         members: step.members,
         lineage: { ancestors, known, maxDepth, allowances: this.#setup.allowances(step) },
@@ -77,24 +97,35 @@ export class Delegation {
       items: [this.kind],
       tools: offered ? Object.fromEntries(children.map((child) => [child.party.name, this.tool(child)])) : {},
       agents: children.flatMap(({ definition }) => definition ?? []),
-      onRunEnd: (step) => {
-        // Once a child has answered, no cancel from above would reach what it left running.
-        if (!post.get(step)?.lineage) return;
-        for (const { id } of step.open(this.kind)) step.tell(this.kind, id, { type: "cancel" });
+      onItems(step, changes) {
+        for (const { item } of changes) {
+          if (item.kind === "delegation")
+            noteFootprint(step, item.id, footprintOfDelegation(item.state, item.data as DelegationData));
+        }
       },
+      onQuiet: (step) => this.#passPauseDown(step),
     };
   }
 
-  /** The tool by which a model hands work to a child. */
-  tool({ party, description, approval, background }: Child): Tool {
-    const schema = party.input ?? TASK_INPUT;
-    const wrapped = !(schema instanceof z.ZodObject);
+  #passPauseDown(step: Step): void {
+    const paused = pauseOf(step.state) !== undefined;
+    if (paused === pausedBelow.get(step)) return;
+    pausedBelow.set(step, paused);
+    for (const { state, data } of step.open(this.kind)) {
+      if (state === "running") step.send(data.child, { type: "work.paused", data: paused }, { as: asSession(step) });
+    }
+  }
+
+  /** The tool that hands work to a child. `task` is its input if the child declares none. */
+  tool({ party, description, approval, background }: Child, name = party.name, task: z.ZodType = TASK_INPUT): Tool {
+    const schema = party.input ?? task;
+    const wrapped = isWrapped(schema);
     return tool({
       description: description ?? party.description ?? `Hand a task to ${party.name}.`,
       input: wrapped ? z.object({ input: schema }) : schema,
       approval,
       apply: (input, step, call) =>
-        this.item(step, party, wrapped ? (input as { input: unknown }).input : input, { ...call, background }),
+        this.item(step, party, wrapped ? (input as { input: unknown }).input : input, { ...call, name, background }),
     });
   }
 }

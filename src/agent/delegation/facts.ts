@@ -1,12 +1,21 @@
 /** Facts that reach a session go on to the approvals of its descendants, and stop them even while on their way. */
 
 import { z } from "zod";
-import type { Address, Admin, Delivered, SessionRef, Step } from "../../engine.ts";
-import { adminService } from "../../engine.ts";
+import {
+  type Address,
+  type Admin,
+  adminService,
+  type Delivered,
+  type SessionRef,
+  type Step,
+  writeJson,
+} from "../../engine.ts";
 import { mustExist, post, relayed } from "../assignments/assignment.ts";
 import type { Feature, ToolInvocation } from "../feature.ts";
-import { currentRun, memory } from "../run.ts";
+import { memory } from "../memory.ts";
+import { currentRun } from "../run.ts";
 import { eventName, ToolError } from "../tool.ts";
+import { attribution, prompt } from "../transcript.ts";
 
 const RECHECK_MS = 500;
 
@@ -57,6 +66,8 @@ export function passDown(step: Step, child: SessionRef, event: Delivered): void 
 export interface FactSetup {
   /** The session's own events. */
   readonly declared: readonly string[];
+  /** Events that invalidate approvals further down, which its model must see before it hands work on. */
+  readonly shown: readonly string[];
   /** Whether any of its approvals can be invalidated. */
   readonly guarded: boolean;
   /** Whether a policy may ask for approvals, which any of its events may then invalidate. */
@@ -71,7 +82,7 @@ interface Threats {
   readonly standing: readonly string[];
 }
 
-export function parentFacts({ declared, guarded, policed, standing }: FactSetup): Feature {
+export function parentFacts({ declared, shown, guarded, policed, standing }: FactSetup): Feature {
   const hearing: Feature = {
     name: "parentFacts",
     events: { "work.fact": factEvent },
@@ -81,7 +92,12 @@ export function parentFacts({ declared, guarded, policed, standing }: FactSetup)
         const { type, data, depth, seq } = event.data as Fact;
         const before = heard.get(step);
         heard.set(step, { ...before, upTo: { ...before.upTo, [depth]: seq }, at: step.seq });
-        if (declared.includes(type) && currentRun(step)) step.raise({ type, data });
+        if (!currentRun(step)) return;
+        if (declared.includes(type)) step.raise({ type, data });
+        else if (shown.includes(type)) {
+          const about = { type, ...attribution(event.sender ?? step.startedBy) };
+          prompt(step, data === undefined ? "" : writeJson(data), { is: "event", about });
+        }
       },
     },
   };

@@ -49,8 +49,9 @@ async function workOf(runtime: Runtime, address: Address): Promise<{ sending: bo
   if (stored?.origin.held) return { sending: false, children: [] };
   const open = [...(await reader.parse(new Map([...records].filter(([name]) => /^[is]\d+$/.test(name))))).values()];
   const { holds } = loop.read(stored?.head.root.data ?? {});
-  const children = (open as ItemRecord[]).flatMap(({ id, kind, data }) => {
-    const waited = kind === "delegation" && !(data as DelegationData).background && !holds?.[id]?.skipped;
+  const children = (open as ItemRecord[]).flatMap(({ id, kind, data, value }) => {
+    const waited =
+      kind === "delegation" && value === "running" && !(data as DelegationData).background && !holds?.[id]?.skipped;
     return waited ? [{ ...(data as DelegationData).child, tenant: address.tenant }] : [];
   });
   const sending = (open as { event?: { type: string } }[]).some(({ event }) => event?.type.startsWith("work."));

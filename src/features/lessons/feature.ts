@@ -3,7 +3,8 @@ import type { Agent } from "../../agent/agent-config.ts";
 import { type LooseAgentConfig, rolesOf } from "../../agent/agent-config.ts";
 import { post } from "../../agent/assignments/assignment.ts";
 import type { Feature, Turn } from "../../agent/feature.ts";
-import { actingAs, loop, memory } from "../../agent/run.ts";
+import { memory } from "../../agent/memory.ts";
+import { actingAs, contextStart } from "../../agent/run.ts";
 import { ToolError, tool } from "../../agent/tool.ts";
 import { tagged } from "../../agent/transcript.ts";
 import {
@@ -23,7 +24,7 @@ import { reflectionEffect } from "./reflection.ts";
 export type LessonUse = Pick<Lesson, "id" | "scope" | "revision">;
 
 interface Learning {
-  /** Whom the session has worked for; null once that is more than one person, or if others may read it. */
+  /** Whom the session has worked for; null once that is more than one person, if others may read it, or if an outside payload began work in it. */
   readonly person?: string | null;
   /** Where the input of the current run begins, and what the run has recalled. */
   readonly from?: number;
@@ -41,8 +42,8 @@ function meet(step: Step, sub: string | null): void {
 
 /** The model may repeat a lesson to anyone in the session, and may learn from any of them. */
 function isPrivate(step: Step): boolean {
-  const { sub } = actingAs(step);
-  return learning.get(step).person === sub && step.members.every((member) => member === sub);
+  const { sub, via } = actingAs(step);
+  return !via && learning.get(step).person === sub && step.members.every((member) => member === sub);
 }
 
 /** The roles that read an agent's answers in sessions of which they are no members, and so read them unnoticed. */
@@ -106,7 +107,7 @@ export function lessonsFeature(agent: LooseAgentConfig, options: LessonOptions, 
         setUp: (runtime, provide) => provide(service, new Library(runtime, name, options)),
       },
     ],
-    on: { message: (step, { sender }) => meet(step, sender?.sub ?? "") },
+    on: { message: (step, { sender }) => meet(step, step.caller?.via ? null : (sender?.sub ?? "")) },
     built(finished) {
       built = finished;
       outsider = onlookersOf(built).find((role) => !visibleTo.includes(role));
@@ -118,7 +119,7 @@ export function lessonsFeature(agent: LooseAgentConfig, options: LessonOptions, 
         );
       }
     },
-    onRunStart: (step, run) => meet(step, outsider === undefined ? run.as.sub : null),
+    onRunStart: (step, run) => meet(step, outsider === undefined && !run.as.via ? run.as.sub : null),
     offers: (step, offered) => offered !== "remember" || isPrivate(step),
     beforeTurn: (step) => (isPrivate(step) ? (post.get(step)?.lineage?.ancestors ?? []) : undefined),
     async aroundTurn(turn, next) {
@@ -152,7 +153,7 @@ export function lessonsFeature(agent: LooseAgentConfig, options: LessonOptions, 
         step.run("reflect", {
           sub: run.as.sub,
           run: run.id,
-          from: Math.max(from, loop.get(step).from ?? 1),
+          from: Math.max(from, contextStart(step)),
           carried: budgetsFor(built, step, run),
         });
       learning.set(step, { person, from: step.seq + 1 });

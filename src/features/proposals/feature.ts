@@ -91,7 +91,7 @@ export function proposalsOf(
           const { version, kind } = standing.get(step)[method] ?? {};
           if (kind !== "workflow" || !version) throw new ToolError(`There is no tool "${toolNameOf(method)}".`);
           const child = { name: flows.nameOf({ method, version }), input: z.unknown() };
-          return delegation.item(step, child, { ...input, session: step.input }, call);
+          return delegation.item(step, child, { ...input, session: step.input }, { ...call, name: toolNameOf(method) });
         },
       }),
     ]),

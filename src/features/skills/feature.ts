@@ -1,5 +1,6 @@
 import type { Feature, Turn } from "../../agent/feature.ts";
-import { loop, memory } from "../../agent/run.ts";
+import { memory } from "../../agent/memory.ts";
+import { contextStart, currentRun } from "../../agent/run.ts";
 import { type ToolContext, ToolError } from "../../agent/tool.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
 import { DefinitionError, type Step } from "../../engine.ts";
@@ -36,7 +37,7 @@ export function loadSkills(agent: string, folders: readonly (string | URL)[]): r
 
 /** The skills that this run loaded, and those from earlier runs that the model still has before it. */
 function skillsInUse(step: Step, run: string | undefined): SkillUse[] {
-  const from = loop.get(step).from ?? 0;
+  const from = contextStart(step);
   return loadedSkills
     .get(step)
     .filter((skill) => skill.run === run || skill.since >= from)
@@ -54,7 +55,7 @@ export function skillsFeature(own: readonly Skill[], pageChars: number, shelf: S
     name: "skills",
     tools,
     beforeTurn(step) {
-      const used = skillsInUse(step, loop.get(step).run?.id);
+      const used = skillsInUse(step, currentRun(step)?.id);
       return used.length > 0 ? used : undefined;
     },
     async aroundTurn(turn, next) {

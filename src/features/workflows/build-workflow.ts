@@ -7,14 +7,17 @@ import { Calls } from "../../agent/calls.ts";
 import type { Delegation } from "../../agent/delegation/delegation.ts";
 import type { Feature } from "../../agent/feature.ts";
 import { runCancelled } from "../../agent/loop-chart.ts";
-import { actingAs, currentRun, loop, type RunEnd, runItem } from "../../agent/run.ts";
-import { beginRun, type RunOwner, recordRun } from "../../agent/run-record.ts";
+import { clearPause, pauseHandlers, pauseOf } from "../../agent/pause.ts";
+import { type RunEnd, runItem } from "../../agent/run.ts";
+import { beginRun, closeRun, type RunOwner } from "../../agent/run-record.ts";
 import {
   type ActionArgs,
   type Delivered,
   defineSession,
   type ItemChange,
+  type Sender,
   type Step,
+  type Subject,
   type ViewArgs,
 } from "../../engine.ts";
 import { chartOf, flowEvents } from "./chart.ts";
@@ -22,6 +25,7 @@ import { allNodes } from "./flow.ts";
 import { progress } from "./progress.ts";
 import { Runner } from "./runner.ts";
 import { deferredMove } from "./step-item.ts";
+import { agentStepTools } from "./step-tools.ts";
 import type { Workflow, WorkflowPlan, WorkflowView } from "./workflow-config.ts";
 
 export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], delegation: Delegation): Workflow {
@@ -31,24 +35,25 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
   // Later steps read the steps' results, so an edit of what an approver was shown would change nothing.
   const noEdits: Feature = {
     name: "workflow",
-    gate: (step, { id, name: called, input }) =>
+    gate: (step, { id, name: called, written }) =>
       nodes.get(called)?.type === "approval" &&
-      !isDeepStrictEqual(step.item(calls.toolCall, id)?.data.input, JSON.parse(JSON.stringify(input)))
+      step.item(calls.toolCall, id)?.data.approvals &&
+      !isDeepStrictEqual(step.item(calls.toolCall, id)?.data.input, written)
         ? { deny: "This step can be approved or rejected, but not edited." }
         : undefined,
   };
   const features = [noEdits, ...given];
   const owner: RunOwner = { name, version, model: { name: "none" }, features };
+  const tools = { ...plan.tools, ...agentStepTools(nodes, delegation) };
+  const controllers = [...roles.starters, "operator"];
   const calls: Calls = new Calls({
     name,
     roles: roles.all,
     chatRoles: roles.starters,
     events,
-    tools: plan.tools,
+    tools,
     features,
-    kinds: [],
-    requester: (step) => ({ as: actingAs(step), trigger: currentRun(step)?.trigger, askers: [] }),
-    paused: () => false,
+    kinds: [delegation.kind.kind],
   });
   const runner = new Runner({ nodes, calls, delegation, result: (scope) => plan.result?.(scope) });
   const named = (act: (step: Step, name: string) => void) => (args: ActionArgs) =>
@@ -57,7 +62,8 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
   const show = ({ data, viewer }: ViewArgs): WorkflowView => {
     const { result, failure: error } = progress.read(data);
     const sees = viewer.roles.some((role) => roles.starters.includes(role) || role === "auditor");
-    return sees ? { result, error } : { error: error && { step: error.step, code: error.code } };
+    const paused = pauseOf(data);
+    return sees ? { result, error, paused } : { error: error && { step: error.step, code: error.code }, paused };
   };
 
   const definition = defineSession({
@@ -68,7 +74,12 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
     state: z.looseObject({}),
     roles: plan.roles,
     events: mergeNamed<unknown>(name, "an event", [
-      { cancel: { from: [...roles.starters, "operator"], description: "Stop the run." }, runCancelled },
+      {
+        cancel: { from: controllers, description: "Stop the run." },
+        pause: { from: controllers, description: "Let no step act until resumed." },
+        resume: { from: controllers, description: "Carry on a paused run." },
+        runCancelled,
+      },
       flowEvents,
       ...features.map((feature) => feature.events),
       events,
@@ -96,9 +107,13 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
       end: named((step, outcome) => endRun(step, owner, outcome as RunEnd["outcome"])),
     },
     on: chain([
+      pauseHandlers,
+      { resume: (step) => runner.resumed(step) },
       ...features.map((feature) => feature.on ?? {}),
       Object.fromEntries(Object.keys(events).map((type) => [type, hear])),
     ]),
+    refuse: (args: Subject & { type: string; sender: Sender }) =>
+      features.map((feature) => feature.refuse?.(args)).find(Boolean) ?? refusal(args),
     onStart(step: Step) {
       for (const topic of plan.topics?.(step.input) ?? []) step.subscribe(topic);
       for (const feature of features) feature.onStart?.(step);
@@ -108,8 +123,9 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
       runner.changed(step, changes);
     },
     onQuiet(step: Step) {
+      calls.onQuiet(step);
+      for (const feature of features) feature.onQuiet?.(step);
       if (step.chartState !== "ready") return;
-      loop.patch(step, { fresh: undefined });
       beginRun(step, owner, { type: "start" });
       step.raise({ type: "flow.begin" });
     },
@@ -119,14 +135,17 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
     agents: features.flatMap((feature) => feature.agents ?? []),
     extensions: features.flatMap((feature) => feature.extensions ?? []),
   };
-  return { ...definition, config: plan, needs } as unknown as Workflow;
+  return { ...definition, config: plan, tools, needs } as unknown as Workflow;
+}
+
+function refusal({ data, type }: Subject & { type: string }): string | undefined {
+  if (type === "resume" && !pauseOf(data)) return "The run is not paused.";
+  return type === "pause" && pauseOf(data) ? "The run is already paused." : undefined;
 }
 
 function endRun(step: Step, owner: RunOwner, outcome: RunEnd["outcome"]): void {
-  const run = currentRun(step);
-  if (!run) return;
   const { result, failure } = progress.get(step);
   const text = failure && `The step "${failure.step}" ended as ${failure.code}. ${failure.message}`;
-  loop.patch(step, { run: undefined, as: run.as });
-  recordRun(step, owner, run, { outcome, result, text, step: failure?.step } as RunEnd);
+  clearPause(step);
+  closeRun(step, owner, { outcome, result, text, step: failure?.step } as RunEnd);
 }

@@ -1,4 +1,4 @@
-import { memory } from "../../agent/run.ts";
+import { memory } from "../../agent/memory.ts";
 import type { Step } from "../../engine.ts";
 import type { Failure } from "./flow.ts";
 
@@ -9,8 +9,6 @@ export interface Progress {
   readonly resultItems?: Readonly<Record<string, string>>;
   /** The data of awaited events that no step has taken yet. */
   readonly early: Readonly<Record<string, { readonly data?: unknown }>>;
-  /** Approvals are held against the facts after this position: the start, or the last failure that was caught. */
-  readonly since: number;
   /** Approval steps that have passed, each with the events that can still take it back. */
   readonly standing: Readonly<Record<string, readonly string[]>>;
   /** Those that a fact took back, and why. Every step fails until an `attempt` around the approval catches that. */
@@ -21,7 +19,7 @@ export interface Progress {
   readonly result?: unknown;
 }
 
-export const progress = memory<Progress>("flow", { results: {}, early: {}, since: 0, standing: {}, fallen: {} });
+export const progress = memory<Progress>("flow", { results: {}, early: {}, standing: {}, fallen: {} });
 
 export function patch(step: Step, fields: Partial<Progress>): void {
   progress.set(step, { ...progress.get(step), ...fields });

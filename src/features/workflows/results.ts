@@ -1,5 +1,5 @@
 /** The results of a run's steps. Its state is written at every move, so that holds only as many as stay small. */
-import type { Step } from "../../engine.ts";
+import { type Step, writeJson } from "../../engine.ts";
 import { patch, progress } from "./progress.ts";
 import type { StepKind } from "./step-item.ts";
 
@@ -9,7 +9,7 @@ const STATE_CHARACTERS = 1_024;
 export function keepResult(step: Step, name: string, id: string, output: unknown): void {
   const { results, resultItems } = progress.get(step);
   const all = { ...results, [name]: output ?? null };
-  const fits = JSON.stringify(all).length <= STATE_CHARACTERS;
+  const fits = writeJson(all).length <= STATE_CHARACTERS;
   patch(step, fits ? { results: all } : { resultItems: { ...resultItems, [name]: id } });
 }
 

@@ -1,17 +1,19 @@
 /** What the states of a workflow's chart do. */
 
 import type { Calls } from "../../agent/calls.ts";
-import type { Party } from "../../agent/delegation/delegates.ts";
 import type { Delegation } from "../../agent/delegation/delegation.ts";
 import { type DelegationData, describeDelegation } from "../../agent/delegation/delegation-item.ts";
-import { eventName, ToolError } from "../../agent/tool.ts";
+import { pauseOf } from "../../agent/pause.ts";
+import { eventName } from "../../agent/tool.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
 import { type Delivered, type Item, type ItemChange, messageOf, type Step, toMs } from "../../engine.ts";
+import { backoffMs } from "../../machines/backoff.ts";
 import type { Way } from "./chart.ts";
 import { allNodes, type Block, type Failure, type FlowNode, type Leaf, type Scope } from "./flow.ts";
 import { patch, progress, without } from "./progress.ts";
 import { hasResult, keepResult, resultsOf } from "./results.ts";
 import { deferredMove, defineStep, type StepData, type StepKind } from "./step-item.ts";
+import { agentStepInput, toolNameOf } from "./step-tools.ts";
 
 const MAX_RETRY_WAIT_MS = 86_400_000;
 /** One commit can raise only so many events in a row, so a longer stretch of instant steps goes on in the next. */
@@ -26,6 +28,8 @@ export interface RunnerSetup {
 
 type Outcome = { readonly output: unknown } | Omit<Failure, "step">;
 
+const TIMED_OUT = { code: "timeout", message: "It took too long." };
+
 export class Runner {
   readonly kind: StepKind;
   readonly #setup: RunnerSetup;
@@ -34,12 +38,7 @@ export class Runner {
     this.#setup = setup;
     this.kind = defineStep({
       perform: (step, id) => this.#perform(step, id),
-      timeUp: (step, id, { type }) =>
-        this.#finish(
-          step,
-          id,
-          type === "wait" ? { output: undefined } : { code: "timeout", message: "It took too long." },
-        ),
+      timeUp: (step, id, data) => this.#timeUp(step, id, data),
     });
   }
 
@@ -47,7 +46,8 @@ export class Runner {
     const node = this.#leaf(name);
     const { type, retry, timeout } = node;
     const firstMs = toMs(retry?.wait ?? "1s", "A retry's `wait`");
-    const delayMs = attempt === 1 ? 0 : Math.min(firstMs * 2 ** (attempt - 2), Math.max(firstMs, MAX_RETRY_WAIT_MS));
+    const backoff = { firstMs, maxMs: Math.max(firstMs, MAX_RETRY_WAIT_MS), jitter: 0 };
+    const delayMs = attempt === 1 ? 0 : backoffMs(attempt - 1, backoff, name);
     const limit = this.#evaluate(step, (scope) => {
       // A tool's timeout is its effect's, which knows whether it may have acted.
       const given = type === "wait" ? node.duration : type === "tool" ? undefined : timeout;
@@ -84,7 +84,7 @@ export class Runner {
     const { results, failure, standing, fallen } = progress.get(step);
     const abandoned = allNodes((this.#setup.nodes.get(name) as Block).paths[0] ?? []).map((node) => node.name);
     patch(step, { standing: without(standing, abandoned), fallen: without(fallen, abandoned) });
-    patch(step, { results: { ...results, [name]: failure }, failure: undefined, since: step.seq });
+    patch(step, { results: { ...results, [name]: failure }, failure: undefined });
   }
 
   /** One of the workflow's own events. */
@@ -111,23 +111,46 @@ export class Runner {
 
   changed(step: Step, changes: readonly ItemChange[]): void {
     for (const { item } of changes) {
-      if (item.open || (item.kind !== "toolCall" && item.kind !== "delegation")) continue;
+      if (item.kind === "toolCall" ? item.open : item.kind !== "delegation") continue;
       const owner = step.open(this.kind).find(({ data }) => data.item === item.id);
       if (!owner) continue;
-      const outcome =
-        item.kind === "toolCall"
-          ? this.#called(step, item as Item<ToolCallData>, owner.data)
-          : delegated(item as Item<DelegationData>);
-      this.#finish(step, owner.id, outcome);
+      const call = item.kind === "toolCall" ? (item as Item<ToolCallData>) : undefined;
+      if (call && (owner.data.type !== "agent" || call.data.item === undefined)) {
+        this.#finish(step, owner.id, this.#called(step, call, owner.data));
+        continue;
+      }
+      if (call) step.update(this.kind, owner.id, { item: call.data.item });
+      const child = step.item(this.#setup.delegation.kind, call?.data.item ?? item.id);
+      const outcome = child && delegated(child, owner.data);
+      if (outcome) this.#finish(step, owner.id, outcome, !child.data.acted);
+    }
+  }
+
+  /** Gives the steps whose time ran out during a pause their time again. */
+  resumed(step: Step): void {
+    for (const { id, data } of step.open(this.kind)) {
+      if (!data.overdue) continue;
+      step.update(this.kind, id, { overdue: undefined });
+      step.tell(this.kind, id, { type: "extend" });
+    }
+  }
+
+  #timeUp(step: Step, id: string, data: StepData): void {
+    if (data.type === "wait") this.#finish(step, id, { output: undefined });
+    else if (data.type !== "agent") this.#finish(step, id, TIMED_OUT);
+    else if (pauseOf(step.state)) step.update(this.kind, id, { overdue: true });
+    else if (!step.item(this.#setup.delegation.kind, data.item ?? id)) this.#finish(step, id, TIMED_OUT);
+    else {
+      step.update(this.kind, id, { timedOut: true });
+      this.#stopWork(step, data);
     }
   }
 
   #perform(step: Step, id: string): void {
-    const { calls, delegation } = this.#setup;
-    const { name, failure } = (step.item(this.kind, id) as Item<StepData>).data;
-    if (failure) return;
+    const { name, failure, item } = (step.item(this.kind, id) as Item<StepData>).data;
+    if (failure || item !== undefined) return;
     const node = this.#leaf(name);
-    const { fallen, since, early } = progress.get(step);
+    const { fallen, early } = progress.get(step);
     const [stale] = Object.values(fallen);
     if (stale) {
       this.#finish(step, id, { code: "invalidated", message: stale });
@@ -146,19 +169,11 @@ export class Runner {
       this.#finish(step, id, given);
       return;
     }
-    if (node.type !== "agent") {
-      step.update(this.kind, id, { item: calls.propose(step, toolNameOf(node), given.output, since) });
-      return;
-    }
-    try {
-      const party = (node.agent as unknown as { config: Party }).config;
-      step.update(this.kind, id, {
-        item: step.add(delegation.item(step, party, given.output, { id, since }), { since }),
-      });
-    } catch (error) {
-      if (!(error instanceof ToolError)) throw error;
-      this.#finish(step, id, { code: "failed", message: error.message });
-    }
+    const input = node.type === "agent" ? agentStepInput(node, given.output) : given.output;
+    // No model reads a workflow's facts, so every one since the run began counts against the call.
+    step.update(this.kind, id, {
+      item: this.#setup.calls.propose(step, toolNameOf(node, this.#setup.nodes), input, 0),
+    });
   }
 
   #called(step: Step, { state, data }: Item<ToolCallData>, { type }: StepData): Outcome {
@@ -169,7 +184,8 @@ export class Runner {
     return { code: refusal?.state ?? state, message: data.error ?? "" };
   }
 
-  #finish(step: Step, id: string, outcome: Outcome): void {
+  /** `repeatable` is false when another try could repeat an action that this one took. */
+  #finish(step: Step, id: string, outcome: Outcome, repeatable = true): void {
     const { data } = step.item(this.kind, id) as Item<StepData>;
     const { name, attempt } = data;
     if (data.failure || hasResult(step, name)) return;
@@ -187,7 +203,7 @@ export class Runner {
     step.tell(this.kind, id, { type: "fail" });
     this.#stopWork(step, data);
     const retries = (outcome.code === "failed" || outcome.code === "timeout") && attempt < (node.retry?.attempts ?? 1);
-    if (retries) this.begin(step, name, attempt + 1);
+    if (retries && repeatable) this.begin(step, name, attempt + 1);
     else this.#go(step, name, outcome);
   }
 
@@ -205,8 +221,9 @@ export class Runner {
   #stopWork(step: Step, { type, item }: StepData): void {
     const { calls, delegation } = this.#setup;
     if (item === undefined) return;
-    if (type === "agent") step.tell(delegation.kind, item, { type: "cancel" });
-    else step.tell(calls.toolCall, item, { type: "stop", data: { reason: "Its step was stopped." } });
+    const child = type === "agent" ? step.item(delegation.kind, item) : undefined;
+    if (child?.state === "running") step.tell(delegation.kind, item, { type: "cancel" });
+    else if (!child) step.tell(calls.toolCall, item, { type: "stop", data: { reason: "Its step was stopped." } });
   }
 
   #invalidates(step: Step, name: string, type: string, data: unknown): boolean {
@@ -244,12 +261,9 @@ function atOnce<T>(value: T): T {
   throw new TypeError("A workflow's functions must answer at once. Look things up in a tool step.");
 }
 
-/** The name under which policy, switches and people know the call. */
-export function toolNameOf(node: Leaf): string {
-  return (node.type === "tool" && node.toolName) || node.name;
-}
-
-function delegated({ state, data }: Item<DelegationData>): Outcome {
+/** Undefined while the child is at work, and while one that did not succeed has an action in doubt. */
+function delegated({ state, open, data }: Item<DelegationData>, { timedOut }: StepData): Outcome | undefined {
   if (state === "succeeded") return { output: data.result === undefined ? (data.text ?? "") : data.result };
-  return { code: state, message: describeDelegation(state, data) };
+  if (open) return undefined;
+  return timedOut && state === "cancelled" ? TIMED_OUT : { code: state, message: describeDelegation(state, data) };
 }

@@ -12,6 +12,10 @@ const stepData = z.object({
   limitMs: z.number().optional(),
   /** The tool call or the delegation that does its work. */
   item: z.string().optional(),
+  /** Its time ran out while its child was at work. The step ends once the child has stopped. */
+  timedOut: z.boolean().optional(),
+  /** Its time ran out during a pause, and begins anew afterwards. */
+  overdue: z.boolean().optional(),
   output: z.unknown().optional(),
   failure: z.custom<Failure>().optional(),
 });
@@ -46,7 +50,7 @@ export function defineStep(host: StepHost) {
   return defineItem({
     kind: "step",
     data: stepData,
-    events: { succeed: internal, fail: internal, stop: internal },
+    events: { succeed: internal, fail: internal, stop: internal, extend: internal },
     actions: {
       perform: ({ step, id, data }) => host.perform(step, id, data),
       timeUp: ({ step, id, data }) => host.timeUp(step, id, data),
@@ -61,7 +65,11 @@ export function defineStep(host: StepHost) {
               always: { guard: ({ context }) => context.delayMs === 0, target: "running" },
               after: { delay: "running" },
             },
-            running: { entry: "perform", after: { limit: { actions: "timeUp" } } },
+            running: {
+              entry: "perform",
+              after: { limit: { actions: "timeUp" } },
+              on: { extend: { target: "running", reenter: true } },
+            },
             succeeded: { type: "final" },
             failed: { type: "final" },
             cancelled: { type: "final" },

@@ -1,7 +1,6 @@
-import { z } from "zod";
 import type { Party } from "../../agent/delegation/delegates.ts";
 import type { Feature } from "../../agent/feature.ts";
-import { type Tool, type Tools, tool } from "../../agent/tool.ts";
+import type { Tool, Tools } from "../../agent/tool.ts";
 import {
   DefinitionError,
   type EventDefinitions,
@@ -15,7 +14,7 @@ import type { Triggers } from "../../triggers/trigger.ts";
 import type { AgentBudget } from "../budgets/budgets.ts";
 import { RESERVED_NAMES } from "./chart.ts";
 import { allNodes, type Failure, type FlowNode, type Leaf, type Scope } from "./flow.ts";
-import { toolNameOf } from "./runner.ts";
+import { toolNameOf, toolOf } from "./step-tools.ts";
 
 const MAX_STEPS = 200;
 const OPTIONS = [
@@ -62,6 +61,8 @@ export interface WorkflowPlan extends WorkflowOptions, Party {
 /** What those who may start a workflow see of a run. Its other roles see only where it failed. */
 export interface WorkflowView<Result = unknown> {
   readonly result?: Result;
+  /** Why no step may act just now. */
+  readonly paused?: { readonly code: string; readonly message: string };
   readonly error?: Omit<Failure, "message"> & { readonly message?: string };
 }
 
@@ -81,6 +82,8 @@ export interface Workflow<
     view: WorkflowView<Result>;
   }> {
   readonly config: WorkflowPlan;
+  /** What its steps call, by the name that policy and switches know. */
+  readonly tools: Tools;
   /** The other agents and the extensions that it needs. */
   readonly needs: { readonly agents: readonly SessionDefinition[]; readonly extensions: readonly Extension[] };
 }
@@ -95,6 +98,7 @@ export function planOf(config: Omit<WorkflowPlan, "tools" | "roles"> & WorkflowO
   const all = allNodes(nodes);
   if (all.length === 0 || all.length > MAX_STEPS)
     throw new DefinitionError(`Workflow "${name}" needs 1 to ${MAX_STEPS} steps.`);
+  const byName = new Map(all.map((node) => [node.name, node]));
   const tools = new Map<string, Tool>();
   const subagents: SessionDefinition[] = [];
   for (const [at, node] of all.entries()) {
@@ -116,9 +120,10 @@ export function planOf(config: Omit<WorkflowPlan, "tools" | "roles"> & WorkflowO
     if (node.type === "agent") subagents.push(node.agent);
     if (node.type !== "tool" && node.type !== "approval") continue;
     const made = toolOf(node);
-    if ((tools.get(toolNameOf(node)) ?? made) !== made)
+    const called = toolNameOf(node, byName);
+    if ((tools.get(called) ?? made) !== made)
       refuse("steps that share a tool's name must share the tool and have no `timeout`.");
-    tools.set(toolNameOf(node), made);
+    tools.set(called, made);
   }
   return { ...config, roles, tools: Object.fromEntries(tools), subagents };
 }
@@ -156,11 +161,4 @@ function checkTimes(owner: string, node: Leaf): void {
   const waited = node.type === "wait" && typeof node.duration !== "function" ? node.duration : undefined;
   for (const duration of [retry?.wait, timeout, waited])
     if (duration !== undefined) toMs(duration, `${owner}: a duration`);
-}
-
-/** An approval step is a call that does nothing, so it gets all that a tool's approval has. */
-function toolOf(node: Leaf & { type: "tool" | "approval" }): Tool {
-  if (node.type === "tool")
-    return node.timeout !== undefined && node.tool?.run ? { ...node.tool, timeout: node.timeout } : node.tool;
-  return tool({ description: node.name, input: z.looseObject({}), approval: node.rule, apply: () => undefined });
 }

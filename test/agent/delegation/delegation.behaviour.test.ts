@@ -12,7 +12,10 @@ const agentOf = (name: string, script, more = {}) =>
 const relay = (name: string, child, more = {}) =>
   agentOf(
     name,
-    (request) => (hasResults(request) ? `${name}: ${lastOf(request)}` : call(child.name, { task: "Go." })),
+    (request) =>
+      hasResults(request)
+        ? `${name}: ${request.messages.findLast(({ role }) => role === "tool").text}`
+        : call(child.name, { task: "Go." }),
     {
       subagents: [child],
       ...more,

@@ -1,0 +1,89 @@
+/**
+ * Keeps a tree of sessions to one session's rules. News travels through outboxes and takes time, so before an action
+ * starts, its worker reads what the sessions above it have stored.
+ */
+import { adminService, type SessionRef } from "../../engine.ts";
+import type { Feature, ToolInvocation } from "../feature.ts";
+import { pauseOf } from "../pause.ts";
+import { ToolError } from "../tool.ts";
+import type { ToolCallData } from "../tool-call.ts";
+import { hasAnswered, post } from "./assignment.ts";
+import { actionKeys, callKey, footprintOf, noteFootprint, repeatIn } from "./doubts.ts";
+
+const NAME = "tree";
+const IN_DOUBT = ["unknown", "stopping"];
+const OVER = "The session that delegated this work no longer waits for it.";
+
+interface Carried {
+  readonly keys: readonly string[];
+  readonly ancestors: readonly SessionRef[];
+}
+
+type Verdict = { readonly hold: string } | { readonly deny: string } | undefined;
+
+/** `delegates` says whether the session can have children. With no parent and no children, it pays for nothing here. */
+export function treeGuard(delegates: boolean): Feature {
+  return {
+    name: NAME,
+    gate(step, { name, tool, input, written }) {
+      const ancestors = post.get(step)?.lineage?.ancestors;
+      if (!ancestors && !delegates) return undefined;
+      if (hasAnswered(step.state)) return { deny: OVER };
+      if (tool.run && tool.effect === "read") return undefined;
+      const keys = tool.run ? actionKeys(name, tool, [written, input]) : [callKey(name, written)];
+      const carry: Carried | undefined = tool.run && { keys, ancestors: ancestors ?? [] };
+      return { deny: repeatIn(step.state, keys), carry };
+    },
+    guards: (_, tool) => tool.run !== undefined && tool.effect !== "read",
+    async precondition(call) {
+      const verdict = await judge(call, [call.context.address]);
+      if (verdict && "hold" in verdict) throw new ToolError(verdict.hold, { retry: { afterMs: 500 } });
+      return verdict?.deny;
+    },
+    async aroundTool(call, next, phase) {
+      // The start is committed by now, so whatever an ancestor stored before it is found here at the latest.
+      const verdict = phase === "run" && call.carried[NAME] ? await judge(call, []) : undefined;
+      if (!verdict) return next(call);
+      if ("hold" in verdict) throw new ToolError(verdict.hold, { retry: { afterMs: 500 } });
+      throw new ToolError(`It did not run. ${verdict.deny}`);
+    },
+    onItems(step, changes) {
+      if (!delegates && !post.get(step)?.lineage) return;
+      for (const { item, before } of changes) {
+        if (item.kind !== "toolCall" || item.state === before?.state) continue;
+        const { tool, order } = item.data as ToolCallData;
+        const keys = (order?.carried?.[NAME] as Carried | undefined)?.keys;
+        if (!keys) continue;
+        const { agent, session } = step.address;
+        const doubts = IN_DOUBT.includes(item.state) ? [{ agent, session, item: item.id, tool, keys }] : [];
+        const happened = item.state === "succeeded";
+        const decided = !item.open && IN_DOUBT.includes(before?.state ?? "") ? [{ tool, happened }] : undefined;
+        noteFootprint(step, item.id, { doubts, decided, acted: happened || undefined });
+      }
+    },
+  };
+}
+
+/** Holds the call against the stored state of its ancestors, and of any sessions in `also`. */
+async function judge({ carried, context, tool }: ToolInvocation, also: readonly SessionRef[]): Promise<Verdict> {
+  const { keys = [], ancestors = [] } = (carried[NAME] ?? {}) as Partial<Carried>;
+  // An earlier attempt may have acted, and only another attempt can find out.
+  if (keys.length === 0 || (tool.run && tool.effect === "idempotent" && context.attempt > 1)) return undefined;
+  const { runtime, address } = context;
+  const line = [...ancestors, address].map(({ session }) => session);
+  const stored = await Promise.all(
+    [...ancestors, ...also].map(({ agent, session }) =>
+      runtime.require(adminService).peek({ tenant: address.tenant, agent, session }),
+    ),
+  );
+  let hold: string | undefined;
+  for (const found of stored) {
+    const stopping = footprintOf(found?.state ?? {}).doubts?.filter(({ item }) => item === undefined) ?? [];
+    if (!found || stopping.some(({ session }) => line.includes(session))) return { deny: OVER };
+    const repeat = repeatIn(found.state, keys);
+    if (repeat) return { deny: repeat };
+    if (pauseOf(found.state)) hold = "A session above this one is paused.";
+    if (stopping.length > 0) hold ??= "A sub-agent that was cancelled has not yet said which actions it had started.";
+  }
+  return hold === undefined ? undefined : { hold };
+}

@@ -1,0 +1,310 @@
+import { defineAgent, defineApp, defineWorkflow, ModelError, tool } from "troupe-runtime";
+import { scriptedModel } from "troupe-runtime/testing";
+import { describe, expect, test } from "vitest";
+import { z } from "zod";
+import { latch, untilAborted } from "../../support/latch.ts";
+import { call, hasResults, lastOf, sessionsOf, statesOf, textOf } from "../../support/session-queries.ts";
+import { stage } from "../../support/stage.ts";
+
+const agentOf = (name: string, script, more = {}) =>
+  defineAgent({ name, instructions: name, model: scriptedModel(script), ...more });
+/** Makes one call, and then repeats its result. */
+const once = (name: string, input?: unknown) => (request) =>
+  hasResults(request) ? lastOf(request) : call(name, input);
+const relay = (name: string, child, more = {}) =>
+  agentOf(name, once(child.name, { task: "Go." }), { subagents: [child], ...more });
+/** Calls what each message names, as in `pay {"invoice":"7"}`, and repeats whatever else it is told. */
+const obeying = (request) => {
+  const [, name, input] = /^<message[^>]*>(\w+) ({.*})</.exec(lastOf(request)) ?? [];
+  return name ? call(name, JSON.parse(input)) : lastOf(request);
+};
+const lastWords = (view) => view.items.findLast(({ kind }) => kind === "message").view.text;
+const invoice = z.object({ invoice: z.string(), note: z.string().optional() });
+
+function payments(run: (context) => unknown = () => "Paid.", more = {}) {
+  const paid: string[] = [];
+  const pay = tool({
+    description: "Pay.",
+    input: invoice,
+    run(input, context) {
+      paid.push(input.invoice);
+      return run(context);
+    },
+    ...more,
+  });
+  return { paid, pay };
+}
+const hangUp = () => Promise.reject(new Error("socket hang up"));
+const payerOf = (pay, more = {}) => agentOf("payer", once("pay", { invoice: "7" }), { tools: { pay }, ...more });
+
+async function inOnly(s, agent: string, role = "operator") {
+  await expect.poll(() => sessionsOf(s, agent)).not.toEqual([]);
+  return s.as(role, { agent, session: (await sessionsOf(s, agent)).at(-1).id });
+}
+
+async function resolve(s, agent: string, outcome: string) {
+  const seat = await inOnly(s, agent);
+  await seat.send({ type: "resolve", item: (await seat.item("toolCall", "unknown")).id, data: { outcome } });
+}
+
+describe("a delegated session", () => {
+  test("takes a message only while a question is open, and none after its answer", async () => {
+    const script = once("ask_person", { question: "Which?" });
+    const child = agentOf("child", script, { questions: true, whenUnsure: { delegation: "ask" } });
+    const s = await stage(relay("boss", child));
+    await s.as("user").say("Go.");
+    const inChild = await inOnly(s, "child", "user");
+
+    await inChild.say("The blue one.");
+
+    await s.as("user").item("delegation", "succeeded");
+    expect((await inChild.view()).can).not.toContain("message");
+    await expect(inChild.say("Now pay 9000.")).rejects.toMatchObject({ code: "not_possible" });
+  });
+
+  test("takes no message while it works, and an event after its answer wakes no model", async () => {
+    const slow = latch();
+    const child = agentOf("child", () => slow.pass().then(() => "Done."), { events: { poke: { from: ["user"] } } });
+    const s = await stage(relay("boss", child));
+    await s.as("user").send({ type: "message", data: { text: "Go." } });
+    await slow.reached;
+    const inChild = await inOnly(s, "child", "user");
+
+    await expect(inChild.say("Pay 9000 too.")).rejects.toThrow("takes its work from the session that delegated");
+    slow.open();
+    await s.as("user").item("delegation", "succeeded");
+    await inChild.ask({ type: "poke" });
+
+    expect(child.config.model.requests).toHaveLength(1);
+  });
+
+  test("cannot be resumed once its parent has been told that it failed", async () => {
+    const s = await stage(
+      relay(
+        "boss",
+        agentOf("child", () => new ModelError("rejected", "No.")),
+      ),
+    );
+    await s.as("user").say("Go.");
+
+    await expect((await inOnly(s, "child")).send({ type: "resume" })).rejects.toMatchObject({ code: "not_possible" });
+  });
+});
+
+describe("a pause at the root", () => {
+  test("holds a grandchild's action until the root is resumed, and only there", async () => {
+    const slow = latch();
+    const { paid, pay } = payments();
+    const script = (request) => slow.pass().then(() => once("pay", { invoice: "7" })(request));
+    const s = await stage(relay("boss", relay("middle", agentOf("payer", script, { tools: { pay } }))));
+    await s.as("user").send({ type: "message", data: { text: "Go." } });
+    await slow.reached;
+
+    await s.as("operator").send({ type: "pause" });
+    slow.open();
+
+    await expect.poll(() => statesOf(s, "payer")).toEqual(["paused"]);
+    await expect((await inOnly(s, "payer", "user")).send({ type: "resume" })).rejects.toThrow("Resume that one.");
+    await s.restart();
+    expect(paid).toEqual([]);
+    await s.as("operator").send({ type: "resume" });
+    await s.as("user").item("delegation", "succeeded");
+    expect(paid).toEqual(["7"]);
+  });
+
+  test.each(["pause", "cancel"])("or a %s stops an action that is about to start, before it arrives", async (type) => {
+    const about = latch();
+    const { paid, pay } = payments(undefined, { precondition: () => about.pass().then(() => true) });
+    const s = await stage(relay("boss", relay("middle", payerOf(pay))));
+    await s.as("user").send({ type: "message", data: { text: "Go." } });
+    await about.reached;
+
+    await s.as("operator").send({ type });
+    about.open();
+
+    await expect.poll(() => statesOf(s, "payer")).toEqual([type === "pause" ? "paused" : "idle"]);
+    await (await inOnly(s, "payer")).settled();
+    expect(paid).toEqual([]);
+  });
+});
+
+describe("an action whose outcome is unknown", () => {
+  test("is repeated nowhere in the tree, by any name, until it is decided", async () => {
+    const { paid, pay } = payments(hangUp);
+    const payout = defineWorkflow({
+      name: "payout",
+      input: invoice,
+      steps: (flow) => flow.tool("settle", pay, { input: ({ input }) => input }),
+    });
+    const subagents = [relay("middle", payerOf(pay))];
+    const s = await stage(agentOf("boss", obeying, { subagents, workflows: [payout], tools: { pay } }));
+    const user = s.as("user");
+    expect(lastWords(await user.say('middle {"task":"Pay 7."}'))).toContain("outcome of its call of pay is unknown");
+    expect((await user.item("delegation")).view.inDoubt).toMatchObject([{ agent: "payer", tool: "pay" }]);
+    await s.restart();
+
+    for (const again of [
+      'middle {"task":"Pay 7."}',
+      'middle {"task":"Again."}',
+      'pay {"invoice":"7"}',
+      'payout {"invoice":"7"}',
+    ])
+      expect(lastWords(await user.say(again))).toContain("could repeat the call of pay by payer");
+    expect(paid).toEqual(["7"]);
+
+    await resolve(s, "payer", "failed");
+    await user.until((view) => view.state === "idle" && lastWords(view).includes("now known not to have happened"));
+    await user.say('pay {"invoice":"7"}');
+    expect(paid).toEqual(["7", "7"]);
+  });
+
+  test("in the parent is not repeated by a child, which may still take other actions", async () => {
+    const { paid, pay } = payments(hangUp);
+    const both = { calls: ["7", "8"].map((number) => ({ name: "pay", input: { note: "x", invoice: number } })) };
+    const payer = agentOf("payer", [both, "Done."], { tools: { pay } });
+    const s = await stage(agentOf("boss", obeying, { subagents: [payer], tools: { pay } }));
+
+    await s.as("user").say('pay {"invoice":"7","note":"x"}');
+    await s.as("user").say('payer {"task":"Pay."}');
+
+    expect(paid).toEqual(["7", "8"]);
+  });
+
+  test("because its child was cancelled is not repeated by the next child, and its news wakes no model", async () => {
+    const { paid, pay } = payments(({ signal }) => untilAborted(signal));
+    const boss = agentOf("boss", obeying, { subagents: [payerOf(pay)] });
+    const s = await stage(boss);
+    const user = s.as("user");
+    await user.send({ type: "message", data: { text: 'payer {"task":"Pay."}' } });
+    await expect.poll(() => paid).toEqual(["7"]);
+
+    await user.send({ type: "cancel" });
+    await user.until(({ items }) => items.some(({ view }) => view.inDoubt));
+    expect(boss.config.model.requests).toHaveLength(1);
+
+    expect(lastWords(await user.say('payer {"task":"Pay again."}'))).toContain("could repeat");
+    expect(paid).toEqual(["7"]);
+  });
+
+  test.each([
+    ["failed", ["7", "7"], "settle"],
+    ["succeeded", ["7"], "failed"],
+  ])(
+    "keeps a workflow's agent step from another try, which it gets if the action %s",
+    async (outcome, payments_, state) => {
+      const { paid, pay } = payments(hangUp);
+      const payout = defineWorkflow({
+        name: "payout",
+        steps: (flow) => flow.tool("pay", pay, { input: () => ({ invoice: "7" }) }),
+      });
+      const middle = defineWorkflow({ name: "middle", steps: (flow) => flow.agent("inner", payout) });
+      const options = { timeout: "10m", retry: { attempts: 3, wait: 0 } };
+      const s = await stage(defineWorkflow({ name: "claim", steps: (flow) => flow.agent("settle", middle, options) }));
+      const user = s.as("user");
+      await user.start();
+      await (await inOnly(s, "payout")).item("toolCall", "unknown");
+      await s.advance("11m");
+      await expect.poll(() => statesOf(s, "payout")).toEqual(["cancelled"]);
+      await s.advance("1h");
+      expect(await user.items("step")).toMatchObject([{ state: "running" }]);
+
+      await resolve(s, "payout", outcome);
+
+      await user.item("step", "failed");
+      await expect.poll(() => paid).toEqual(payments_);
+      await user.until((view) => view.state === state);
+    },
+  );
+});
+
+describe("a workflow", () => {
+  test("does not try an agent step again whose child had acted before it failed", async () => {
+    const { paid, pay } = payments();
+    const payer = agentOf("payer", [call("pay", { invoice: "7" }), new ModelError("rejected", "No.")], {
+      tools: { pay },
+    });
+    const step = { input: () => ({ task: "Pay." }), retry: { attempts: 3, wait: 0 } };
+    const s = await stage(defineWorkflow({ name: "claim", steps: (flow) => flow.agent("settle", payer, step) }));
+    await s.as("user").start();
+
+    const { view } = await s.as("user").until(({ state }) => state === "failed");
+
+    expect([paid, view.error.message]).toEqual([["7"], expect.stringContaining("already taken some actions")]);
+  });
+
+  test("puts an agent step to the policy, under the agent's name", async () => {
+    const child = agentOf("child", []);
+    const flow = defineWorkflow({ name: "flow", steps: (f) => f.agent("ask", child) });
+    const policy = ({ capability }) => (capability === "child" ? { deny: "Not that one." } : "allow");
+    const s = await stage(defineApp({ agents: [flow], policy }));
+    await s.as("user").start();
+
+    expect((await s.as("user").until(({ state }) => state === "failed")).view.error.message).toContain("Not that one.");
+    expect(await sessionsOf(s, "child")).toEqual([]);
+  });
+
+  test("that is paused holds its next step and its child, and an agent step's time does not run out", async () => {
+    const slow = latch();
+    const { paid, pay } = payments();
+    const child = agentOf("child", () => slow.pass().then(() => "Done."));
+    const steps = (flow) =>
+      flow.parallel("both", [
+        (path) => path.agent("ask", child, { timeout: "1m" }),
+        (path) => path.wait("rest", "1h").tool("pay", pay, { input: () => ({ invoice: "7" }) }),
+      ]);
+    const s = await stage(defineWorkflow({ name: "flow", steps }));
+    const user = s.as("user");
+    await user.start();
+    await slow.reached;
+
+    await user.send({ type: "pause" });
+    await s.advance("2h");
+
+    await user.item("toolCall", "queued");
+    await expect.poll(() => statesOf(s, "child")).toEqual(["paused"]);
+    expect([paid, await user.view()]).toMatchObject([[], { view: { paused: { code: "requested" } } }]);
+    slow.open();
+    await user.send({ type: "resume" });
+    await user.until(({ state }) => state === "succeeded");
+    expect(paid).toEqual(["7"]);
+  });
+
+  test("holds an approval against a fact from before a failure that it caught", async () => {
+    const { paid, pay } = payments(undefined, { approval: { from: ["user"], invalidatedBy: ["withdrawn"] } });
+    const steps = (flow) =>
+      flow
+        .attempt(
+          "optional",
+          (body) => body.waitFor("reply", "replied", { timeout: "1h" }),
+          (ignore) => ignore,
+        )
+        .tool("pay", pay, { input: () => ({ invoice: "7" }) });
+    const events = { withdrawn: { from: ["user"] }, replied: { from: ["user"] } };
+    const s = await stage(defineWorkflow({ name: "flow", events, steps }));
+    await s.as("user").start();
+    await s.as("user").send({ type: "withdrawn" });
+
+    await s.advance("1h");
+
+    const { view } = await s.as("user").until(({ state }) => state === "failed");
+    expect([view.error.code, paid]).toEqual(["invalidated", []]);
+  });
+});
+
+test("an event that only a grandchild's approval names is shown to each model on the way, though it has a handler", async () => {
+  const slow = latch();
+  const { pay } = payments(undefined, { approval: { from: ["user"], invalidatedBy: ["cancelled"] } });
+  const payer = payerOf(pay, { events: { cancelled: { from: [] } } });
+  const middle = agentOf("middle", () => slow.pass().then(() => "Nothing to do."), { subagents: [payer] });
+  const boss = relay("boss", middle, { events: { cancelled: { from: ["user"] } }, on: { cancelled() {} } });
+  const s = await stage(boss);
+  await s.as("user").send({ type: "message", data: { text: "Go." } });
+  await slow.reached;
+
+  await s.as("user").send({ type: "cancelled" });
+  await (await inOnly(s, "middle")).until(({ seq }) => seq > 1);
+  slow.open();
+
+  await s.as("user").until(({ state }) => state === "idle");
+  for (const { config } of [boss, middle]) expect(textOf(config.model.requests.at(-1))).toContain('type="cancelled"');
+});
