@@ -58,7 +58,7 @@ export class Transport {
     if (bearer) all.set("authorization", `Bearer ${bearer}`);
     if (isJson) all.set("content-type", "application/json");
     if (key !== undefined) all.set("idempotency-key", key.replace(/[^ -~]+/gu, encodeURIComponent));
-    const init = { method, headers: all, body: isJson ? JSON.stringify(body) : (body as BodyInit), signal };
+    const init = { method, headers: all, body: isJson ? JSON.stringify(body, inJsonForm) : (body as BodyInit), signal };
     const response = await send(url.replace(/\/$/, "") + path + search, init).catch((cause: unknown) =>
       Promise.reject(this.unreachable(cause)),
     );
@@ -97,6 +97,15 @@ export class Transport {
       }
     }
   }
+}
+
+/** Writes what JSON lacks in the form that the API reads back. `JSON.stringify` alone would lose a Map, or throw. */
+function inJsonForm(this: Readonly<Record<string, unknown>>, key: string, value: unknown): unknown {
+  // A Buffer has already been through its own `toJSON`.
+  const original = this[key];
+  if (original instanceof Uint8Array) return btoa(Array.from(original, (byte) => String.fromCharCode(byte)).join(""));
+  if (value instanceof Map || value instanceof Set) return [...value];
+  return typeof value === "bigint" ? String(value) : value;
 }
 
 /** A signal that aborts with its parent, after a silence, or at the end. */

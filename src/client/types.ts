@@ -1,6 +1,7 @@
 /** What a client may send and will see, derived from the app's definitions. */
 import type { BUILT_IN_EVENTS, EventToSend } from "../machines/events.ts";
 import type { ItemView, SessionView } from "../machines/gateway.ts";
+import type { JsonForm } from "../machines/json.ts";
 import type { EventInput } from "../machines/records.ts";
 import type { SessionTypes } from "../machines/session.ts";
 
@@ -47,12 +48,12 @@ export type SessionEvent<T extends SessionTypes> = unknown extends T["events"]
 type ViewOfKind<Kind> = Kind extends {
   types: { kind: infer Name extends string; state: infer State extends string; view: infer View };
 }
-  ? ItemView<Name, State, View>
+  ? ItemView<Name, State, JsonForm<View>>
   : never;
 
 export type ItemOf<T extends SessionTypes> = ViewOfKind<T["items"]>;
 
 export type ViewOf<T extends SessionTypes> = Omit<SessionView<ItemOf<T>>, "state" | "view"> & {
   readonly state: T["state"];
-  readonly view?: T["view"];
+  readonly view?: JsonForm<T["view"]>;
 };

@@ -1,6 +1,5 @@
 /** How a command of `troupe` is declared. Most commands are a short way to call a route. */
-import { LIMITS } from "../machines/limits.ts";
-import { isDeeper } from "../machines/nesting.ts";
+import { readJson } from "../machines/json.ts";
 import type { ApiClient } from "./api-client.ts";
 
 /** What a command is given when it runs. */
@@ -76,15 +75,19 @@ export function command<const Usage extends string, Flags extends string = never
 
 /** Reads an argument that holds JSON. */
 export function jsonArgument(what: string, text: string | undefined): unknown {
-  let value: unknown;
   try {
-    value = text === undefined ? undefined : JSON.parse(text.trim());
+    return text === undefined ? undefined : readJson(text.trim());
   } catch (error) {
     throw new Error(`${what} must be JSON, such as '{"text":"Hello"}'. ${(error as Error).message}`);
   }
-  if (isDeeper(value, LIMITS.jsonDepth))
-    throw new Error(`${what} may be nested at most ${LIMITS.jsonDepth} levels deep.`);
-  return value;
+}
+
+/** Reads an argument that holds a number. One that would be rounded is refused. */
+export function numberArgument(what: string, text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  const number = /^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/i.test(text) && readJson(text, { inexact: "text" });
+  if (typeof number === "number") return number;
+  throw new Error(`${what} must be a number of at most 15 digits, such as 12.5.`);
 }
 
 /** Reads a list that is written with commas. */

@@ -1,4 +1,5 @@
 import type { FastifyReply } from "fastify";
+import { writeJson } from "../machines/json.ts";
 import { Problem } from "../machines/problem.ts";
 import { problemBody } from "./problems.ts";
 
@@ -28,15 +29,22 @@ export interface EventSink {
 // biome-ignore lint/suspicious/noConfusingVoidType: a source with nothing to stop need not return anything
 type Stop = void | (() => void);
 
+/** What another protocol asks of its streams. */
+export interface StreamFormat {
+  /** Added to the answer's own. */
+  readonly headers?: Readonly<Record<string, string>>;
+  /** The last event of a stream that a problem ends, in place of the one named `end`. */
+  errorEvent?(problem: Problem): unknown;
+}
+
 /** A handler's answer in server-sent events. `open` may throw a `Problem`, and returns what stops its source. */
 export class EventStream {
   readonly open: (sink: EventSink) => Stop | Promise<Stop>;
-  /** Added to the answer's own. */
-  readonly headers: Readonly<Record<string, string>> | undefined;
+  readonly format: StreamFormat;
 
-  constructor(open: EventStream["open"], headers?: EventStream["headers"]) {
+  constructor(open: EventStream["open"], format: StreamFormat = {}) {
     this.open = open;
-    this.headers = headers;
+    this.format = format;
   }
 }
 
@@ -57,8 +65,8 @@ export class OpenStreams {
   async serve(stream: EventStream, reply: FastifyReply, expiry?: { atMs: number; problem(): Problem }): Promise<void> {
     if (this.#closed) throw stopping();
     if (reply.raw.destroyed) return;
-    if (stream.headers) reply.headers(stream.headers);
-    const opened = new OpenStream(reply, () => this.cut++);
+    if (stream.format.headers) reply.headers(stream.format.headers);
+    const opened = new OpenStream(reply, stream.format, () => this.cut++);
     this.#open.add(opened);
     opened.onEnd(() => this.#open.delete(opened));
     if (expiry) opened.endAt(expiry.atMs, expiry.problem);
@@ -86,6 +94,7 @@ function stopping(): Problem {
 
 class OpenStream implements EventSink {
   readonly #reply: FastifyReply;
+  readonly #format: StreamFormat;
   readonly #onCut: () => void;
   readonly #stops: (() => void)[] = [];
   #largestUnsent = 0;
@@ -94,7 +103,8 @@ class OpenStream implements EventSink {
   #refusal: Problem | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(reply: FastifyReply, onCut: () => void) {
+  constructor(reply: FastifyReply, format: StreamFormat, onCut: () => void) {
+    this.#format = format;
     this.#reply = reply;
     this.#onCut = onCut;
     reply.raw.once("close", () => this.finish());
@@ -102,7 +112,7 @@ class OpenStream implements EventSink {
 
   send(data: unknown, { event, id }: { readonly event?: string; readonly id?: number } = {}): void {
     const fields = `${id === undefined ? "" : `id: ${id}\n`}${event === undefined ? "" : `event: ${event}\n`}`;
-    this.#write(`${fields}data: ${JSON.stringify(data)}\n\n`);
+    this.#write(`${fields}data: ${writeJson(data)}\n\n`);
   }
 
   sendLine(line: string): void {
@@ -115,7 +125,8 @@ class OpenStream implements EventSink {
       this.#refusal = problem;
     } else {
       this.begin();
-      if (problem) this.send(problemBody(problem), { event: "end" });
+      if (problem && this.#format.errorEvent) this.send(this.#format.errorEvent(problem));
+      else if (problem) this.send(problemBody(problem), { event: "end" });
       const { raw } = this.#reply;
       const linger = setTimeout(() => raw.destroy(), LINGER_MS).unref();
       raw.once("close", () => clearTimeout(linger)).end();

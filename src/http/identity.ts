@@ -2,6 +2,7 @@ import { z } from "zod";
 import { describeIssues } from "../machines/events.ts";
 import { LIMITS } from "../machines/limits.ts";
 import type { Caller } from "../machines/records.ts";
+import { seal } from "../machines/seal.ts";
 
 export const MAX_ROLES = 256;
 
@@ -17,5 +18,5 @@ const identity = z.object({
 export function callerFrom(source: string, given: unknown): Caller {
   const { data, error } = identity.safeParse(given);
   if (!data) throw new Error(`${source} must give { sub, tenant, roles }, or nothing: ${describeIssues(error)}`);
-  return Object.freeze({ ...data, roles: Object.freeze([...new Set(data.roles)]) });
+  return seal({ ...data, roles: [...new Set(data.roles)] });
 }

@@ -1,6 +1,7 @@
 import { STATUS_CODES } from "node:http";
 import type { Socket } from "node:net";
 import type { FastifyReply } from "fastify";
+import { writeJson } from "../machines/json.ts";
 import { Problem, type ProblemCode } from "../machines/problem.ts";
 
 const PROBLEM_TYPE = "application/problem+json";
@@ -19,7 +20,7 @@ export function problemBody({ status, code, message, details }: Problem): Proble
 }
 
 /** Undefined for an error whose words are not meant for the caller. */
-export function problemOf(error: unknown, maxBodyBytes?: number): Problem | undefined {
+export function problemOf(error: unknown, maxBodyBytes = 0): Problem | undefined {
   if (error instanceof Problem) return error;
   const {
     code,
@@ -27,11 +28,15 @@ export function problemOf(error: unknown, maxBodyBytes?: number): Problem | unde
     message = "",
   } = (error ?? {}) as Partial<Error & { code: unknown; statusCode: number }>;
   if (code === "FST_ERR_CTP_BODY_TOO_LARGE") {
-    return new Problem("too_large", `The request's body is larger than ${maxBodyBytes} bytes.`);
+    return new Problem("too_large", `The request's body is larger than ${sizeOf(maxBodyBytes)}.`);
   }
   if (code === "FST_ERR_BAD_URL") return new Problem("invalid_request", "The path is not valid percent-encoded UTF-8.");
   const framed = typeof code === "string" && (code.startsWith("FST_ERR_") || code === "ECONNRESET");
   return framed && statusCode < 500 ? new Problem("invalid_request", message) : undefined;
+}
+
+function sizeOf(bytes: number): string {
+  return bytes % 2 ** 20 === 0 ? `${bytes / 2 ** 20} MiB` : `${bytes} bytes`;
 }
 
 export function sendProblem(reply: FastifyReply, problem: Problem): void {
@@ -42,7 +47,7 @@ export function sendProblem(reply: FastifyReply, problem: Problem): void {
   reply
     .code(problem.status)
     .type(PROBLEM_TYPE)
-    .send(Buffer.from(JSON.stringify(problemBody(problem))));
+    .send(Buffer.from(writeJson(problemBody(problem))));
 }
 
 /** Answers what is not even an HTTP request. */

@@ -1,6 +1,7 @@
 /** The shapes that the HTTP API takes and gives. */
 import { z } from "zod";
 import { PROBLEM_STATUS } from "../machines/problem.ts";
+import { jsonSchemaOf } from "../machines/schemas.ts";
 
 export type JsonSchema = Readonly<Record<string, unknown>>;
 
@@ -10,7 +11,7 @@ const described = new WeakMap<z.ZodType, JsonSchema>();
 export function jsonSchema(schema: z.ZodType): JsonSchema {
   const known = described.get(schema);
   if (known) return known;
-  const { $schema: _, ...json } = z.toJSONSchema(schema, { io: "input", unrepresentable: "any" });
+  const json = jsonSchemaOf(schema);
   described.set(schema, json);
   return json;
 }

@@ -1,4 +1,5 @@
 import { stripVTControlCharacters } from "node:util";
+import { writeJson } from "../machines/json.ts";
 
 /** Control characters but line feed and tab, and those that reorder text. */
 const UNSAFE = /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu;
@@ -11,7 +12,7 @@ export function plain(text: string): string {
 /** JSON with the same meaning, where what a terminal would obey is escaped. */
 export function safeJson(value: unknown, indent?: number): string {
   const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return JSON.stringify(value ?? null, null, indent).replace(UNSAFE, escaped);
+  return writeJson(value, indent).replace(UNSAFE, escaped);
 }
 
 /** Rows in columns. */

@@ -1,6 +1,7 @@
 /** The ways in which senders sign webhooks. Each checks the raw bytes, and takes a delivery's id only from what is signed. */
 import { createHmac, hash, timingSafeEqual } from "node:crypto";
 import { Webhook } from "standardwebhooks";
+import { readJson } from "../machines/json.ts";
 import { DefinitionError, Problem } from "../machines/problem.ts";
 
 export type Scheme = "standard" | "github" | "slack";
@@ -35,13 +36,14 @@ function matches(given: string | null, prefix: string, secret: string, ...signed
   return actual.length === expected.length && timingSafeEqual(actual, expected);
 }
 
-/** JSON, or else the text itself. */
+/** JSON, or else the text itself. A sender cannot be asked to send a long decimal another way, so it arrives as text. */
 export function payloadOf(bytes: Uint8Array): unknown {
   const text = new TextDecoder().decode(bytes);
   try {
-    return JSON.parse(text);
-  } catch {
-    return text;
+    return readJson(text, { inexact: "text" });
+  } catch (error) {
+    if (error instanceof Problem && error.code === "invalid_request") return text;
+    throw error;
   }
 }
 

@@ -4,6 +4,7 @@ import { MAX_ROLES } from "../http/identity.ts";
 import { LIMITS } from "../machines/limits.ts";
 import { Problem } from "../machines/problem.ts";
 import type { Caller } from "../machines/records.ts";
+import { seal } from "../machines/seal.ts";
 import { ANY_DIRECTORY, claimNames, listOf, type TokenSettings } from "./keys.ts";
 
 const STANDARD_CLAIMS = ["iss", "sub", "aud", "exp", "nbf", "iat", "jti"];
@@ -40,10 +41,10 @@ export function callerOf(payload: JWTPayload, settings: TokenSettings): Caller {
     nameIn(claim(payload, names.sub)) ??
     refuse(`The token's "${names.sub}" does not name a person. Set TROUPE_JWT_SUB_CLAIM to the claim that does.`);
   const tenant = tenantOf(payload, names.tenant, settings.defaultTenant);
-  const caller = { sub, tenant, roles: Object.freeze(rolesOf(payload, names.roles, settings.roleMap)) };
+  const caller = { sub, tenant, roles: rolesOf(payload, names.roles, settings.roleMap) };
   const taken = [...STANDARD_CLAIMS, names.sub, names.tenant, ...names.roles];
   const others = Object.entries(payload).filter(([key]) => !taken.includes(key));
-  return Object.freeze(others.length > 0 ? { ...caller, claims: Object.fromEntries(others) } : caller);
+  return seal(others.length > 0 ? { ...caller, claims: Object.fromEntries(others) } : caller);
 }
 
 function tenantOf(payload: JWTPayload, name: string, defaultTenant: string | undefined): string {

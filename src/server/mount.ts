@@ -3,6 +3,7 @@ import { EventStream, type OpenStreams } from "../http/event-stream.ts";
 import { problemOf, sendProblem } from "../http/problems.ts";
 import { aroundRequestService, BODY_BYTES, PARAMETER, type Route } from "../http/route.ts";
 import { holdsAny } from "../machines/access.ts";
+import { writeJson } from "../machines/json.ts";
 import { Problem } from "../machines/problem.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Authenticator, SignedIn } from "./authenticator.ts";
@@ -62,7 +63,7 @@ export function mount(server: FastifyInstance, route: Route, services: RouteServ
         for (const name of result.headers.keys()) reply.removeHeader(name);
         reply.code(result.status).send(result);
       } else {
-        reply.code(status).type("application/json; charset=utf-8").send(JSON.stringify(result));
+        reply.code(status).type("application/json; charset=utf-8").send(writeJson(result));
       }
       meter(reply.statusCode, performance.now() - startedMs);
     } catch (error) {

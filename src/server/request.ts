@@ -1,31 +1,26 @@
+import { isUtf8 } from "node:buffer";
 import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import type { z } from "zod";
 import type { Call, Route } from "../http/route.ts";
 import { describeIssues, parseBriefly } from "../machines/events.ts";
+import { readJson } from "../machines/json.ts";
 import { LIMITS } from "../machines/limits.ts";
-import { isDeeper } from "../machines/nesting.ts";
-import { messageOf, Problem } from "../machines/problem.ts";
+import { Problem } from "../machines/problem.ts";
 import type { Caller } from "../machines/records.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { baseUrlOf } from "./base-url.ts";
 
 const TRACEPARENT = /^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/;
 const NO_BYTES = Buffer.alloc(0);
-const utf8 = new TextDecoder("utf-8", { fatal: true });
+const utf8 = new TextDecoder();
 
-/** Reads JSON, with or without a byte order mark. No bytes at all stand for an empty object. */
+/** Reads JSON, with or without a byte order mark, and rounds no number. No bytes at all stand for an empty object. */
 export function parseJson(bytes: Uint8Array): unknown {
   if (bytes.length > 2 * LIMITS.jsonValues && valuesIn(bytes) > LIMITS.jsonValues)
     throw new Problem("too_large", `JSON may hold at most ${LIMITS.jsonValues} values.`);
-  let value: unknown;
-  try {
-    value = bytes.length === 0 ? {} : JSON.parse(utf8.decode(bytes));
-  } catch (error) {
-    throw new Problem("invalid_request", `The body is not JSON in UTF-8: ${messageOf(error)}`);
-  }
-  if (!isDeeper(value, LIMITS.jsonDepth)) return value;
-  throw new Problem("too_large", `JSON may be nested at most ${LIMITS.jsonDepth} levels deep.`);
+  if (!isUtf8(bytes)) throw new Problem("invalid_request", "The body is not JSON in UTF-8.");
+  return bytes.length === 0 ? {} : readJson(utf8.decode(bytes));
 }
 
 const [QUOTE, BACKSLASH, COMMA, BRACKET, BRACE] = Buffer.from('"\\,[{');

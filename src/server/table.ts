@@ -8,6 +8,7 @@ import { oversightRoutes } from "./oversight/routes.ts";
 import { agentRoutes } from "./routes/agents.ts";
 import { consoleRoutes } from "./routes/console.ts";
 import { sessionRoutes } from "./routes/sessions.ts";
+import { uiChatRoutes } from "./ui-chat/routes.ts";
 
 /** The server's own routes: sessions, the console and the protocols. */
 const server: Extension = {
@@ -19,6 +20,7 @@ const server: Extension = {
     ...consoleRoutes,
     ...inspectorRoutes,
     ...agUiRoutes,
+    ...uiChatRoutes,
     ...mcpRoutes,
   ],
 };

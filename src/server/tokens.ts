@@ -59,13 +59,17 @@ export class TokenAuthenticator implements Authenticator {
 
 function refusalOf(error: errors.JOSEError, usesSecret: boolean): Problem {
   if (error instanceof errors.JWTExpired) return tokenExpired();
+  if (error instanceof errors.JWSInvalid || error instanceof errors.JWTInvalid) {
+    const advice = usesSecret
+      ? ""
+      : " Ask the provider for an access token for the API that TROUPE_JWT_AUDIENCE names.";
+    return new Problem("unauthenticated", `This is not a token: it is not a signed JWT.${advice}`);
+  }
   return new Problem("unauthenticated", `The token is not valid: ${error.message}.${adviceFor(error, usesSecret)}`);
 }
 
 function adviceFor(error: errors.JOSEError, usesSecret: boolean): string {
   if (error instanceof errors.JWTClaimValidationFailed) return "";
-  if (error instanceof errors.JWSInvalid || error instanceof errors.JWTInvalid)
-    return " It is not a signed JWT. Ask the provider for an access token for the API that TROUPE_JWT_AUDIENCE names.";
   if (!usesSecret) return " It must be signed with one of the keys at TROUPE_JWKS_URL.";
   return error instanceof errors.JOSEAlgNotAllowed
     ? " For an identity provider's tokens, set TROUPE_JWKS_URL in place of TROUPE_JWT_SECRET."

@@ -10,6 +10,7 @@ import { compileItem } from "../../src/app/builder/items.ts";
 import { factId, namedId, parseFactId } from "../../src/features/facts/fact-id.ts";
 import { planFromJson } from "../../src/features/workflows/description.ts";
 import { verifierOf } from "../../src/http/webhook-signatures.ts";
+import { readJson } from "../../src/machines/json.ts";
 import { readInbound } from "../../src/runtime/cluster/inbound-message.ts";
 import { parseServerUrl } from "../../src/store/server-url.ts";
 
@@ -56,7 +57,7 @@ test("every form of a CloudEvent reads as the same event", () => {
     ];
     for (const form of forms) {
       const read = readInbound({ subject: "troupe.in.t.lab.a.s", ...form }, ["lab"]);
-      expect([read.key, read.source, read.event]).toEqual([id, source, { type, data }]);
+      expect([read.key, read.source, read.event]).toEqual([id, source, { type, data: readJson(JSON.stringify(data)) }]);
     }
   });
   fc.assert(property);
@@ -121,7 +122,7 @@ test.each(Object.keys(signers))("a %s signature holds for its own body and heade
     const body = bytesOf(payload);
     const signed = signers[scheme](body, Math.floor(Date.now() / 1000));
     const verify = (bytes, changes = {}) => verifier.verify(bytes, new Headers({ ...signed, ...changes }), Date.now());
-    expect(verify(body).payload).toEqual(payload);
+    expect(verify(body).payload).toEqual(readJson(String(body)));
     const flipped = Buffer.from(body);
     flipped[at % body.length] ^= 1 << bit;
     expect(thrownBy(() => verify(flipped))?.code).toBe("unauthenticated");

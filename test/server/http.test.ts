@@ -93,7 +93,7 @@ test("bad input is refused with its cause, and nothing of it is stored", async (
   const { seq } = (await guest.send(BOARD, pin("a"))).body;
   const nested = (depth) => `{"type":"store","data":${"[".repeat(depth)}${"]".repeat(depth)}}`;
   const cases = [
-    ["{", 400, "invalid_request", /not JSON/],
+    ["{", 400, "invalid_request", /not (valid )?JSON/],
     ["", 400, "invalid_request", /type/],
     ["null", 400, "invalid_request", /object/],
     [Buffer.from([0x22, 0xff, 0x22]), 400, "invalid_request", /UTF-8/],
@@ -102,7 +102,7 @@ test("bad input is refused with its cause, and nothing of it is stored", async (
     [{ type: "nothing" }, 400, "unknown_event", /nothing/],
     [{ type: "xstate.done.actor.x" }, 400, "unknown_event", /xstate/],
     [pin("x".repeat(LIMITS.eventBytes)), 413, "too_large", /524288/],
-    [pin("x".repeat(20_000_000)), 413, "too_large", /1048576/],
+    [pin("x".repeat(20_000_000)), 413, "too_large", /1 MiB/],
     [nested(100), 413, "too_large", /64 levels/],
     [nested(400_000), 413, "too_large", /64 levels/],
   ];

@@ -1,3 +1,4 @@
+import { numberArgument } from "../../http/command.ts";
 import { table } from "../../http/terminal.ts";
 import { type CliCommand, command, jsonArgument } from "../command.ts";
 import { renderView } from "../rendering.ts";
@@ -67,7 +68,12 @@ export const sessionCommands: readonly CliCommand[] = [
     },
     role: "operator",
     async run({ args, options: { state, prefix, limit, cursor }, print, connect }) {
-      const page = await (await connect()).sessions(args.agent, { state, prefix, cursor, limit: numberOf(limit) });
+      const page = await (await connect()).sessions(args.agent, {
+        state,
+        prefix,
+        cursor,
+        limit: numberArgument("--limit", limit),
+      });
       const rows = page.sessions.map((it) => [it.id, it.state, it.seq, new Date(it.createdAt).toISOString()]);
       const list = rows.length > 0 ? table([["SESSION", "STATE", "POSITION", "STARTED"], ...rows]) : "No sessions.";
       print(page, page.next ? `${list}\nMore: --cursor ${page.next}` : list);
@@ -85,12 +91,13 @@ export const sessionCommands: readonly CliCommand[] = [
     role: "starter",
     async run({ args, options: { before, limit, as, at }, print, connect }) {
       const session = (await connect()).session(args.agent, args.session);
-      const view = await session.view({ before, as, limit: numberOf(limit), at: numberOf(at) });
+      const view = await session.view({
+        before,
+        as,
+        limit: numberArgument("--limit", limit),
+        at: numberArgument("--at", at),
+      });
       print(view, renderView(view));
     },
   }),
 ];
-
-function numberOf(text: string | undefined): number | undefined {
-  return text === undefined ? undefined : Number(text);
-}

@@ -1,160 +1,117 @@
 /** One AG-UI run: it sends what is new, and follows the caller's view until the agent rests or needs them. */
-
 import type { AgentView } from "../../agent/agent-config.ts";
-import {
-  type Caller,
-  type Frame,
-  type ItemView,
-  LIMITS,
-  Problem,
-  type Runtime,
-  type SessionRef,
-  type SessionView,
-  type Watcher,
-} from "../../engine.ts";
+import { Problem } from "../../engine.ts";
 import type { EventSink } from "../../http/event-stream.ts";
-import { answersIn, messagesIn, type RunInput } from "./input.ts";
+import { type Conversation, problemFor } from "../conversation/conversation.ts";
+import { failureOf, type Prompt } from "../conversation/prompts.ts";
+import { artifactPath } from "../conversation/user-message.ts";
+import { answerOf, messagesIn, type RunInput, toolResultsFor } from "./input.ts";
 import { interruptsOf } from "./interrupts.ts";
 import { transcriptOf } from "./messages.ts";
 import { type RunEvent, Translator } from "./translator.ts";
 
-/** The longest that a run follows its session. The session's work goes on. */
-const FOLLOW_MS = 15 * 60_000;
-
-export interface RunRequest {
-  readonly runtime: Runtime;
-  readonly caller: Caller;
-  readonly agent: string;
-  readonly input: RunInput;
-  readonly trace?: string;
-}
-
-export class Run implements Watcher {
-  readonly #request: RunRequest;
-  readonly #ref: SessionRef;
+export class Run {
+  readonly #conversation: Conversation;
+  readonly #input: RunInput;
+  readonly #baseUrl: string;
   readonly #sink: EventSink;
   readonly #translator: Translator;
   /** Events wait here until all is stored, so that a refusal is a plain HTTP error. */
   #held: RunEvent[] | undefined = [];
-  #storedSeq = 0;
-  #lost: Problem | undefined;
-  #over = false;
 
-  constructor(request: RunRequest, sink: EventSink) {
-    this.#request = request;
-    this.#ref = { agent: request.agent, session: request.input.threadId };
+  constructor(conversation: Conversation, input: RunInput, baseUrl: string, sink: EventSink) {
+    this.#conversation = conversation;
+    this.#input = input;
+    this.#baseUrl = baseUrl;
     this.#sink = sink;
-    this.#translator = new Translator(request.input.runId, (event) => this.#emit(event));
+    this.#translator = new Translator(input.runId, (event) => this.#emit(event));
+    conversation.onFrame = (frame) => this.#translator.take(frame);
   }
 
   /** Resolves with the function that stops following. */
   async begin(): Promise<() => void> {
-    const { runtime, caller, input, trace } = this.#request;
-    const messages = messagesIn(input);
-    const unwatch = await this.#watch();
-    try {
-      for (const { event, key } of [...answersIn(input, this.#translator.view?.items ?? []), ...messages]) {
-        const receipt = await runtime.send(caller, this.#ref, event, { key, trace }).catch((error: unknown) => {
-          // A client cannot go on until its interrupts are taken, so an answer that came too late is no error.
-          if (!(error instanceof Problem && error.code === "not_possible" && event.item)) throw error;
-          this.#emit({
-            type: "CUSTOM",
-            name: "troupe.refused",
-            value: { interruptId: event.item, message: error.message },
-          });
-        });
-        this.#storedSeq = Math.max(this.#storedSeq, receipt?.seq ?? 0);
-      }
-    } catch (error) {
-      unwatch();
-      throw error;
-    }
+    await this.#conversation.closeOnError(this.#store());
+    const { threadId, runId } = this.#input;
     const held = this.#held ?? [];
     this.#held = undefined;
-    this.#emit({ type: "RUN_STARTED", threadId: input.threadId, runId: input.runId, protocolVersion: "1.0" });
+    this.#emit({ type: "RUN_STARTED", threadId, runId, protocolVersion: "1.0" });
     for (const event of held) this.#emit(event);
-    const cancel = runtime.clock.after(FOLLOW_MS, () => this.#finish());
-    this.#check();
-    return () => {
-      unwatch();
-      cancel();
-    };
+    void this.#follow();
+    return () => this.#conversation.close();
   }
 
-  frame(frame: Frame): void {
-    if (this.#over) return;
-    this.#translator.take(frame);
-    if ("seq" in frame) this.#check();
+  async #store(): Promise<void> {
+    const conversation = this.#conversation;
+    const { session } = conversation.participant;
+    const { resume, runId, forwardedProps } = this.#input;
+    const messages = messagesIn(session, this.#input);
+    const input = (forwardedProps as { input?: unknown } | undefined)?.input;
+    await conversation.open(resume?.length ? undefined : { input });
+    const { prompts } = await conversation.standing();
+    // A cancelled interrupt decides nothing: its item stays pending.
+    const answers = (resume ?? [])
+      .filter(({ status }) => status === "resolved")
+      .map(({ interruptId: id, payload }) => {
+        const prompt = prompts.find((open) => open.id === id);
+        const kind = prompt?.kind ?? conversation.view.items.find((item) => item.id === id)?.kind;
+        const isOver = !prompt && id.includes("/");
+        return { id, to: prompt ?? { session, item: id }, event: isOver ? undefined : answerOf(kind, payload) };
+      });
+    for (const { id, to, event } of answers) {
+      const message = event ? await conversation.answer(to, event, `ag-ui:resume:${runId}:${to.item}`) : "It is over.";
+      if (message) this.#emit({ type: "CUSTOM", name: "troupe.refused", value: { interruptId: id, message } });
+    }
+    for (const prompt of prompts) await this.#giveResult(prompt);
+    for (const message of messages) await conversation.say(message);
   }
 
-  end(problem: Problem): void {
-    this.#lost = problem;
-    this.#check();
-  }
-
-  async #watch(): Promise<() => void> {
-    const { runtime, caller, input } = this.#request;
-    try {
-      return await runtime.watch(caller, this.#ref, this);
-    } catch (error) {
-      if (!(error instanceof Problem && error.code === "not_found") || input.resume?.length) throw error;
-      await runtime.start(caller, this.#ref, (input.forwardedProps as { input?: unknown } | undefined)?.input);
-      return runtime.watch(caller, this.#ref, this);
+  async #giveResult(prompt: Prompt): Promise<void> {
+    const readings = toolResultsFor(prompt, this.#input);
+    for (const event of readings) {
+      try {
+        return void (await this.#conversation.answer(prompt, event));
+      } catch (error) {
+        if (!(error instanceof Problem && error.code === "invalid_event") || event === readings.at(-1)) throw error;
+      }
     }
   }
 
-  #check(): void {
-    const { view } = this.#translator;
-    if (this.#held) return;
-    if (this.#lost || (view && view.seq >= this.#storedSeq && !isWorking(view))) void this.#finish();
-  }
-
-  async #finish(): Promise<void> {
-    if (this.#over) return;
-    this.#over = true;
-    const { runtime, caller } = this.#request;
-    this.#translator.closeTexts();
+  async #follow(): Promise<void> {
+    const conversation = this.#conversation;
+    const urlOf = (id: string): string => this.#baseUrl + artifactPath(conversation.participant.session, id);
     try {
-      if (this.#lost) throw this.#lost;
-      const view = this.#translator.view as SessionView;
-      const { items } = view.next ? await runtime.view(caller, this.#ref, { limit: LIMITS.pageMax }) : view;
+      const { prompts } = await conversation.rest().finally(() => {
+        conversation.onFrame = () => {};
+        this.#translator.closeTexts();
+      });
+      const ending = this.#ending(prompts);
+      await conversation.loadBackTo(undefined);
       // It also takes back provisional text that did not stand, and brings what happened between runs.
-      this.#emit({ type: "MESSAGES_SNAPSHOT", messages: transcriptOf(items) });
-      this.#emit(this.#ending(view));
+      this.#emit({ type: "MESSAGES_SNAPSHOT", messages: transcriptOf(conversation.view.items, urlOf) });
+      this.#emit(ending);
     } catch (error) {
-      if (!(error instanceof Problem)) runtime.logger.error({ ...this.#ref, err: error }, "An AG-UI run failed");
-      const { code, message } =
-        error instanceof Problem ? error : new Problem("internal", "The run could not be followed.");
+      const { code, message } = problemFor(conversation.participant, error);
       this.#emit({ type: "RUN_ERROR", code, message });
     }
     this.#sink.end();
   }
 
-  #ending({ state, view, items }: SessionView): RunEvent {
-    const { threadId, runId, resume } = this.#request.input;
-    const { error, result } = (view ?? {}) as AgentView;
-    if (state === "failed")
-      return { type: "RUN_ERROR", code: error?.code, message: error?.message ?? "The run failed." };
+  #ending(prompts: readonly Prompt[]): RunEvent {
+    const { threadId, runId, resume } = this.#input;
+    const { view } = this.#conversation;
+    const failure = view.state === "failed" ? failureOf(view) : undefined;
+    if (failure) return { type: "RUN_ERROR", ...failure };
     const passed = (resume ?? []).filter(({ status }) => status === "cancelled").map(({ interruptId }) => interruptId);
-    const interrupts = interruptsOf(items).filter(({ id }) => !passed.includes(id));
+    const interrupts = interruptsOf(prompts).filter(({ id }) => !passed.includes(id));
     if (interrupts.length > 0)
       return { type: "RUN_FINISHED", threadId, runId, outcome: { type: "interrupt", interrupts } };
-    return { type: "RUN_FINISHED", threadId, runId, result: result ?? undefined, outcome: { type: "success" } };
+    const calls = prompts.filter(({ kind }) => kind === "clientTool").map(({ id }) => id);
+    const outcome = { type: "success", ...(calls.length > 0 && { pendingToolCallIds: calls }) } as const;
+    return { type: "RUN_FINISHED", threadId, runId, result: (view.view as AgentView)?.result ?? undefined, outcome };
   }
 
   #emit(event: RunEvent): void {
     if (this.#held) this.#held.push(event);
     else this.#sink.send(event);
   }
-}
-
-function isWorking({ state, items }: SessionView): boolean {
-  if (state === "thinking" || state === "acting") return true;
-  return state === "waiting" && items.some(isUnderWay) && interruptsOf(items).length === 0;
-}
-
-/** A sub-agent that needs a person may wait for days. */
-function isUnderWay({ kind, state, view }: ItemView): boolean {
-  if (state !== "running") return false;
-  return kind === "toolCall" || (kind === "delegation" && !(view as { waitsFor?: unknown[] } | null)?.waitsFor?.length);
 }

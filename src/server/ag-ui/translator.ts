@@ -1,8 +1,9 @@
 /** Turns the frames of a caller's view into the events of one AG-UI run. */
 import type { AGUIEvent } from "@ag-ui/core";
 import { applyFrame, NOTHING_YET } from "../../client/live-state.ts";
-import type { Frame, ItemView, SessionView } from "../../engine.ts";
-import { callOf, messageOf, OWN_ID, resultOf } from "./messages.ts";
+import { type Frame, type ItemView, ROOT, type SessionView } from "../../engine.ts";
+import { messageOf } from "../conversation/user-message.ts";
+import { callOf, OWN_ID, resultOf } from "./messages.ts";
 
 type Plain<Event> = Event extends { type: infer Type extends string }
   ? Omit<Event, "type"> & { type: `${Type}` }
@@ -30,7 +31,8 @@ export class Translator {
   }
 
   take(frame: Frame): void {
-    if (frame.type === "token") this.#write(frame.stream, frame.text);
+    // Other items' provisional text is a tool's progress, and not the agent's words.
+    if (frame.type === "token") this.#write(frame.stream, frame.item === ROOT ? frame.text : "");
     else if (frame.type === "reset") this.closeTexts(frame.stream === undefined ? undefined : [frame.stream]);
     else this.#commit(frame);
   }

@@ -6,6 +6,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { stage } from "../../support/stage.ts";
 import { callerAt, secret, tokenFor } from "../api.ts";
+import { PNG, refundsAgent } from "../chat-agent.ts";
 
 const PATH = "/v1/agents/refunds/ag-ui";
 const REFUND = { text: "One moment please.", calls: [{ name: "refund", input: { orderId: "order-7" } }] };
@@ -166,4 +167,26 @@ test("a failed run is an error, and a request that is repeated stores its messag
   expect((await s.as("customer").settled()).items.map(({ view }) => view.text)).toEqual(["Hi", "Again", "Hello."]);
   const unclear = { ...input, resume: [{ interruptId: "i1", status: "resolved", payload: "yes" }] };
   expect((await http("customer").call("POST", PATH, unclear)).body.detail).toContain("responseSchema");
+});
+
+test("a photo reaches the model once and comes back as a link, and an address to fetch is refused", async () => {
+  const { client, model } = await open(["A dot."]);
+  const customer = await client("customer");
+  const image = (source) => [{ type: "image", source: { mimeType: "image/png", ...source } }];
+  await customer.say(image({ type: "data", value: PNG.toString("base64") }));
+  expect(JSON.stringify(model.requests)).toContain("image/png");
+  expect(customer.agent.messages[0].content).toMatchObject([
+    { type: "text", text: "[file.png]" },
+    { type: "image", source: { type: "url", value: expect.stringMatching(/\/sessions\/test\/artifacts\/i1$/) } },
+  ]);
+  await expect(customer.say(image({ type: "url", value: "http://127.0.0.1:1/a.png" }))).rejects.toThrow(/data URL/);
+});
+
+test("a sub-agent's approval is an interrupt", async () => {
+  const child = refundsAgent([REFUND, "Paid."], { name: "clerk" });
+  const script = [{ calls: [{ name: "clerk", input: { task: "Refund" } }] }, "All done."];
+  const manager = await (await open(script, { subagents: [child.agent] })).client("manager");
+  await manager.say("Go");
+  await manager.answer({ approved: true });
+  expect([child.refunded, manager.lines().at(-1)]).toEqual([["order-7"], "assistant: All done."]);
 });

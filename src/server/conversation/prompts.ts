@@ -1,0 +1,126 @@
+/** What an agent, or a sub-agent below it, waits for from one caller. */
+import type { AgentView } from "../../agent/agent-config.ts";
+import {
+  type Caller,
+  type EventInput,
+  type Gateway,
+  type ItemView,
+  itemId,
+  itemNumber,
+  Problem,
+  type SessionRef,
+  type SessionView,
+} from "../../engine.ts";
+
+export type PromptKind = "approval" | "question" | "clientTool";
+
+/** An approval, a question or a call of a client tool that the caller can settle now. */
+export interface Prompt {
+  /** The item's id. For a sub-agent's item, its agent and session come first. */
+  readonly id: string;
+  readonly kind: PromptKind;
+  readonly session: SessionRef;
+  readonly item: string;
+  readonly details: PromptDetails;
+}
+
+/** The fields of the three kinds' views that the protocols show. */
+export interface PromptDetails {
+  readonly call?: string;
+  readonly tool?: string;
+  readonly input?: unknown;
+  readonly question?: string;
+  readonly answer?: string;
+  readonly choices?: readonly string[];
+  readonly expiresAt?: number;
+}
+
+export interface Standing {
+  /** Whether the agent moves on by itself soon, with nothing needed from the caller. */
+  readonly working: boolean;
+  readonly prompts: readonly Prompt[];
+  /** Whether an approval or a question waits for somebody else. */
+  readonly waitsForOthers: boolean;
+}
+
+const AT_REST = ["idle", "done", "succeeded", "failed", "paused", "cancelled"];
+const DELEGATING = ["delegation", "remoteTask"];
+
+export function promptKindOf({ kind, can }: ItemView): PromptKind | undefined {
+  if (kind === "approval") return can.includes("approve") ? "approval" : undefined;
+  if (kind === "question") return can.includes("answer") ? "question" : undefined;
+  return kind === "toolCall" && can.includes("result") ? "clientTool" : undefined;
+}
+
+export function voteOf(approved: boolean, reason?: string): EventInput {
+  return approved ? { type: "approve" } : { type: "reject", data: { reason } };
+}
+
+/** Why the session's run has failed or is paused, if the caller may know. */
+export function failureOf({ state, view }: Pick<SessionView, "state" | "view">): AgentView["error"] {
+  const { error } = (view ?? {}) as AgentView;
+  if (state === "failed") return error ?? { code: "failed", message: "The run failed." };
+  return state === "paused" ? error : undefined;
+}
+
+export async function standingOf(
+  gateway: Gateway,
+  caller: Caller,
+  session: SessionRef,
+  { state, items }: SessionView,
+): Promise<Standing> {
+  const running = items.filter((item) => item.state === "running" && DELEGATING.includes(item.kind));
+  const below = await Promise.all(running.map((item) => needsOf(gateway, caller, item)));
+  const prompts = [
+    ...items.flatMap((item) => promptOf(item.id, session, item)),
+    ...below.flat().flatMap(({ at, item }) => (item ? promptOf(`${at.agent}/${at.session}/${item.id}`, at, item) : [])),
+  ];
+  const isUnderWay =
+    items.some((item) => item.kind === "toolCall" && item.state === "running") ||
+    below.some((needs) => needs.length === 0);
+  const working =
+    state === "thinking" || state === "acting" || (!AT_REST.includes(state) && isUnderWay && prompts.length === 0);
+  const waitsForPeople =
+    below.flat().length > 0 || items.some((item) => ["awaitingApproval", "awaitingClient"].includes(item.state));
+  return { working, prompts, waitsForOthers: waitsForPeople && prompts.length === 0 };
+}
+
+function promptOf(id: string, session: SessionRef, item: ItemView): Prompt[] {
+  const kind = promptKindOf(item);
+  return kind ? [{ id, kind, session, item: item.id, details: (item.view ?? {}) as PromptDetails }] : [];
+}
+
+/**
+ * What a delegation waits for, with each item as the caller sees it in the sub-agent's own session. A child tells its
+ * parent of a decision a moment after it is made, so a need whose item is already settled is left out.
+ */
+async function needsOf(
+  gateway: Gateway,
+  caller: Caller,
+  { view }: ItemView,
+): Promise<{ at: SessionRef; item?: ItemView }[]> {
+  const { waitsFor = [] } = (view ?? {}) as { waitsFor?: readonly (SessionRef & { item: string })[] };
+  const needs = await Promise.all(
+    waitsFor.map(async ({ agent, session, item }) => {
+      const at = { agent, session };
+      return { at, item: await itemIn(gateway, caller, at, item) };
+    }),
+  );
+  return needs.filter(({ item }) => !item || item.state === "pending");
+}
+
+/** One item as the caller sees it. Undefined if they do not see it, or its session. */
+export async function itemIn(
+  gateway: Gateway,
+  caller: Caller,
+  session: SessionRef,
+  id: string,
+): Promise<ItemView | undefined> {
+  try {
+    const { items } = await gateway.view(caller, session, { before: itemId(itemNumber(id) + 1), limit: 1 });
+    return items.find((item) => item.id === id);
+  } catch (error) {
+    if (error instanceof Problem && error.code === "not_found") return undefined;
+    throw error;
+  }
+}
