@@ -4,7 +4,7 @@ import { TroupeError } from "../http/troupe-error.ts";
 import type { SessionView } from "../machines/gateway.ts";
 import type { Frame } from "../runtime/frames.ts";
 import { applyFrame, type LiveState, merge, NOTHING_YET } from "./live-state.ts";
-import { Attempt, backoffMs, pause, type Transport } from "./transport.ts";
+import { Attempt, pause, retryDelayMs, type Transport } from "./transport.ts";
 
 /** Three heartbeats. */
 const SILENCE_MS = 45_000;
@@ -132,7 +132,7 @@ export class LiveSession<View = SessionView> {
       } else {
         this.#stop(error);
       }
-      await pause(error.retryAfterMs + backoffMs(failures), this.#nudge.signal);
+      await pause(error.retryAfterMs + retryDelayMs(failures), this.#nudge.signal);
     }
   }
 

@@ -1,5 +1,6 @@
 import type { RequestOptions } from "../http/api-client.ts";
 import { TroupeError } from "../http/troupe-error.ts";
+import { backoffMs } from "../machines/backoff.ts";
 import type { ProblemCode } from "../machines/problem.ts";
 
 const DEFAULT_RETRY_MS = 60_000;
@@ -91,7 +92,7 @@ export class Transport {
         options.signal?.throwIfAborted();
         if (!(error instanceof TroupeError && error.retryable)) throw error;
         deadline ??= Date.now() + (this.#options.retryForMs ?? DEFAULT_RETRY_MS);
-        const waitMs = error.retryAfterMs + backoffMs(failures);
+        const waitMs = error.retryAfterMs + retryDelayMs(failures);
         if (Date.now() + waitMs > deadline) throw error;
         await pause(waitMs, options.signal);
       }
@@ -133,8 +134,8 @@ export class Attempt {
   }
 }
 
-export function backoffMs(failures: number): number {
-  return Math.min(50 * 2 ** failures, 2_000) * (0.5 + Math.random() / 2);
+export function retryDelayMs(failures: number): number {
+  return backoffMs(failures + 1, { firstMs: 50, maxMs: 2_000 }, String(Math.random()));
 }
 
 /** Resolves after the time, or as soon as the signal aborts. */
