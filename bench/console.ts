@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import type { Page } from "playwright-core";
 import { z } from "zod";
-import { Desk } from "../dist/app/builder/desk.js";
+import { Desk } from "../dist/app/builder/definition-editor.js";
 import {
   builder,
   defineAgent,

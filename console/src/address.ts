@@ -29,6 +29,29 @@ export function usePlace(): Place {
   return useMemo(() => currentPlace(hash), [hash]);
 }
 
+/** Changes the page's parameters in place, so that Back from another page returns to them. */
+export function setParameters(change: (query: URLSearchParams) => void): void {
+  const { query } = currentPlace();
+  change(query);
+  const [path] = location.hash.split("?");
+  history.replaceState(null, "", `${path || "#/"}${query.size > 0 ? `?${query}` : ""}`);
+  dispatchEvent(new HashChangeEvent("hashchange"));
+}
+
+/** The parameter that holds the cursors of a list's pages so far. */
+export const CURSORS = "after";
+
+/** A list's filter, kept in the link. Changing it returns to the first page. */
+export function useParameter(name: string): [value: string, setValue: (value: string) => void] {
+  const setValue = (value: string): void =>
+    setParameters((query) => {
+      query.delete(CURSORS);
+      if (value === "") query.delete(name);
+      else query.set(name, value);
+    });
+  return [usePlace().query.get(name) ?? "", setValue];
+}
+
 /** A template tag that encodes each value as one part of a path or a query. */
 export function url(parts: TemplateStringsArray, ...values: readonly (string | number)[]): string {
   return String.raw({ raw: parts }, ...values.map(encodeURIComponent));

@@ -13,6 +13,7 @@ import { Button, Empty, Loading } from "./parts/basics.tsx";
 import { Boundary } from "./parts/boundary.tsx";
 import { useLiveList } from "./parts/lists.tsx";
 import { onDemand } from "./parts/on-demand.tsx";
+import { Outcomes } from "./parts/outcomes.tsx";
 import { Page } from "./parts/page.tsx";
 import { ThemeButton } from "./parts/theme.tsx";
 import { label } from "./words.ts";
@@ -130,6 +131,7 @@ export function Shell({ signOut }: { signOut?(): void }): ReactNode {
       </header>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so a keyboard must be able to reach it */}
       <main ref={main} tabIndex={0}>
+        <Outcomes />
         <Boundary key={pageKey} fallback={<DeadEnd title="This page failed">Reload it to try again.</DeadEnd>}>
           {area?.page(rest) ?? <DeadEnd title="No such page">Choose one from the menu.</DeadEnd>}
         </Boundary>

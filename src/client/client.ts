@@ -4,6 +4,8 @@ import type { AgentDescription } from "../http/schemas.ts";
 import type { ListEntry, ListOptions, SessionQuery, SessionSummary } from "../machines/gateway.ts";
 import type { Caller } from "../machines/records.ts";
 import type { SessionTypes } from "../machines/session.ts";
+import { Outbox } from "./outbox.ts";
+import type { KeyValueStorage } from "./saved-values.ts";
 import { type SendOptions, SessionClient } from "./session.ts";
 import { type ClientOptions, Transport } from "./transport.ts";
 import type { Named, Source, TopicEvent, TypesOf } from "./types.ts";
@@ -11,9 +13,11 @@ import type { Named, Source, TopicEvent, TypesOf } from "./types.ts";
 /** A caller of one Troupe API. Refusals are thrown as `TroupeError`. */
 export class Client<T extends SessionTypes = SessionTypes> {
   readonly #transport: Transport;
+  readonly #url: string;
 
   constructor(options: ClientOptions) {
     this.#transport = new Transport(options);
+    this.#url = options.url;
   }
 
   session<Name extends T["name"]>(agent: Name, id: string): SessionClient<Named<T, Name>> {
@@ -36,6 +40,21 @@ export class Client<T extends SessionTypes = SessionTypes> {
 
   me(): Promise<Caller> {
     return this.request("GET", "/v1/me");
+  }
+
+  /**
+   * From now on, saves each change that this client sends until the server has answered it. It also sends what this
+   * person left unsent in an earlier page. Call it once, after signing in.
+   *
+   * @example
+   * const outbox = await client.openOutbox(localStorage);
+   */
+  async openOutbox(storage: KeyValueStorage): Promise<Outbox> {
+    const { tenant, sub } = await this.me();
+    const owner = [this.#url, tenant, sub].map(encodeURIComponent).join("/");
+    const outbox = new Outbox(this.#transport, storage, owner);
+    this.#transport.outbox = outbox;
+    return outbox;
   }
 
   agents(): Promise<{ agents: AgentDescription[] }> {

@@ -1,4 +1,4 @@
-/** The client, for browsers and Node. It imports only types from the rest of the package. */
+/** The client, for browsers and Node. It imports nothing of Node's. */
 
 export type { RequestOptions } from "../http/api-client.ts";
 export { path } from "../http/path.ts";
@@ -10,6 +10,7 @@ export type { Frame } from "../runtime/frames.ts";
 export { type Client, createClient } from "./client.ts";
 export type { LiveSession } from "./live.ts";
 export type { ConnectionStatus, LiveState, ProvisionalText } from "./live-state.ts";
+export type { Outbox, UnsentRequest } from "./outbox.ts";
 export type { SendOptions, SessionClient } from "./session.ts";
 export type { ClientOptions } from "./transport.ts";
 export type { ItemOf, SessionEvent, TopicEvent, TypesOf, ViewOf } from "./types.ts";

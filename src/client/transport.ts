@@ -18,6 +18,8 @@ export interface ClientOptions {
 }
 
 export class Transport {
+  /** Once it is set, changes go through it. A request with a `signal` or with bytes stays the caller's to retry. */
+  outbox: { send(method: string, path: string, options: RequestOptions): Promise<unknown> } | undefined;
   readonly #options: ClientOptions;
 
   constructor(options: ClientOptions) {
@@ -26,16 +28,22 @@ export class Transport {
 
   /** Resolves with the JSON of the answer. An answer that is cut short is retried like one that never came. */
   json<T>(method: string, path: string, options: RequestOptions = {}): Promise<T> {
-    return this.#retrying(method, options, async (keyed) => {
-      const attempt = new Attempt(options.signal, ANSWER_MS);
-      try {
-        const response = await this.once(method, path, { ...keyed, signal: attempt.signal });
-        const text = await response.text().catch((cause: unknown) => Promise.reject(this.unreachable(cause)));
-        return (text ? JSON.parse(text) : undefined) as T;
-      } finally {
-        attempt.end();
-      }
-    });
+    const { body, signal } = options;
+    const isSaved = method !== "GET" && !signal && !(body instanceof Blob || body instanceof Uint8Array);
+    if (isSaved && this.outbox) return this.outbox.send(method, path, options) as Promise<T>;
+    return this.#retrying(method, options, (keyed) => this.jsonOnce<T>(method, path, keyed));
+  }
+
+  /** One attempt of `json`. */
+  async jsonOnce<T>(method: string, path: string, options: RequestOptions): Promise<T> {
+    const attempt = new Attempt(options.signal, ANSWER_MS);
+    try {
+      const response = await this.once(method, path, { ...options, signal: attempt.signal });
+      const text = await response.text().catch((cause: unknown) => Promise.reject(this.unreachable(cause)));
+      return (text ? JSON.parse(text) : undefined) as T;
+    } finally {
+      attempt.end();
+    }
   }
 
   response(method: string, path: string, options: RequestOptions = {}): Promise<Response> {
@@ -145,6 +153,6 @@ export function pause(ms: number, signal: AbortSignal | undefined): Promise<void
 }
 
 /** `randomUUID` is missing on pages that are not served over HTTPS. */
-function randomKey(): string {
+export function randomKey(): string {
   return Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(36)).join("-");
 }

@@ -5,7 +5,7 @@ const RETRIED = [429, 502, 503, 504];
 /** A refusal, or with the code `network` a failure to get any answer. */
 export class TroupeError extends Error {
   override readonly name = "TroupeError";
-  readonly code: ProblemCode | "network" | "unexpected";
+  readonly code: ProblemCode | "network" | "unexpected" | "discarded";
   /** 0 when there was no answer. */
   readonly status: number;
   readonly details: Readonly<Record<string, unknown>> | undefined;

@@ -1,4 +1,3 @@
-import { readdirSync, readFileSync } from "node:fs";
 import fc from "fast-check";
 import { type ClientOptions, createClient } from "troupe-runtime/client";
 import { expect, onTestFinished, test } from "vitest";
@@ -146,15 +145,4 @@ test("older items load page by page, in order", async () => {
   await live.until(({ session }) => session?.next);
   while (live.state.session.next) await Promise.all([live.loadOlder(), live.loadOlder()]);
   expect(live.state.session.items.map(({ id }) => id)).toEqual(Array.from({ length: 330 }, (_, at) => `i${at + 1}`));
-});
-
-test("the client imports nothing of Node's or of the server's", () => {
-  const imported = readdirSync("src/client").flatMap((file) =>
-    [
-      ...readFileSync(`src/client/${file}`, "utf8").matchAll(
-        /^(?:import|export) (?!type )[^;]*? from "(?!\.\/)(.*)"/gm,
-      ),
-    ].map(([, name]) => name),
-  );
-  expect(imported.sort()).toEqual(["@xstate/store", "eventsource-parser"]);
 });

@@ -7,8 +7,8 @@ const group = (within, name: string) => within.getByRole("group", { name, exact:
 
 async function add(within, list: string, name: string) {
   const input = within.getByLabel(`New name in ${list}`);
-  await ((await input.evaluate(({ tagName }) => tagName)) === "SELECT" ? input.selectOption(name) : input.fill(name));
-  await button(within, `Add to ${list}`).click();
+  if ((await input.evaluate(({ tagName }) => tagName)) === "SELECT") await input.selectOption(name);
+  else await input.pressSequentially(`${name}\n`);
   return group(group(within, list), name);
 }
 

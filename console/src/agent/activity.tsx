@@ -2,15 +2,14 @@ import { ChartColumn } from "lucide-react";
 import type { ReactNode } from "react";
 import type { ListEntry } from "troupe-runtime/client";
 import type { RunRecord } from "../../../src/features/runs/run-records.ts";
-import { sessionLink, url } from "../address.ts";
+import { url } from "../address.ts";
 import { Bars, type Bucket } from "../graphs/bars.tsx";
 import { useRead } from "../identity/viewer.tsx";
-import { Badge, Empty, Figures, Loaded, Section, Table, Time } from "../parts/basics.tsx";
-import { counted, duration, figure, label } from "../words.ts";
+import { Empty, Figures, Loaded } from "../parts/basics.tsx";
+import { counted, duration, figure } from "../words.ts";
 
 const RUNS = 1_000;
 const BARS = 24;
-const LISTED = 10;
 
 type Run = RunRecord & { readonly item: string };
 type Measure = (run: Run) => number;
@@ -34,8 +33,7 @@ export function Activity({ agent }: { agent: string }): ReactNode {
             Their number, failures and cost appear here.
           </Empty>
         ) : (
-          <Runs
-            agent={agent}
+          <Totals
             partial={next !== undefined}
             runs={entries.map(({ session, item, summary }) => ({ ...(summary as RunRecord), session, item }))}
           />
@@ -60,7 +58,7 @@ function bucketsOf(runs: readonly Run[], measure: Measure): Bucket[] {
   }));
 }
 
-function Runs({ agent, runs, partial }: { agent: string; runs: readonly Run[]; partial: boolean }): ReactNode {
+function Totals({ runs, partial }: { runs: readonly Run[]; partial: boolean }): ReactNode {
   const durations = runs.map(({ durationMs }) => durationMs).sort((a, b) => a - b);
   const priced = total(runs, cost) > 0;
   return (
@@ -83,27 +81,6 @@ function Runs({ agent, runs, partial }: { agent: string; runs: readonly Run[]; p
         <Bars title="Failed runs" tone="bad" buckets={bucketsOf(runs, failed)} />
         <Bars title={priced ? "Cost" : "Tokens"} tone="good" buckets={bucketsOf(runs, priced ? cost : tokens)} />
       </div>
-      <Section title="Latest runs">
-        <Table name="Latest runs" columns={["Session", "Outcome", "Trigger", "For", "Version", "Took", "Started"]}>
-          {runs.slice(0, LISTED).map((run) => (
-            <tr key={`${run.session}/${run.item}`}>
-              <td>
-                <a href={sessionLink({ agent, session: run.session })}>{run.session}</a>
-              </td>
-              <td>
-                <Badge state={run.outcome} />
-              </td>
-              <td>{label(run.triggerName ?? run.trigger)}</td>
-              <td>{run.as}</td>
-              <td>{run.version}</td>
-              <td>{duration(run.durationMs)}</td>
-              <td>
-                <Time at={run.startedAt} />
-              </td>
-            </tr>
-          ))}
-        </Table>
-      </Section>
     </div>
   );
 }

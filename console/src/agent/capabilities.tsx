@@ -18,7 +18,7 @@ export function Capabilities({ outline: { name: agent, tools, roles } }: { outli
   const names = [...new Set([...tools, ...listed].map(({ name }) => name))];
   return (
     <div className="stack loose">
-      <Section title="Capabilities" note={names.length > 0 ? "What the model can call." : "It has none."}>
+      <Section title="Capabilities" note={names.length > 0 ? "What it can call." : "It has none."}>
         {names.length > 0 && (
           <Table name="Capabilities" columns={["Name", "Effect", "Approved by", "State", ""]}>
             {names.map((capability) => {

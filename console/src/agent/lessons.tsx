@@ -1,7 +1,7 @@
 import { GraduationCap } from "lucide-react";
-import { type ReactNode, useState } from "react";
+import type { ReactNode } from "react";
 import type { Lesson, LessonScope } from "../../../src/features/lessons/lesson.ts";
-import { url } from "../address.ts";
+import { url, useParameter } from "../address.ts";
 import { Action } from "../forms/action.tsx";
 import type { Schema } from "../forms/schema.ts";
 import { useRead, useViewer } from "../identity/viewer.tsx";
@@ -18,21 +18,15 @@ export const lessonsPath = (agent: string): string => url`/v1/agents/${agent}/le
 
 export function Lessons({ agent }: { agent: string }): ReactNode {
   const { client } = useViewer();
-  const [scope, setScope] = useState<LessonScope>("person");
-  const { cursor, restart, pager } = usePages();
+  const [chosen, setScope] = useParameter("scope");
+  const scope: LessonScope = chosen === "shared" ? chosen : "person";
+  const { cursor, pager } = usePages();
   const route = lessonsPath(agent);
   const page = useRead<{ lessons: Lesson[]; next?: string }>(route, { query: { scope, cursor, limit: 25 } });
   return (
     <div className="stack">
       <div className="row">
-        <select
-          aria-label="Whose lessons"
-          value={scope}
-          onChange={({ target }) => {
-            setScope(target.value as LessonScope);
-            restart();
-          }}
-        >
+        <select aria-label="Whose lessons" value={scope} onChange={({ target }) => setScope(target.value)}>
           <option value="person">Used for me</option>
           <option value="shared">Used for everyone</option>
         </select>
@@ -64,6 +58,7 @@ export function Lessons({ agent }: { agent: string }): ReactNode {
                         title="Edit"
                         schema={WRITTEN}
                         value={{ text }}
+                        subject={`${route}/${id}`}
                         run={(body) => client.request("PUT", `${route}/${id}`, { body })}
                       />
                       {scope === "person" && (

@@ -1,7 +1,7 @@
 import { MessagesSquare } from "lucide-react";
-import { type ReactNode, useState } from "react";
+import type { ReactNode } from "react";
 import type { SessionSummary } from "troupe-runtime/client";
-import { sessionLink, url } from "../address.ts";
+import { sessionLink, url, useParameter } from "../address.ts";
 import { useOutline, useRead } from "../identity/viewer.tsx";
 import { Badge, Empty, Loaded, Table, Time } from "../parts/basics.tsx";
 import { usePages, useSettled } from "../parts/lists.tsx";
@@ -10,8 +10,8 @@ import { label } from "../words.ts";
 const PAGE = 25;
 
 export function Sessions({ agent }: { agent: string }): ReactNode {
-  const [search, setSearch] = useState("");
-  const [state, setState] = useState("");
+  const [search, setSearch] = useParameter("id");
+  const [state, setState] = useParameter("state");
   const prefix = useSettled(search.trim());
   const states = useOutline(agent).data?.charts.session?.states.filter(({ path }) => /^[^.]+$/.test(path)) ?? [];
   return (
@@ -49,7 +49,7 @@ function Results({ agent, prefix, state }: { agent: string; prefix?: string; sta
   const { cursor, pager } = usePages();
   const page = useRead<{ sessions: SessionSummary[]; next?: string }>(url`/v1/agents/${agent}/sessions`, {
     query: { prefix, state, cursor, limit: PAGE },
-    everyMs: prefix || state ? undefined : 5_000,
+    everyMs: prefix || state ? 30_000 : 5_000,
     keep: true,
   });
   return (

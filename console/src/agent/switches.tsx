@@ -11,7 +11,7 @@ interface Target {
 
 /** Returns how to find who switched something off, if anybody did. */
 export function useSwitches(): (target: Target) => SwitchedOff | undefined {
-  const { data } = useRead<{ off: SwitchedOff[] }>("/v1/switches", { enabled: useViewer().oversees });
+  const { data } = useRead<{ off: SwitchedOff[] }>("/v1/switches", { enabled: useViewer().oversees, everyMs: 3_000 });
   return ({ agent, capability }) => data?.off.find((off) => off.agent === agent && off.capability === capability);
 }
 
@@ -21,11 +21,12 @@ export function Switch(target: Target): ReactNode {
   if (!operates) return null;
   const set = (on: boolean, data: unknown): Promise<unknown> =>
     client.request("POST", "/v1/switches", { body: { ...target, on, ...(data as object) } });
-  if (isOff) return <Action title="Switch on" icon={<Power />} run={() => set(true, {})} />;
+  if (isOff) return <Action key="on" title="Switch on" icon={<Power />} run={() => set(true, {})} />;
   return (
     <Action
       title="Switch off"
       look="danger"
+      subject={`${target.agent}/${target.capability}`}
       icon={<Power />}
       run={(data) => set(false, data)}
       description={

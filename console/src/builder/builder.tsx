@@ -10,18 +10,9 @@ import { Badge, Empty, Failure, Loaded, Loading, Table, Time } from "../parts/ba
 import { Page } from "../parts/page.tsx";
 import { fieldsOf } from "../words.ts";
 import { Editor } from "./editor.tsx";
+import { NAME } from "./form.ts";
 
-const NAMING: Schema = {
-  type: "object",
-  required: ["name"],
-  properties: {
-    name: {
-      type: "string",
-      wholePattern: "[A-Za-z][\\w\\-]{0,47}",
-      description: "Letters, digits, _ and -, such as ward-helper.",
-    },
-  },
-};
+const NAMING: Schema = { type: "object", required: ["name"], properties: { name: NAME } };
 
 const isMissing = (error: Error | null): boolean => error instanceof TroupeError && error.status === 404;
 
@@ -55,7 +46,7 @@ function Definitions({ catalogue }: { catalogue: CatalogueView }): ReactNode {
   );
   return (
     <Page title="Builder" note="Make an agent from a form, try it safely, and publish it." controls={controls}>
-      <Loaded query={useRead<{ agents: DefinitionSummary[] }>("/v1/builder/agents")}>
+      <Loaded query={useRead<{ agents: DefinitionSummary[] }>("/v1/builder/agents", { everyMs: 5_000 })}>
         {({ agents }) =>
           agents.length === 0 ? (
             <Empty icon={Blocks} title="No agents have been built">
@@ -88,7 +79,7 @@ function Definitions({ catalogue }: { catalogue: CatalogueView }): ReactNode {
 }
 
 function Definition({ name, tab, catalogue }: { name: string; tab?: string; catalogue: CatalogueView }): ReactNode {
-  const { data, error, isFetched } = useRead<DefinitionDetails>(url`/v1/builder/agents/${name}`);
+  const { data, error, isFetched } = useRead<DefinitionDetails>(url`/v1/builder/agents/${name}`, { everyMs: 5_000 });
   if (!isFetched) return <Loading />;
   if (!data && error && !isMissing(error))
     return (

@@ -1,78 +1,66 @@
 import { FlaskConical } from "lucide-react";
-import { type ReactNode, useRef, useState } from "react";
-import type { AgentDocument } from "../../../src/app/builder/document.ts";
+import { type ReactNode, useState } from "react";
 import type { CatalogueView, DefinitionDetails } from "../../../src/app/builder/shapes.ts";
 import { agentLink, newSessionId, type Ref, url } from "../address.ts";
-import { Action, useChange } from "../forms/action.tsx";
+import { Action } from "../forms/action.tsx";
+import { useChange } from "../forms/change.ts";
+import { Faults, FaultsContext } from "../forms/faults.tsx";
 import { Properties } from "../forms/field.tsx";
 import { useViewer } from "../identity/viewer.tsx";
-import { Badge, Button, Empty, Failure, Notice } from "../parts/basics.tsx";
+import { Badge, Button, Failure, Notice } from "../parts/basics.tsx";
+import { Changes, changesBetween, placeOf } from "../parts/changes.tsx";
 import { Page, Tabs } from "../parts/page.tsx";
-import { SceneContext } from "../session/context.ts";
-import { LiveView, useLive } from "../session/live.tsx";
 import { fieldsOf } from "../words.ts";
+import { Conflict } from "./conflict.tsx";
+import { faultsOf, useFaults } from "./faults.ts";
+import { FileButtons } from "./file-buttons.tsx";
 import { partsOf } from "./form.ts";
+import { LiveTriggers } from "./live-triggers.tsx";
+import { Trial } from "./trial.tsx";
+import { type Editing, useEdit } from "./use-edit.ts";
 import { Versions } from "./versions.tsx";
 
-interface Edit {
-  readonly document: Partial<AgentDocument>;
-  /** The latest version when the edit began. Publishing is refused if a colleague has published since. */
-  readonly basedOn: number;
+interface EditorProps {
+  readonly name: string;
+  readonly catalogue: CatalogueView;
+  readonly details: DefinitionDetails | undefined;
 }
 
-/** An edit outlives a refresh or a visit to another page, until it is published or discarded. */
-function useEdit(key: string): [Edit | undefined, (edit: Edit | undefined) => void] {
-  const [edit, setEdit] = useState(
-    () => (JSON.parse(sessionStorage.getItem(key) ?? "null") as Edit | null) ?? undefined,
+const SOURCES = {
+  typed: "The form has your edits, which are kept in this browser.",
+  saved: "The form has your saved draft.",
+};
+
+/** Points from a refusal to the fields that have its faults. */
+function worded(error: Error): Error {
+  const places = faultsOf(error)?.map(({ path }) =>
+    placeOf(path.slice(0, 2).filter((part) => typeof part === "string")),
   );
-  function keep(next: Edit | undefined): void {
-    setEdit(next);
-    if (next) sessionStorage.setItem(key, JSON.stringify(next));
-    else sessionStorage.removeItem(key);
-  }
-  return [edit, keep];
+  if (!places || places.includes("")) return error;
+  return new Error(`Correct what is marked in the form, under ${[...new Set(places)].join(", ")}.`);
 }
 
-export function Editor(props: {
-  name: string;
-  tab?: string;
-  catalogue: CatalogueView;
-  details: DefinitionDetails | undefined;
-}): ReactNode {
+export function Editor(props: EditorProps & { tab?: string }): ReactNode {
   const { name, catalogue, details } = props;
   const { client, me, oversees } = useViewer();
-  const isOpenToMe = oversees || catalogue.roles.some((role) => me.roles.includes(role.name));
-  const route = url`/v1/builder/agents/${name}`;
-  const [edit, setEdit] = useEdit(url`troupe.edit/${me.tenant}/${me.sub}/${name}`);
-  const { document, basedOn } = edit ?? {
-    document: (details?.hasDraft ? details.draft : details?.document) ?? { name, model: catalogue.models[0] },
-    basedOn: details?.latest ?? 0,
-  };
-  const [trial, setTrial] = useState<Ref>();
-  // Inputs keep text of their own, which must go when the whole document is replaced.
-  const [replacements, setReplacements] = useState(0);
-  const picker = useRef<HTMLInputElement>(null);
+  const editing = useEdit(name, details, { name, model: catalogue.models[0] });
+  const [wasRefused, setRefused] = useState(false);
+  const tabs = details ? ["definition", "versions", ...(details.triggers.length > 0 ? ["triggers"] : [])] : [];
+  const tab = tabs.find((known) => known === props.tab) ?? "definition";
 
-  function replace(next: Edit | undefined): void {
-    setEdit(next);
-    setReplacements(replacements + 1);
+  function refused(error: Error): never {
+    setRefused(true);
+    throw worded(error);
   }
-  const trying = useChange(async () => {
-    const { agent } = await client.request<{ agent: string }>("PUT", `${route}/draft`, { body: { document } });
-    setTrial({ agent, session: newSessionId() });
-  });
-  const loading = useChange(async (file: File) => {
-    const body = { source: await file.text(), file: file.name };
-    const checked = await client.request<{ document: AgentDocument }>("POST", "/v1/builder/check", { body });
-    replace({ document: { ...checked.document, name }, basedOn });
-  });
   async function publish(data: unknown): Promise<void> {
-    await client.request("POST", `${route}/versions`, { body: { ...fieldsOf(data), document, basedOn } });
-    replace(undefined);
+    const body = { ...fieldsOf(data), ...editing.edit };
+    await client.request("POST", url`/v1/builder/agents/${name}/versions`, { body }).catch(refused);
+    editing.replace(undefined);
     location.assign(url`#/builder/${name}/versions`);
   }
 
-  const tab = details && props.tab === "versions" ? "versions" : "definition";
+  const isOpenToMe = oversees || catalogue.roles.some((role) => me.roles.includes(role.name));
+  const changes = details?.document && changesBetween(details.document, editing.edit.document);
   const controls = (
     <>
       {details?.live !== undefined && isOpenToMe && (
@@ -85,6 +73,7 @@ export function Editor(props: {
           title="Publish"
           look="primary"
           description="New sessions get this version at once. Open ones stay on theirs."
+          preview={changes && <Changes changes={changes} from={`Version ${details.live}`} to="Yours" />}
           run={publish}
           schema={{ type: "object", properties: { note: { type: "string", description: "What changed." } } }}
         />
@@ -94,87 +83,95 @@ export function Editor(props: {
   const note = (
     <>
       {details?.live === undefined ? "Not published yet." : `Version ${details.live} is live.`}{" "}
-      {edit && <Badge state="Edits not published" tone="wait" />}
+      {editing.source !== "none" && tab === "definition" && (
+        <>
+          {SOURCES[editing.source]} <Badge state="Not published" tone="wait" />
+        </>
+      )}
     </>
   );
   return (
     <Page title={name} above={[["Builder", "#/builder"]]} note={note} controls={controls}>
-      <Tabs base={url`#/builder/${name}`} tabs={details ? ["definition", "versions"] : []} current={tab} />
-      {details && tab === "versions" ? (
-        <Versions details={details} />
-      ) : (
-        <div className="columns">
-          <form
-            id="definition"
-            onSubmit={(event) => {
-              event.preventDefault();
-              trying.mutate();
-            }}
-          >
-            <fieldset key={replacements} className="bare stack loose" disabled={!catalogue.canEdit}>
-              {partsOf(catalogue, document).map(({ title, schema }) => (
-                <section className="card" key={title} aria-label={title}>
-                  <h2>{title}</h2>
-                  <Properties
-                    schema={schema}
-                    value={document}
-                    onChange={(next) => setEdit({ document: next as Edit["document"], basedOn })}
-                  />
-                </section>
-              ))}
-              <Failure error={loading.error} />
-              <div className="row">
-                <input
-                  ref={picker}
-                  type="file"
-                  accept=".yaml,.yml,.json"
-                  hidden
-                  onChange={({ target }) => {
-                    if (target.files?.[0]) loading.mutate(target.files[0]);
-                    target.value = "";
-                  }}
-                />
-                <Button onClick={() => picker.current?.click()}>Load a file</Button>
-                {edit && (
-                  <Button look="danger" onClick={() => confirm("Discard your edits?") && replace(undefined)}>
-                    Discard edits
-                  </Button>
-                )}
-              </div>
-            </fieldset>
-          </form>
-          {catalogue.canEdit ? (
-            <section className="card trial" aria-label="Trial">
-              <header className="row">
-                <h2>Try it</h2>
-                <span className="push" />
-                <Button type="submit" form="definition" disabled={trying.isPending}>
-                  <FlaskConical /> Save and try
-                </Button>
-              </header>
-              <Failure error={trying.error} />
-              {trial ? (
-                <Trial key={trial.session} of={trial} />
-              ) : (
-                <Empty icon={FlaskConical} title="Chat with the draft">
-                  No tool really runs, and you decide its approvals yourself.
-                </Empty>
-              )}
-            </section>
-          ) : (
-            <Notice>Changing it needs the role builder.</Notice>
-          )}
-        </div>
-      )}
+      <Tabs base={url`#/builder/${name}`} tabs={tabs} current={tab} />
+      {details && tab === "versions" && <Versions details={details} />}
+      {details && tab === "triggers" && <LiveTriggers triggers={details.triggers} />}
+      {tab === "definition" && <Definition {...props} editing={editing} wasRefused={wasRefused} refused={refused} />}
     </Page>
   );
 }
 
-function Trial({ of }: { of: Ref }): ReactNode {
-  const { live, scene } = useLive(of);
+function Definition(
+  props: EditorProps & { editing: Editing; wasRefused: boolean; refused(error: Error): never },
+): ReactNode {
+  const { name, catalogue, details, editing } = props;
+  const { edit, source } = editing;
+  const { client } = useViewer();
+  const route = url`/v1/builder/agents/${name}/draft`;
+  const [trial, setTrial] = useState<Ref>();
+  const faults = useFaults(edit.document, catalogue.canEdit && (source !== "none" || props.wasRefused));
+  const trying = useChange("Save and try", async () => {
+    const saving = client.request<{ agent: string; sessionPrefix: string }>("PUT", route, { body: edit });
+    const { agent, sessionPrefix } = await saving.catch(props.refused);
+    setTrial({ agent, session: sessionPrefix + newSessionId() });
+  });
+  async function discard(): Promise<void> {
+    await client.request("DELETE", route);
+    editing.replace(undefined);
+  }
+  const hasMoved = details && (details.latest !== edit.basedOn || (details.live ?? 0) !== edit.basedOnLive);
   return (
-    <SceneContext value={scene}>
-      <LiveView live={live} />
-    </SceneContext>
+    <>
+      {hasMoved && <Conflict editing={editing} details={details} />}
+      {details && details.otherDrafts.length > 0 && (
+        <Notice>Also being edited by {details.otherDrafts.map(({ by }) => by).join(", ")}.</Notice>
+      )}
+      <div className="columns">
+        <div className="stack loose">
+          <fieldset key={editing.generation} className="bare stack loose" disabled={!catalogue.canEdit}>
+            <FaultsContext value={faults}>
+              <Faults withParts={false} />
+              {partsOf(catalogue, edit.document).map(({ title, schema }) => (
+                <section className="card" key={title} aria-label={title}>
+                  <h2>{title}</h2>
+                  <Properties
+                    schema={schema}
+                    value={edit.document}
+                    onChange={(next) => editing.change(fieldsOf(next))}
+                  />
+                </section>
+              ))}
+            </FaultsContext>
+          </fieldset>
+          {catalogue.canEdit && (
+            <div className="row controls">
+              <Action
+                title="Save draft"
+                run={() => client.request("PUT", route, { body: { ...edit, unfinished: true } })}
+              />
+              <FileButtons name={name} editing={editing} />
+              {source !== "none" && (
+                <Action
+                  title="Discard edits"
+                  look="danger"
+                  confirm
+                  description="Your saved draft goes too."
+                  run={discard}
+                />
+              )}
+            </div>
+          )}
+        </div>
+        {catalogue.canEdit ? (
+          <Trial of={trial}>
+            <Button disabled={trying.isPending} onClick={() => trying.mutate()}>
+              <FlaskConical /> Save and try
+            </Button>
+            <Failure error={trying.error} />
+          </Trial>
+        ) : (
+          <Notice>Changing it needs the role builder.</Notice>
+        )}
+      </div>
+    </>
   );
 }

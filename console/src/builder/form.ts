@@ -6,6 +6,12 @@ import { fieldsOf } from "../words.ts";
 
 type Properties = Readonly<Record<string, Schema>>;
 
+export const NAME: Schema = {
+  type: "string",
+  wholePattern: "[A-Za-z][\\w\\-]{0,47}",
+  description: "Use a letter and then letters, digits, _ and -, such as ward-helper.",
+};
+
 const text = (title: string, description?: string): Schema => ({ type: "string", title, description });
 const group = (properties: Properties, required: readonly string[] = []): Schema => ({
   type: "object",
@@ -24,7 +30,7 @@ const named = (title: string, each: Schema, description?: string, names?: readon
   title,
   description,
   additionalProperties: each,
-  propertyNames: names && { enum: names },
+  propertyNames: names ? { enum: names } : NAME,
 });
 const namesOf = (entries: readonly { name: string }[]): string[] => entries.map(({ name }) => name);
 

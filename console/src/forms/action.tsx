@@ -1,6 +1,9 @@
-import { useMutation, useQueryClient } from "@tanstack/react-query";
-import { type ReactNode, useState } from "react";
-import { Button, Dialog, Failure, type Look } from "../parts/basics.tsx";
+import { type MouseEvent, type ReactNode, useState } from "react";
+import { useDraft, useUnsent } from "troupe-runtime/react";
+import { currentPlace } from "../address.ts";
+import { useViewer } from "../identity/viewer.tsx";
+import { Button, Dialog, Failure, type Look, Notice } from "../parts/basics.tsx";
+import { isDiscarded, useChange } from "./change.ts";
 import { Field, Properties } from "./field.tsx";
 import { asksAnything, initial, type Schema } from "./schema.ts";
 
@@ -12,35 +15,36 @@ export interface ActionProps {
   /** With one, a form asks for the data first. */
   readonly schema?: Schema;
   readonly value?: unknown;
+  /** What the form is about, which names its draft. The default is the page, so a form that a page repeats needs it. */
+  readonly subject?: string;
   /** Asks before it acts, even with nothing to fill in. */
   readonly confirm?: boolean;
+  /** Shown above the form, such as what the action will change. */
+  readonly preview?: ReactNode;
   run(data: unknown): Promise<unknown>;
 }
 
-/** Runs a change, and then reloads whatever the page shows: a refusal too means that the page was out of date. */
-export function useChange<Input = void, Output = unknown>(run: (input: Input) => Promise<Output>) {
-  const queries = useQueryClient();
-  return useMutation({ mutationFn: run, onSettled: () => void queries.invalidateQueries() });
-}
+/** The server may answer between the two clicks of a double click. */
+const isSecondClick = ({ detail }: MouseEvent): boolean => detail > 1;
 
 /** A button for one thing that a person can do, with its form and its refusal. */
 export function Action(props: ActionProps): ReactNode {
   const { title, description, look, icon, schema, confirm, run } = props;
   const [asking, setAsking] = useState(false);
-  const change = useChange(() => run(undefined));
+  const change = useChange(title, () => run(undefined));
   const asks = confirm || asksAnything(schema);
   return (
     <>
       <Button
         look={look}
         title={description}
-        disabled={change.isPending}
-        onClick={() => (asks ? setAsking(true) : change.mutate())}
+        aria-disabled={change.isPending || undefined}
+        onClick={(click) => (asks ? setAsking(true) : change.isPending || isSecondClick(click) || change.mutate())}
       >
         {icon}
         {title}
       </Button>
-      <Failure error={change.error} />
+      {!isDiscarded(change.error) && <Failure error={change.error} />}
       {asking && (
         <Dialog title={title} onClose={() => setAsking(false)}>
           {(close) => <Form {...props} onDone={close} onCancel={close} />}
@@ -50,17 +54,30 @@ export function Action(props: ActionProps): ReactNode {
   );
 }
 
+/**
+ * What a person typed is in exactly one place: their draft until they send it, then the outbox until the server
+ * answers, and their draft again if the server refuses. So a reload can neither lose it nor send it twice.
+ */
 export function Form(props: ActionProps & { onDone?(): void; onCancel?(): void }): ReactNode {
-  const { title, description, schema, run, onDone, onCancel } = props;
-  const blank = (): unknown => props.value ?? (schema && initial(schema));
-  const [value, setValue] = useState(blank);
+  const { title, description, schema, preview, run, onDone, onCancel } = props;
+  const { outbox } = useViewer();
+  const [subject] = useState(() => props.subject ?? currentPlace().path.join("/"));
+  const [draft, setDraft] = useDraft<{ value: unknown }>(outbox, `form/${subject}/${title}`);
   const [sent, setSent] = useState(0);
-  const change = useChange(async () => {
-    await run(value);
-    setValue(blank);
+  const change = useChange(title, async ({ value }: { value: unknown }) => {
+    setDraft(undefined);
+    await run(value).catch((error: unknown) => {
+      if (!isDiscarded(error)) setDraft({ value });
+      throw error;
+    });
     setSent(sent + 1);
     onDone?.();
   });
+  const { value } = (change.isPending ? change.variables : draft) ?? {
+    value: props.value ?? (schema && initial(schema)),
+  };
+  const setValue = (typed: unknown): void => setDraft({ value: typed });
+  const isStuck = useUnsent(outbox).some(({ state }) => state === "notSent") && change.isPending;
   return (
     <form
       key={sent}
@@ -68,21 +85,43 @@ export function Form(props: ActionProps & { onDone?(): void; onCancel?(): void }
       onSubmit={(event) => {
         event.preventDefault();
         event.stopPropagation();
-        change.mutate();
+        if (!change.isPending) change.mutate({ value });
       }}
     >
       {description && <p className="muted">{description}</p>}
-      {schema?.properties ? (
-        <Properties schema={schema} value={value} onChange={setValue} />
-      ) : (
-        schema && <Field title={schema.title ?? "Value"} schema={schema} required value={value} onChange={setValue} />
+      {preview}
+      {schema && (
+        <fieldset className="bare stack" disabled={isStuck}>
+          {schema.properties ? (
+            <Properties schema={schema} value={value} onChange={setValue} />
+          ) : (
+            <Field title={schema.title ?? "Value"} schema={schema} required value={value} onChange={setValue} />
+          )}
+        </fieldset>
       )}
-      <Failure error={change.error} />
+      {isStuck && (
+        <Notice tone="wait">Not sent yet. It is saved, and will be sent once when the server answers.</Notice>
+      )}
+      {!isDiscarded(change.error) && <Failure error={change.error} />}
       <div className="row">
-        <Button type="submit" look="primary" disabled={change.isPending}>
+        <Button
+          type="submit"
+          look="primary"
+          aria-disabled={change.isPending || undefined}
+          onClick={(click) => isSecondClick(click) && click.preventDefault()}
+        >
           {title}
         </Button>
-        {onCancel && <Button onClick={onCancel}>Back</Button>}
+        {onCancel && (
+          <Button
+            onClick={() => {
+              change.markRead();
+              onCancel();
+            }}
+          >
+            Back
+          </Button>
+        )}
       </div>
     </form>
   );

@@ -2,11 +2,22 @@ import { Plus, Trash2 } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { Button } from "../parts/basics.tsx";
 import { fieldsOf, label } from "../words.ts";
-import { Control, type ControlProps } from "./controls.tsx";
-import { initial, type Schema } from "./schema.ts";
+import { Control } from "./controls.tsx";
+import { Faults, FaultsContext, Within } from "./faults.tsx";
+import type { ControlProps } from "./inputs.tsx";
+import { NameInput, Rename } from "./names.tsx";
+import { initial, type Schema, simplified } from "./schema.ts";
 
 /** The inputs for any schema. */
 export function Field(props: ControlProps): ReactNode {
+  const { schema, nullable } = simplified(props.schema);
+  if (!nullable) return <Inputs {...props} schema={schema} />;
+  // An empty input stands for null where the field may not be left out.
+  const onChange = (value: unknown): void => props.onChange(value ?? (props.required ? null : undefined));
+  return <Inputs {...props} schema={schema} required={false} value={props.value ?? undefined} onChange={onChange} />;
+}
+
+function Inputs(props: ControlProps): ReactNode {
   const { schema } = props;
   if (schema.const !== undefined) return null;
   if (schema.given) return <Shifting {...props} />;
@@ -26,14 +37,15 @@ export function Properties({
 }: Pick<ControlProps, "schema" | "value" | "onChange">): ReactNode {
   const fields = fieldsOf(value);
   return Object.entries(schema.properties ?? {}).map(([key, part]) => (
-    <Field
-      key={key}
-      title={part.title ?? label(key)}
-      schema={part}
-      required={schema.required?.includes(key) ?? false}
-      value={fields[key]}
-      onChange={(changed) => onChange({ ...fields, [key]: changed })}
-    />
+    <Within key={key} name={key}>
+      <Field
+        title={part.title ?? label(key)}
+        schema={part}
+        required={schema.required?.includes(key) ?? false}
+        value={fields[key]}
+        onChange={(changed) => onChange({ ...fields, [key]: changed })}
+      />
+    </Within>
   ));
 }
 
@@ -42,6 +54,7 @@ function Group({ title, schema, bare, children }: ControlProps & { bare?: boolea
     <fieldset className={bare ? "stack bare" : "stack"}>
       <legend>{title}</legend>
       {schema.description && <p className="muted small">{schema.description}</p>}
+      <Faults withParts={schema.type === "array"} />
       {children}
     </fieldset>
   );
@@ -72,7 +85,7 @@ function Nested(props: ControlProps): ReactNode {
       <Control
         title={title}
         schema={toggle}
-        required
+        required={false}
         value={value !== undefined}
         onChange={(on) => onChange(on ? initial(schema) : undefined)}
       />
@@ -138,13 +151,16 @@ function List(props: ControlProps): ReactNode {
     <Group {...props}>
       {[...parts.entries()].map(([position, part]) => (
         <div className="stack" key={`${removals}.${position}`}>
-          <Field
-            title={`${title} ${position + 1}`}
-            schema={schema.items ?? {}}
-            required
-            value={part}
-            onChange={(changed) => onChange(parts.with(position, changed))}
-          />
+          <FaultsContext value={[]}>
+            {" "}
+            <Field
+              title={`${title} ${position + 1}`}
+              schema={schema.items ?? {}}
+              required
+              value={part}
+              onChange={(changed) => onChange(parts.with(position, changed))}
+            />
+          </FaultsContext>{" "}
           <Remove
             title={`${title} ${position + 1}`}
             onClick={() => {
@@ -159,58 +175,54 @@ function List(props: ControlProps): ReactNode {
   );
 }
 
-/** A record whose keys the user chooses. A key is chosen once, when its entry is added. */
+/** A record whose keys the user chooses. An entry is added as soon as its name is given, so none is left half added. */
 function Named(props: ControlProps): ReactNode {
   const { title, value, onChange } = props;
   const schema = props.schema.additionalProperties as Schema;
-  const entries = fieldsOf(value);
-  const [name, setName] = useState("");
-  const key = name.trim();
-  const free = props.schema.propertyNames?.enum?.map(String).filter((choice) => !Object.hasOwn(entries, choice));
-  function add(): void {
-    if (key === "" || Object.hasOwn(entries, key)) return;
-    onChange({ ...entries, [key]: initial(schema) });
-    setName("");
-  }
-  const without = (removed: string): object =>
-    Object.fromEntries(Object.entries(entries).filter(([other]) => other !== removed));
+  const entries = Object.entries(fieldsOf(value));
+  const taken = entries.map(([name]) => name);
+  const free = props.schema.propertyNames?.enum?.map(String).filter((choice) => !taken.includes(choice));
+  const set = (changed: readonly (readonly [string, unknown])[]): void => onChange(Object.fromEntries(changed));
+  const add = (name: string): void => set([...entries, [name, initial(schema)]]);
+  const rule = props.schema.propertyNames;
   return (
     <Group {...props} bare>
-      {Object.entries(entries).map(([entry, part]) => (
-        <div className="entry" key={entry}>
-          <Field
-            title={entry}
-            schema={schema}
-            required
-            value={part}
-            onChange={(changed) => onChange({ ...entries, [entry]: changed })}
-          />
-          <Remove title={entry} onClick={() => onChange(without(entry))} />
+      {[...entries.entries()].map(([position, [name, part]]) => (
+        <div className="entry" key={name}>
+          <Within name={name}>
+            <Field
+              title={name}
+              schema={schema}
+              required
+              value={part}
+              onChange={(changed) => set(entries.with(position, [name, changed]))}
+            />
+          </Within>
+          <div className="row">
+            {!free && (
+              <Rename
+                name={name}
+                rule={rule}
+                taken={taken}
+                onName={(next) => set(entries.with(position, [next, part]))}
+              />
+            )}
+            <Remove title={name} onClick={() => set(entries.toSpliced(position, 1))} />
+          </div>
         </div>
       ))}
-      <div className="row">
-        {free ? (
-          <select aria-label={`New name in ${title}`} value={name} onChange={({ target }) => setName(target.value)}>
-            <option value="">Choose…</option>
+      {free ? (
+        <div>
+          <select aria-label={`New name in ${title}`} value="" onChange={({ target }) => add(target.value)}>
+            <option value="">Add…</option>
             {free.map((choice) => (
               <option key={choice}>{choice}</option>
             ))}
           </select>
-        ) : (
-          <input
-            aria-label={`New name in ${title}`}
-            placeholder="Name"
-            value={name}
-            onChange={({ target }) => setName(target.value)}
-            onKeyDown={(event) => {
-              if (event.key !== "Enter") return;
-              event.preventDefault();
-              add();
-            }}
-          />
-        )}
-        <Add title={title} onClick={add} />
-      </div>
+        </div>
+      ) : (
+        <NameInput label={`New name in ${title}`} rule={rule} taken={taken} onName={add} />
+      )}
     </Group>
   );
 }

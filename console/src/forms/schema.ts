@@ -12,6 +12,8 @@ export interface Schema {
   readonly additionalProperties?: Schema | boolean;
   readonly required?: readonly string[];
   readonly items?: Schema;
+  readonly anyOf?: readonly Schema[];
+  readonly oneOf?: readonly Schema[];
   readonly minimum?: number;
   readonly maximum?: number;
   readonly maxLength?: number;
@@ -29,12 +31,22 @@ export interface Schema {
   given?(value: unknown): Schema;
 }
 
+/** Unwraps a schema that also admits null, and turns a union of constants into a choice. */
+export function simplified({ anyOf, oneOf, ...schema }: Schema): { schema: Schema; nullable: boolean } {
+  const members = anyOf ?? oneOf ?? (Array.isArray(schema.type) ? schema.type.map((type) => ({ type })) : undefined);
+  const others: readonly Schema[] = members?.filter(({ type }) => type !== "null") ?? [];
+  const nullable = members !== undefined && others.length < members.length;
+  if (others.length === 1) return { schema: { ...schema, ...others[0] }, nullable };
+  const isChoice = others.length > 0 && others.every((member) => member.const !== undefined);
+  return { schema: isChoice ? { ...schema, enum: others.map((member) => member.const) } : schema, nullable };
+}
+
 /** What a form holds before anyone has typed. */
 export function initial(schema: Schema, required = true): unknown {
   const fixed = schema.const ?? schema.default;
   if (fixed !== undefined || !required) return fixed;
+  if (simplified(schema).nullable) return null;
   if (schema.type === "array") return [];
-  if (schema.type === "boolean") return false;
   if (schema.type !== "object") return undefined;
   const parts = Object.entries(schema.properties ?? {});
   return Object.fromEntries(parts.map(([key, part]) => [key, initial(part, schema.required?.includes(key) ?? false)]));

@@ -1,6 +1,6 @@
 /** Where tokens come from. They are kept per tab, so two people can sign in side by side, and end with the tab. */
 import type { ConsoleSettings } from "../../../src/server/routes/console.ts";
-import { currentPlace } from "../address.ts";
+import { currentPlace, setParameters } from "../address.ts";
 
 export interface Credentials {
   /** Undefined while nobody is signed in. */
@@ -24,8 +24,8 @@ export function enterWith(token: string, hash = location.hash): void {
 }
 
 export function hasLinkTokens(): boolean {
-  const { query } = currentPlace();
-  return query.has("token") || query.has("pane");
+  const { path, query } = currentPlace();
+  return query.has("token") || (path[0] === SIDE_BY_SIDE && query.has("pane"));
 }
 
 /** Takes a link's tokens out of the address and the history. The link's other parameters stay. */
@@ -34,7 +34,9 @@ export function takeLinkTokens(): void {
   const { path, query } = currentPlace();
   if (path[0] === SIDE_BY_SIDE) sessionStorage.setItem(CAST, query.toString());
   else sessionStorage.setItem(TOKEN, query.get("token") ?? "");
-  history.replaceState(null, "", location.hash.split("?")[0]);
+  setParameters((kept) => {
+    for (const name of path[0] === SIDE_BY_SIDE ? [...kept.keys()] : ["token"]) kept.delete(name);
+  });
 }
 
 /** The parameters of the link that opened the side-by-side page. */

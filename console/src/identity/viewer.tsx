@@ -5,6 +5,7 @@ import {
   type Caller,
   type Client,
   createClient,
+  type Outbox,
   type RequestOptions,
 } from "troupe-runtime/client";
 import type { AgentOutline } from "../../../src/server/oversight/outline.ts";
@@ -14,6 +15,9 @@ import { Loading } from "../parts/basics.tsx";
 /** Who is looking. The roles here only choose what to offer: the server decides what is allowed. */
 export interface Viewer {
   readonly client: Client;
+  readonly outbox: Outbox;
+  /** Shows a refusal in the page's banner. */
+  reportRefusal(refusal: Omit<Refusal, "id">): void;
   readonly me: Caller;
   readonly operates: boolean;
   readonly audits: boolean;
@@ -21,10 +25,23 @@ export interface Viewer {
   readonly builds: boolean;
 }
 
+export interface Refusal {
+  readonly id: number;
+  readonly title: string;
+  readonly error: Error;
+}
+
+interface Refusals {
+  readonly refusals: readonly Refusal[];
+  dismiss(refusal: Refusal): void;
+}
+
 /** Long enough for a node to restart, and short enough that a person is not left guessing. */
 const RETRY_MS = 20_000;
 
 const ViewerContext = createContext<Viewer | undefined>(undefined);
+const RefusalsContext = createContext<Refusals>({ refusals: [], dismiss() {} });
+export const useRefusals = (): Refusals => use(RefusalsContext);
 
 /** Gives its children a client and a cache of their own, so that nothing read for one person shows for another. */
 export function ViewerScope(props: {
@@ -56,17 +73,33 @@ export function ViewerScope(props: {
       },
     }),
   );
+  const [refusals, setRefusals] = useState<readonly Refusal[]>([]);
   useEffect(() => {
-    client.me().then((me) => {
-      const [operates, audits] = [me.roles.includes("operator"), me.roles.includes("auditor")];
-      setViewer({ client, me, operates, audits, oversees: operates || audits, builds: me.roles.includes("builder") });
+    let reported = 0;
+    const reportRefusal: Viewer["reportRefusal"] = ({ title, error }) => {
+      const added = { id: reported++, title, error };
+      setRefusals((shown) => [...shown, added]);
+    };
+    const opening = Promise.all([client.me(), client.openOutbox(localStorage)]);
+    opening.then(([me, outbox]) => {
+      const [operates, audits, builds] = [
+        me.roles.includes("operator"),
+        me.roles.includes("auditor"),
+        me.roles.includes("builder"),
+      ];
+      setViewer({ client, outbox, reportRefusal, me, operates, audits, oversees: operates || audits, builds });
     }, setRefusal);
   }, [client]);
+  // After a 401 the page asks for a new sign-in, which may be another person's.
+  useEffect(() => refusal && viewer?.outbox.close(), [refusal, viewer]);
+  const dismiss = (dismissed: Refusal): void => setRefusals(refusals.filter((other) => other !== dismissed));
   if (refusal) return props.refused(refusal);
   if (!viewer) return <Loading />;
   return (
     <ViewerContext value={viewer}>
-      <QueryClientProvider client={queries}>{props.children}</QueryClientProvider>
+      <RefusalsContext value={{ refusals, dismiss }}>
+        <QueryClientProvider client={queries}>{props.children}</QueryClientProvider>
+      </RefusalsContext>
     </ViewerContext>
   );
 }
@@ -80,20 +113,28 @@ interface ReadOptions extends Pick<RequestOptions, "query"> {
   readonly enabled?: boolean;
   /** Goes on showing the last answer while the one for a new query loads. */
   readonly keep?: boolean;
+  /** For an answer that never changes. */
+  readonly once?: boolean;
 }
 
 /** Reads a route, and reads it again after any change that this person makes. */
-export function useRead<T>(route: string, { query, everyMs, enabled, keep }: ReadOptions = {}): UseQueryResult<T> {
+export function useRead<T>(
+  route: string,
+  { query, everyMs, enabled, keep, once }: ReadOptions = {},
+): UseQueryResult<T> {
   const { client } = useViewer();
   return useQuery<T>({
     queryKey: [route, query],
     queryFn: ({ signal }) => client.request<T>("GET", route, { query, signal }),
     refetchInterval: everyMs,
     enabled,
+    staleTime: once ? "static" : 0,
     placeholderData: keep ? (previous) => previous as never : undefined,
   });
 }
 
-export const useAgent = (agent: string): UseQueryResult<AgentDescription> => useRead(url`/v1/agents/${agent}`);
+/** With `session`, describes the version that the session runs on. */
+export const useAgent = (agent: string, session?: string): UseQueryResult<AgentDescription> =>
+  useRead(url`/v1/agents/${agent}`, { query: { session } });
 export const useOutline = (agent: string, wanted = true): UseQueryResult<AgentOutline> =>
   useRead(url`/v1/agents/${agent}/outline`, { enabled: useViewer().oversees && wanted });

@@ -4,7 +4,7 @@ import type { ListEntry } from "troupe-runtime/client";
 import { url } from "../address.ts";
 import { Action } from "../forms/action.tsx";
 import { useViewer } from "../identity/viewer.tsx";
-import { Badge, Empty, Time } from "../parts/basics.tsx";
+import { Badge, Empty, Notice, Time } from "../parts/basics.tsx";
 import { Page } from "../parts/page.tsx";
 import { isBlank, Value } from "../parts/value.tsx";
 import { titleOf } from "../session/bodies.tsx";
@@ -13,49 +13,17 @@ import { HOUSEKEEPING } from "../session/live.tsx";
 import { SingleItem } from "../session/single.tsx";
 import { type Budget, TopUp, usageOf } from "../system/budgets.tsx";
 import { fieldsOf, label } from "../words.ts";
-import { Origin, SteadyList } from "./inbox.tsx";
-
-/** A need that is not named here still shows, with its summary and its item's controls. */
-const NEEDS = new Map<unknown, readonly [title: string, advice: string]>([
-  [
-    "unknown",
-    ["Unknown outcome", "This action may or may not have happened. It will not be repeated until you decide."],
-  ],
-  [
-    "failedEvent",
-    [
-      "Failed event",
-      "A handler could not apply it. Approved actions in this session wait until you retry or dismiss it.",
-    ],
-  ],
-  [
-    "deadLetter",
-    ["Dead letter", "An integration's message was refused. Replay it once the cause is fixed, or discard it."],
-  ],
-  [
-    "setAside",
-    [
-      "Session set aside",
-      "It cannot be loaded, but it is intact. The node's log has the cause. Deploy a fix, then load it again.",
-    ],
-  ],
-  [
-    "lapsedSchedule",
-    ["Schedule lapsed", "It starts no run until its owner renews it. Pause or delete it if it is no longer wanted."],
-  ],
-  [
-    "held",
-    ["Imported session held", "It does nothing until it is released. Release it once its original has stopped."],
-  ],
-  ["budget", ["Budget exhausted", "Runs that draw on it are paused until it is topped up or resets."]],
-  ["overdue", ["Feedback overdue", "The call completed, but nothing has confirmed that it took effect."]],
-  [
-    "contradicted",
-    ["Action contradicted", "The call completed, but the outside system says that it did not take effect."],
-  ],
-]);
+import { Decision } from "./decision.tsx";
+import { keyOf, Origin, SteadyList } from "./inbox.tsx";
+import { NEEDS } from "./needs.ts";
 
 export function AttentionPage(): ReactNode {
+  if (!useViewer().operates)
+    return (
+      <Page title="Attention" shape="narrow">
+        <Notice>Only operators can see what needs attention.</Notice>
+      </Page>
+    );
   return (
     <Page title="Attention" note="What needs an operator. Each decision is recorded with your name." shape="narrow">
       <SteadyList
@@ -79,7 +47,7 @@ function Need({ entry, left }: { entry: ListEntry; left: boolean }): ReactNode {
     <article className="card" aria-label={title}>
       <header className="row">
         <h2>{title}</h2>
-        {left ? <Badge state="resolved" tone="good" /> : <Badge state="open" />}
+        {left ? <Badge state="closed" /> : <Badge state="open" />}
         {typeof at === "number" && at > 0 && (
           <span className="push muted small">
             <Time at={at} />
@@ -87,6 +55,7 @@ function Need({ entry, left }: { entry: ListEntry; left: boolean }): ReactNode {
         )}
       </header>
       <Origin entry={entry} />
+      {left && <Decision need={entry} />}
       {!left && (
         <>
           {advice && <p>{advice}</p>}
@@ -99,7 +68,7 @@ function Need({ entry, left }: { entry: ListEntry; left: boolean }): ReactNode {
 }
 
 function Remedies({ entry }: { entry: ListEntry }): ReactNode {
-  const { need, item, effect, name, seq } = fieldsOf(entry.summary);
+  const { need, item, effect, name, seq, key, failure, reference } = fieldsOf(entry.summary);
   const { client } = useViewer();
   const session = client.session(entry.agent, entry.session);
   if (need === "held") {
@@ -142,6 +111,19 @@ function Remedies({ entry }: { entry: ListEntry }): ReactNode {
       </>
     );
   }
+  if (need === "deadLetter") {
+    // A replay is refused only after it has been stored, so its outcome is read from the view.
+    async function replay(): Promise<void> {
+      const { state, view } = await session.ask({ type: "replay" });
+      if (state === "waiting") throw new Error(`It was refused again: ${fieldsOf(view).reason}`);
+    }
+    return (
+      <div className="row controls">
+        <Action title="Replay" look="primary" run={replay} />
+        <Action title="Discard" look="danger" confirm run={() => session.send({ type: "discard" })} />
+      </div>
+    );
+  }
   if (need === "failedEvent") {
     return (
       <div className="row controls">
@@ -172,6 +154,9 @@ function Remedies({ entry }: { entry: ListEntry }): ReactNode {
                 value={{
                   action: name === "tool" ? titleOf(found) : label(String(name)),
                   item: found.id,
+                  reference,
+                  idempotencyKey: key,
+                  failure: typeof failure === "string" ? label(failure) : undefined,
                   input: fieldsOf(found.view).input,
                 }}
               />
@@ -179,7 +164,7 @@ function Remedies({ entry }: { entry: ListEntry }): ReactNode {
           }
         </SingleItem>
         <div className="row controls">
-          <Action title="Resolve" look="primary" schema={RESOLUTION} run={resolve} />
+          <Action title="Resolve" look="primary" schema={RESOLUTION} subject={keyOf(entry)} run={resolve} />
         </div>
       </>
     );

@@ -4,6 +4,7 @@ import { cast, enterWith } from "../identity/credentials.ts";
 import { Brand } from "../identity/door.tsx";
 import { useViewer, ViewerScope } from "../identity/viewer.tsx";
 import { Button, Failure } from "../parts/basics.tsx";
+import { Outcomes } from "../parts/outcomes.tsx";
 import { ThemeButton } from "../parts/theme.tsx";
 import { SceneContext } from "../session/context.ts";
 import { LiveView, Status, useLive } from "../session/live.tsx";
@@ -77,6 +78,7 @@ function Pane({ of, suggestion }: { of: Ref; suggestion?: string }): ReactNode {
         <span className="push" />
         <Status live={live} />
       </header>
+      <Outcomes />
       <SceneContext value={scene}>
         <LiveView live={live} suggestion={suggestion} />
       </SceneContext>

@@ -2,6 +2,7 @@ import { useQueryClient } from "@tanstack/react-query";
 import { ChevronLeft, ChevronRight } from "lucide-react";
 import { type ReactNode, useEffect, useState } from "react";
 import { type ListState, useList } from "troupe-runtime/react";
+import { CURSORS, setParameters, usePlace } from "../address.ts";
 import { useViewer } from "../identity/viewer.tsx";
 import { Button } from "./basics.tsx";
 
@@ -21,14 +22,17 @@ export function useLiveList(name: string, limit: number): ListState {
 /** Walks a list by its cursors. `pager` takes the `next` of the page in view. */
 export function usePages(): {
   cursor: string | undefined;
-  restart(): void;
   pager(next: string | undefined): ReactNode;
 } {
-  const [cursors, setCursors] = useState<string[]>([]);
+  const cursors = usePlace().query.getAll(CURSORS);
+  const setCursors = (walked: readonly string[]): void =>
+    setParameters((query) => {
+      query.delete(CURSORS);
+      for (const cursor of walked) query.append(CURSORS, cursor);
+    });
   const cursor = cursors.at(-1);
   return {
     cursor,
-    restart: () => setCursors([]),
     pager: (next) =>
       (next !== undefined || cursor !== undefined) && (
         <div className="row">

@@ -24,7 +24,7 @@ export function forkAction(client: Client, of: Ref, at?: number): ActionProps {
 }
 
 /** What operators and auditors can do with a session's records. */
-export function keepingActions({ client, operates, audits }: Viewer, of: Ref): ActionProps[] {
+export function recordActions({ client, operates, audits }: Viewer, of: Ref): ActionProps[] {
   if (of.agent.startsWith("_")) return [];
   const route = sessionPath(of);
   const download: ActionProps = {

@@ -1,19 +1,26 @@
-import { useMutation } from "@tanstack/react-query";
 import { Paperclip, SendHorizontal, X } from "lucide-react";
 import { type ReactNode, useRef, useState } from "react";
+import { useDraft } from "troupe-runtime/react";
 import { sessionPath } from "../address.ts";
+import { isDiscarded, useChange } from "../forms/change.ts";
 import { useViewer } from "../identity/viewer.tsx";
 import { Button, Failure } from "../parts/basics.tsx";
 import { useScene } from "./context.ts";
 
 export function Composer({ ready, suggestion = "" }: { ready: boolean; suggestion?: string }): ReactNode {
   const { of, agent, send } = useScene();
-  const { client } = useViewer();
-  const [text, setText] = useState(suggestion);
+  const { client, outbox } = useViewer();
+  const draftName = `message${sessionPath(of)}`;
+  const [draft, setDraft] = useDraft<string>(outbox, draftName);
+  const [offered, setOffered] = useState(suggestion);
+  const text = draft ?? offered;
+  const setText = (typed: string): void => {
+    setOffered("");
+    setDraft(typed || undefined);
+  };
+  const typedNow = (): string => (outbox.drafts.get(draftName) as string | undefined) ?? "";
   const [files, setFiles] = useState<readonly File[]>([]);
   const picker = useRef<HTMLInputElement>(null);
-  // A message whose answer was lost may have been stored, so sending it again repeats its key.
-  const attempt = useRef<{ said: string; key: string }>(undefined);
 
   const upload = async (file: File): Promise<string> => {
     const options = {
@@ -23,29 +30,28 @@ export function Composer({ ready, suggestion = "" }: { ready: boolean; suggestio
     };
     return (await client.request<{ id: string }>("POST", `${sessionPath(of)}/artifacts`, options)).id;
   };
-  // The text stays until it is stored, so that a refusal or a lost connection loses nothing.
-  const sending = useMutation({
-    async mutationFn() {
-      const ids = await Promise.all(files.map(upload));
-      const data = { text: text.trim(), files: ids.length > 0 ? ids : undefined };
-      const said = JSON.stringify(data);
-      if (attempt.current?.said !== said)
-        attempt.current = { said, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
-      await send({ type: "message", data }, { key: attempt.current.key });
-      attempt.current = undefined;
-      setText((now) => (now.startsWith(text) ? now.slice(text.length) : now));
-      setFiles([]);
-    },
+  const uploading = useChange("Your upload", () => Promise.all(files.map(upload)));
+  // The text leaves the draft as it enters the outbox, and comes back if it is refused.
+  const sending = useChange("Your message", async (ids: readonly string[]) => {
+    setText("");
+    setFiles([]);
+    const data = { text: text.trim(), files: ids.length > 0 ? ids : undefined };
+    await send({ type: "message", data }).catch((error: unknown) => {
+      if (!isDiscarded(error)) setText([text, typedNow()].filter(Boolean).join("\n"));
+      throw error;
+    });
   });
-  const canSend = ready && text.trim() !== "" && !sending.isPending;
+  const canSend = ready && text.trim() !== "" && !uploading.isPending;
   const submit = (event: { preventDefault(): void }): void => {
     event.preventDefault();
-    if (canSend) sending.mutate();
+    if (!canSend) return;
+    if (files.length === 0) sending.mutate([]);
+    else uploading.mutate(undefined, { onSuccess: (ids) => sending.mutate(ids) });
   };
 
   return (
     <>
-      <Failure error={sending.error} />
+      <Failure error={uploading.error ?? (isDiscarded(sending.error) ? null : sending.error)} />
       {files.length > 0 && (
         <div className="row">
           <span className="muted text">{files.map(({ name }) => name).join(", ")}</span>
@@ -59,6 +65,7 @@ export function Composer({ ready, suggestion = "" }: { ready: boolean; suggestio
           aria-label="Message"
           placeholder="Write a message"
           rows={1}
+          readOnly={uploading.isPending}
           value={text}
           onChange={({ target }) => setText(target.value)}
           onKeyDown={(event) =>

@@ -1,10 +1,12 @@
 import { CircleStop, Pause, Play, SkipForward } from "lucide-react";
 import type { ReactNode } from "react";
 import type { ItemView } from "troupe-runtime/client";
+import { sessionPath } from "../address.ts";
 import { Action, type ActionProps } from "../forms/action.tsx";
-import { type Schema, schemaLike } from "../forms/schema.ts";
+import type { Schema } from "../forms/schema.ts";
 import type { Look } from "../parts/basics.tsx";
 import { fieldsOf, label } from "../words.ts";
+import { ApprovalEdit } from "./approval-edit.tsx";
 import { type Scene, useScene } from "./context.ts";
 
 const LOOKS = new Map<string, Look>([
@@ -28,15 +30,22 @@ export const RESOLUTION: Schema = {
       enum: ["succeeded", "failed"],
       description: "Check in the outside system first. Failed means that nothing happened, so it may be tried again.",
     },
+    output: {
+      type: "string",
+      format: "textOrJson",
+      title: "Result",
+      description: "If it succeeded: what the action would have returned, as text or JSON. Later steps may need it.",
+    },
     note: { type: "string", description: "How you know. It goes on the record with your name." },
   },
 };
 
 /** The button and form of one event, for an item or else for the session. */
-export function actionOf({ agent, send }: Scene, type: string, item?: ItemView): ActionProps {
+export function actionOf({ of, agent, send }: Scene, type: string, item?: ItemView): ActionProps {
   const event = (item && agent?.items[item.kind]?.events[type]) ?? agent?.events[type];
   const action = {
     title: label(type),
+    subject: `${sessionPath(of)}/${item?.id ?? ""}`,
     description: event?.description,
     look: LOOKS.get(type),
     schema: event?.data as Schema | undefined,
@@ -49,14 +58,12 @@ export function actionOf({ agent, send }: Scene, type: string, item?: ItemView):
   if (control) return { ...action, look: "quiet", schema: undefined, ...control };
   if (type === "answer" && item?.kind === "question") {
     const { question, answer, choices } = fieldsOf(item.view);
-    const value =
-      answer === "choice" ? { enum: choices as string[] } : { type: answer === "text" ? "string" : String(answer) };
-    const properties = { value: { ...value, title: answer === "boolean" ? "Yes" : "Your answer" } };
+    const options = answer === "boolean" ? [true, false] : answer === "choice" ? (choices as string[]) : undefined;
+    const value = options ? { enum: options } : { type: answer === "text" ? "string" : String(answer) };
+    const properties = { value: { ...value, title: "Your answer" } };
     return { ...action, description: String(question), schema: { type: "object", required: ["value"], properties } };
   }
-  if (type !== "edit" || item?.kind !== "approval") return action;
-  const value = { input: fieldsOf(item.view).input };
-  return { ...action, value, schema: schemaLike(value) };
+  return action;
 }
 
 /** A button for each event in `can`, and nothing else. */
@@ -65,9 +72,13 @@ export function Controls({ can, item }: { can: readonly string[]; item?: ItemVie
   if (can.length === 0 || !scene.agent) return null;
   return (
     <div className="row controls">
-      {can.map((type) => (
-        <Action key={type} {...actionOf(scene, type, item)} />
-      ))}
+      {can.map((type) =>
+        type === "edit" && item?.kind === "approval" ? (
+          <ApprovalEdit key={type} item={item} action={actionOf(scene, type, item)} />
+        ) : (
+          <Action key={type} {...actionOf(scene, type, item)} />
+        ),
+      )}
     </div>
   );
 }

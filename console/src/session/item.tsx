@@ -3,9 +3,10 @@ import { memo, type ReactNode } from "react";
 import type { ItemView } from "troupe-runtime/client";
 import { Badge, State, Time } from "../parts/basics.tsx";
 import { Boundary } from "../parts/boundary.tsx";
+import { useFocusKeeper } from "../parts/focus.ts";
 import { isBlank, Value } from "../parts/value.tsx";
 import { useSettings } from "../settings.ts";
-import { counted, duration, fieldsOf } from "../words.ts";
+import { counted, duration, fieldsOf, figure } from "../words.ts";
 import { Body, titleOf } from "./bodies.tsx";
 import { useScene } from "./context.ts";
 import { Controls } from "./controls.tsx";
@@ -13,16 +14,17 @@ import { Message } from "./message.tsx";
 import { Why } from "./why.tsx";
 
 /** One item as this viewer sees it. Only an item that changed is drawn again. */
-export const Item = memo(function Item({ item }: { item: ItemView }): ReactNode {
+export const Item = memo(function Item({ item, title }: { item: ItemView; title?: string }): ReactNode {
   const { ownCards } = useSettings();
   const { of } = useScene();
   const view = fieldsOf(item.view);
   if (!ownCards.has(item.kind) && !ownCards.has(`${of.agent}/${item.kind}`)) {
     if (item.kind === "message" && typeof view.text === "string") return <Message item={item} />;
     if (item.kind === "run" && view.outcome) return <RunEnd item={item} />;
-    if ((item.view === null || item.kind === "toolCall") && item.can.length === 0) return <Line item={item} />;
+    if ((item.view === null || item.kind === "toolCall") && item.can.length === 0)
+      return <Line item={item} title={title} />;
   }
-  return <Card item={item} />;
+  return <Card item={item} title={title} />;
 });
 
 /** `children` go below the title, as where the item comes from does in the inbox. */
@@ -39,8 +41,9 @@ export function Card({
   const { ownCards } = useSettings();
   const Own = ownCards.get(`${of.agent}/${item.kind}`) ?? ownCards.get(item.kind);
   const standard = <Body item={item} />;
+  const keepsFocus = useFocusKeeper(item.can.join());
   return (
-    <article className={item.can.length > 0 ? "card asks" : "card"} aria-label={title}>
+    <article {...keepsFocus} className={item.can.length > 0 ? "card asks" : "card"} aria-label={title}>
       <header className="row">
         <h2>{title}</h2>
         <State of={item} />
@@ -63,7 +66,7 @@ export function Card({
   );
 }
 
-function Line({ item }: { item: ItemView }): ReactNode {
+function Line({ item, title = titleOf(item) }: { item: ItemView; title?: string }): ReactNode {
   const { input, output, error } = fieldsOf(item.view);
   const details = typeof item.view === "string" ? item.view : { input, output, error };
   return (
@@ -71,7 +74,7 @@ function Line({ item }: { item: ItemView }): ReactNode {
       <div className="row">
         {item.kind === "toolCall" ? <Wrench /> : item.kind === "message" ? <MessageSquare /> : <Flag />}
         <span className="text">
-          {titleOf(item)}
+          {title}
           {item.kind === "message" && item.by && ` from ${item.by}`}
         </span>
         <State of={item} />
@@ -94,6 +97,7 @@ function RunEnd({ item }: { item: ItemView }): ReactNode {
     durationMs: number;
     inputTokens: number;
     outputTokens: number;
+    cost: number;
   };
   return (
     <div className="line">
@@ -101,6 +105,7 @@ function RunEnd({ item }: { item: ItemView }): ReactNode {
         <Flag /> Run <Badge state={run.outcome} />
         {counted(run.turns, "turn")} · {counted(run.inputTokens + run.outputTokens, "token")} ·{" "}
         {duration(run.durationMs)}
+        {run.cost > 0 && ` · cost ${figure(run.cost)}`}
       </div>
     </div>
   );

@@ -13,7 +13,7 @@ import { Composer } from "./composer.tsx";
 import { type Scene, useScene } from "./context.ts";
 import { actionOf, Controls, RUN_CONTROLS } from "./controls.tsx";
 import { Item } from "./item.tsx";
-import { Draft } from "./message.tsx";
+import { Draft, Sending } from "./message.tsx";
 import { Overtaken } from "./overtaken.tsx";
 
 /** Events that the page's header and the list of what needs attention offer. */
@@ -27,9 +27,13 @@ export const HOUSEKEEPING = [
 ];
 const isControl = (type: string): boolean => RUN_CONTROLS.has(type) || type === "resolve";
 
+const INLINE_FIELDS = 5;
+const isShort = (schema: Schema | undefined): boolean =>
+  schema !== undefined && Object.keys(schema.properties ?? {}).length <= INLINE_FIELDS;
+
 export function useLive(of: Ref): { live: SessionState; scene: Scene } {
   const live = useSession(useViewer().client, of.agent, of.session);
-  const agent = useAgent(of.agent).data;
+  const agent = useAgent(of.agent, of.session).data;
   const { send } = live;
   const scene = useMemo(
     () => ({ of: { agent: of.agent, session: of.session }, agent, send }),
@@ -59,19 +63,19 @@ export function LiveView({ live, suggestion }: { live: SessionState; suggestion?
   const opening = starts && !agent.input ? Object.keys(agent.events).filter((type) => !isControl(type)) : [];
   const can = (session?.can ?? opening).filter((type) => type !== "message" && !HOUSEKEEPING.includes(type));
   const chats = agent?.events.message !== undefined && (session !== undefined || opening.length > 0);
-  // Someone who has just one thing to do gets its form, not a button that opens it.
+  // Someone who has just one thing to do gets its form, not a button that opens it, unless it would crowd out the items.
   const [only = ""] = can;
-  const sole = !chats && can.length === 1 && !isControl(only) && agent?.events[only]?.data;
+  const sole = !chats && can.length === 1 && !isControl(only) && isShort(agent?.events[only]?.data);
   const items = session?.items ?? [];
   return (
     <div className="session">
       {starts && agent.input && (
-        <div className="card">
+        <div className="card start-form">
           <Form title="Start" schema={agent.input as Schema} run={live.start} />
         </div>
       )}
       {sole && (
-        <div className="card">
+        <div className="card inline-form">
           <Form {...actionOf(scene, only)} title="Send" />
         </div>
       )}
@@ -107,6 +111,7 @@ export function LiveView({ live, suggestion }: { live: SessionState; suggestion?
           </div>
         )}
       </div>
+      <Sending />
       <Overtaken items={items} />
       <SessionFacts view={session?.view} />
       {!sole && <Controls can={can} />}

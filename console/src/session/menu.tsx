@@ -4,7 +4,7 @@ import type { SessionView } from "troupe-runtime/client";
 import { Action } from "../forms/action.tsx";
 import { useViewer } from "../identity/viewer.tsx";
 import { Button, Dialog } from "../parts/basics.tsx";
-import { keepingActions } from "./checkpoints.ts";
+import { recordActions } from "./checkpoints.ts";
 import { useScene } from "./context.ts";
 import { actionOf } from "./controls.tsx";
 import { HOUSEKEEPING } from "./live.tsx";
@@ -17,7 +17,7 @@ export function SessionMenu({ session }: { session: SessionView }): ReactNode {
   const events = session.can
     .filter((type) => HOUSEKEEPING.includes(type) && !type.endsWith("Event"))
     .map((type) => actionOf(scene, type));
-  const actions = [...events, ...keepingActions(viewer, scene.of)];
+  const actions = [...events, ...recordActions(viewer, scene.of)];
   if (actions.length === 0) return null;
   return (
     <>

@@ -1,10 +1,12 @@
 import { type ReactNode, useDeferredValue } from "react";
 import type { ItemView } from "troupe-runtime/client";
+import { useUnsent } from "troupe-runtime/react";
+import { sessionPath } from "../address.ts";
 import { useViewer } from "../identity/viewer.tsx";
 import { Badge, Time } from "../parts/basics.tsx";
 import { Boundary } from "../parts/boundary.tsx";
 import { onDemand } from "../parts/on-demand.tsx";
-import { counted, label } from "../words.ts";
+import { counted, fieldsOf, label } from "../words.ts";
 import { useScene } from "./context.ts";
 
 const Markdown = onDemand(() => import("../parts/markdown.tsx"));
@@ -59,6 +61,19 @@ export function Message({ item }: { item: ItemView }): ReactNode {
       </div>
     </div>
   );
+}
+
+/** The viewer's messages to this session that are on their way. The page's banner takes over if one gets stuck. */
+export function Sending(): ReactNode {
+  const events = `${sessionPath(useScene().of)}/events`;
+  return useUnsent(useViewer().outbox)
+    .filter(({ path, body, state }) => state === "sending" && path === events && fieldsOf(body).type === "message")
+    .map(({ key, body }) => (
+      <div key={key} className="message own sending">
+        <header>Sending…</header>
+        <div className="bubble text">{String(fieldsOf(fieldsOf(body).data).text)}</div>
+      </div>
+    ));
 }
 
 /** Text that the model is still writing. Screen readers wait for the committed message. */

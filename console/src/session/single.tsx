@@ -1,11 +1,12 @@
-import { type ReactNode, useEffect, useMemo } from "react";
+import { type ReactNode, useEffect, useMemo, useState } from "react";
 import type { ItemView, SessionView } from "troupe-runtime/client";
 import { type Ref, sessionPath } from "../address.ts";
 import { useAgent, useRead, useViewer } from "../identity/viewer.tsx";
 import { Loaded } from "../parts/basics.tsx";
+import { toneOf } from "../words.ts";
 import { SceneContext } from "./context.ts";
 
-const REFRESH_MS = 15_000;
+const REFRESH_MS = 5_000;
 
 interface SingleProps {
   readonly of: Ref;
@@ -19,11 +20,16 @@ interface SingleProps {
 /** Loads one item with no stream, because a list may hold more of them than a browser has connections. */
 export function SingleItem({ of, id, left = false, children }: SingleProps): ReactNode {
   const { client, audits } = useViewer();
-  const agent = useAgent(of.agent).data;
+  const agent = useAgent(of.agent, of.session).data;
   const isRoot = !/^i\d+$/.test(id);
   const query = isRoot ? { limit: 0 } : { before: `i${Number(id.slice(1)) + 1}`, limit: 1 };
   // Each read by an auditor is recorded, so none is made that they did not ask for.
-  const page = useRead<SessionView>(sessionPath(of), { query, everyMs: audits || left ? undefined : REFRESH_MS });
+  // An item that has left this person's list may still wait for someone else, so it is followed until it is decided.
+  const [isDecided, setDecided] = useState(false);
+  const page = useRead<SessionView>(sessionPath(of), { query, everyMs: audits || isDecided ? undefined : REFRESH_MS });
+  const state = isRoot ? page.data?.state : page.data?.items.find((item) => item.id === id)?.state;
+  const hasEnded = left && page.data !== undefined && (state === undefined || ["good", "bad"].includes(toneOf(state)));
+  if (hasEnded !== isDecided) setDecided(hasEnded);
   const { refetch } = page;
   useEffect(() => {
     if (left) void refetch();

@@ -7,13 +7,16 @@ import { useOutline, useRead, useViewer } from "../identity/viewer.tsx";
 import { Badge, Button, Empty, Loaded, Notice, Section, Time } from "../parts/basics.tsx";
 import { useSettled } from "../parts/lists.tsx";
 import { isBlank, Value } from "../parts/value.tsx";
-import { label } from "../words.ts";
+import { fieldsOf, label } from "../words.ts";
+import { titleOf } from "./bodies.tsx";
 import { forkAction } from "./checkpoints.ts";
 import { useScene } from "./context.ts";
 import { Item } from "./item.tsx";
 import { SessionFacts } from "./live.tsx";
 
 const ENTRIES = 40;
+/** An auditor's reads are entries too, so more is read than is shown. */
+const SEARCHED = 400;
 const ITEMS = 30;
 
 /** The journal beside the session as it stood at one position. */
@@ -24,10 +27,11 @@ export function Timeline({ latest }: { latest: number }): ReactNode {
   const [position, setPosition] = useState(latest);
   const [role, setRole] = useState("");
   const at = useSettled(position);
-  const after = Math.max(0, Math.ceil(at / (ENTRIES / 2)) * (ENTRIES / 2) - ENTRIES);
+  const [showsReads, setShowsReads] = useState(false);
+  const end = Math.ceil(at / (ENTRIES / 2)) * (ENTRIES / 2);
   const roles = useOutline(of.agent).data?.roles.map(({ name }) => name) ?? [];
   const journal = useRead<{ entries: JournalEntry[] }>(`${sessionPath(of)}/journal`, {
-    query: { after, limit: ENTRIES },
+    query: { after: Math.max(0, end - SEARCHED), limit: Math.min(end, SEARCHED) },
     keep: true,
   });
   return (
@@ -62,18 +66,26 @@ export function Timeline({ latest }: { latest: number }): ReactNode {
       </div>
       <div className="columns">
         <Section title="Journal" note="Newest first.">
+          <label className="check">
+            <input type="checkbox" checked={showsReads} onChange={({ target }) => setShowsReads(target.checked)} />
+            Show auditors' reads
+          </label>
           <Loaded query={journal}>
             {({ entries }) => (
               <>
                 <ol className="card plain journal">
-                  {entries.toReversed().map((entry) => (
-                    <Entry
-                      key={entry.seq}
-                      entry={entry}
-                      chosen={entry.seq === position}
-                      choose={() => setPosition(entry.seq)}
-                    />
-                  ))}
+                  {entries
+                    .filter(({ event }) => showsReads || event.type !== "audit.read")
+                    .slice(-ENTRIES)
+                    .toReversed()
+                    .map((entry) => (
+                      <Entry
+                        key={entry.seq}
+                        entry={entry}
+                        chosen={entry.seq === position}
+                        choose={() => setPosition(entry.seq)}
+                      />
+                    ))}
                 </ol>
                 <Payload entry={entries.find(({ seq }) => seq === position)} />
               </>
@@ -137,6 +149,12 @@ function Then({ at, role }: { at: number; role: string }): ReactNode {
     query: { at, as: role || undefined, limit: ITEMS },
     keep: true,
   });
+  // The model's view of an item is bare text, so the auditor's own view names its tool or its speaker.
+  const whole = useRead<SessionView>(sessionPath(of), { query: { at, limit: 4 * ITEMS }, enabled: role === "model" });
+  const titleFor = (id: string): string | undefined => {
+    const item = role === "model" ? whole.data?.items.find((other) => other.id === id) : undefined;
+    return item?.kind === "message" ? `Message from ${fieldsOf(item.view).from ?? "the agent"}` : item && titleOf(item);
+  };
   return (
     <Loaded query={view}>
       {({ seq, state, items, next, view: facts }) => (
@@ -147,7 +165,7 @@ function Then({ at, role }: { at: number; role: string }): ReactNode {
           <SessionFacts view={facts} />
           {items.length === 0 && <Empty icon={History} title="No items to see" />}
           {items.toReversed().map((item) => (
-            <Item key={item.id} item={item} />
+            <Item key={item.id} item={item} title={titleFor(item.id)} />
           ))}
         </Section>
       )}

@@ -39,6 +39,7 @@ export function TopUp({ budget }: { budget: Budget }): ReactNode {
       title="Top up"
       description="Add to the budget. The runs that wait for it go on."
       schema={schema}
+      subject={budget.id}
       look={budget.paused > 0 ? "primary" : undefined}
       run={(body) => client.request("POST", url`/v1/budgets/${budget.id}/top-up`, { body })}
     />

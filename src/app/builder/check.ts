@@ -123,6 +123,10 @@ function checkItem(found: Findings, path: Path, item: ItemDocument, catalogue: C
     const at = [...path, "views", viewer];
     found.one(at, viewer, "the viewers", ["model", ...roles]);
     const used = [...template.matchAll(PLACEHOLDER)].map(([, name = ""]) => name.trim());
+    const stray = /\{\{[^{}]{0,40}\}?|\{\w{1,48}\}\}|(?<![\w}"\]])\w{1,48}\}\}/.exec(
+      template.replace(PLACEHOLDER, " "),
+    )?.[0];
+    if (stray) found.add(at, `"${stray}" is half a placeholder. Write it as {{name}}.`);
     if (used.length > 64) found.add(at, "A view can have 64 placeholders.");
     for (const name of new Set(used.slice(0, 64)))
       found.one(at, name, "its fields", ["id", "state", ...Object.keys(fields)]);

@@ -1,10 +1,12 @@
 /** One definition is one session. Its items are the published versions, and its journal says who did what. */
+
 import { z } from "zod";
 import { defineItem, defineSession, type Step, systemCaller } from "../../engine.ts";
 import { SCHEDULE, type ScheduleTerms } from "../../triggers/schedule-state.ts";
 import { scheduleId } from "../../triggers/schedules.ts";
 import { type ScheduleOptions, schedule } from "../../triggers/trigger.ts";
 import type { AgentDocument } from "./document.ts";
+import { draftRecord, draftsIn, editBase, MAX_DRAFTS } from "./drafts.ts";
 import type { DefinitionSummary } from "./shapes.ts";
 
 export const DEFINITIONS = "_definitions";
@@ -20,8 +22,9 @@ export const versionItem = defineItem({
 const state = z.object({
   live: z.number().optional(),
   latest: z.number().default(0),
-  /** The position at which a draft was last saved, and whether a publish has come since. */
+  /** The position at which a draft that can be tried was last saved. */
   draft: z.number().optional(),
+  drafts: z.array(draftRecord).optional(),
   hasDraft: z.boolean().default(false),
   description: z.string().optional(),
   schedules: z.array(z.string()).default([]),
@@ -54,23 +57,32 @@ export const definitionSession = defineSession({
   state,
   items: [versionItem],
   events: {
-    saved: { from: [], data: z.object({ document }) },
-    published: { from: [], data: z.object({ document, note: z.string().optional(), basedOn: z.number().optional() }) },
+    saved: { from: [], data: editBase.extend({ document, unfinished: z.boolean().optional() }) },
+    discarded: { from: [] },
+    published: { from: [], data: editBase.extend({ document, note: z.string().optional() }) },
     rolledBack: { from: [], data: z.object({ document, version: z.number() }) },
     exported: { from: [], data: z.object({ version: z.number() }) },
   },
   onStart: (step) => step.setState({ since: step.now }),
   on: {
-    saved(step, { data, sender }) {
-      const description = step.state.live === undefined ? data.document.description : step.state.description;
-      step.setState({ draft: step.seq, hasDraft: true, description, by: sender.sub, at: step.now });
+    saved(step, { data: { document, unfinished, basedOn, basedOnLive }, sender }) {
+      const { seq, now: at, state } = step;
+      const others = draftsIn(state).filter(({ by }) => by !== sender.sub);
+      if (others.length >= MAX_DRAFTS) step.refuse(`${MAX_DRAFTS} people already have a draft of it.`, "too_large");
+      const drafts = [...others, { by: sender.sub, seq, at, basedOn, basedOnLive }];
+      step.setState({ drafts, hasDraft: true, by: sender.sub, at });
+      if (unfinished) return;
+      step.setState({ draft: seq, description: state.live === undefined ? document.description : state.description });
+      step.reply({ draft: seq });
     },
-    published(step, { data: { document, note, basedOn }, sender }) {
-      const { latest, by } = step.state;
-      if (basedOn !== undefined && basedOn !== latest)
-        step.refuse(`It is now at version ${latest}, last changed by ${by}. Load it again before you publish.`);
+    discarded: (step, { sender }) => dropDraft(step, sender.sub),
+    published(step, { data: { document, note, basedOn, basedOnLive }, sender }) {
+      const { latest, live = 0, by } = step.state;
+      if ((basedOn ?? latest) !== latest || (basedOnLive ?? live) !== live)
+        step.refuse(`It has changed since your edit began: version ${live} is now live. ${by} changed it last.`);
       step.add(versionItem.create({ document, note }));
-      step.setState({ latest: latest + 1, hasDraft: false });
+      step.setState({ latest: latest + 1 });
+      dropDraft(step, sender.sub);
       goLive(step, latest + 1, document, sender.sub);
     },
     rolledBack: (step, { data, sender }) => goLive(step, data.version, data.document, sender.sub),
@@ -78,6 +90,11 @@ export const definitionSession = defineSession({
   views: { operator: ({ data }) => summaryOf(data) },
   index: ({ data }) => [{ list: DEFINITIONS, audience: [], summary: summaryOf(data) }],
 });
+
+function dropDraft(step: Step<DefinitionState, { salt: string }, object>, sub: string): void {
+  const drafts = draftsIn(step.state).filter(({ by }) => by !== sub);
+  step.setState({ drafts, hasDraft: drafts.length > 0 });
+}
 
 /** Schedules change through the outbox, so no crash can leave them out of step with the live version. */
 function goLive(

@@ -1,6 +1,8 @@
 /** Turns the description of an item kind into a kind, and into the tool by which the model makes one. */
+
 import { assign } from "xstate";
 import { z } from "zod";
+import { INBOX } from "../../agent/approval.ts";
 import { type Tool, tool } from "../../agent/tool.ts";
 import { type AnyItemKind, type Delivered, defineItem, type Subject } from "../../engine.ts";
 import type { ItemDocument } from "./document.ts";
@@ -23,8 +25,14 @@ export function compileItem(
   const data = shapeOf(Object.keys(fields));
   const templates = new Map<string, string[]>();
   for (const [viewer, template] of Object.entries(views))
-    for (const role of viewer === "model" ? [viewer] : stands([viewer]))
-      templates.set(role, [...(templates.get(role) ?? []), template]);
+    for (const role of viewer === "model" ? [viewer] : stands([viewer])) {
+      // In a trial the builder plays every role, and must be able to tell their views apart.
+      const text = role === viewer ? template : `${viewer} sees: ${template}`;
+      templates.set(role, [...(templates.get(role) ?? []), text]);
+    }
+  const waitingFor = (state: string): string[] => [
+    ...new Set(Object.values(events).flatMap((event) => (event.in.includes(state) ? stands(event.from) : []))),
+  ];
   const kind: AnyItemKind = defineItem({
     kind: name,
     data,
@@ -36,6 +44,10 @@ export function compileItem(
     ),
     machine: (chart: (config: object) => unknown) => chart(chartOf(item)),
     holdsModel: waitsIn && (({ state }: Subject) => waitsIn.includes(state)),
+    index({ state }: Subject) {
+      const audience = waitingFor(state);
+      return audience.length > 0 ? [{ list: INBOX, audience, summary: { kind: name } }] : [];
+    },
     views: Object.fromEntries(
       [...templates].map(([role, texts]) => [role, (subject: Subject) => fill(texts.join("\n"), subject)]),
     ),

@@ -1,6 +1,8 @@
 /** What the builder's routes answer with. */
+
 import { z } from "zod";
 import { agentDocument } from "./document.ts";
+import { editBase } from "./drafts.ts";
 
 /** One thing that is wrong with a document. It has a place when the document came as text. */
 export interface Fault {
@@ -33,9 +35,22 @@ export const definitionSummary = described.extend({
   ...act,
 });
 
+const triggerStatus = z.object({
+  name: z.string(),
+  type: z.enum(["schedule", "webhook"]),
+  path: z.string().optional().describe("Where a webhook is delivered, below the API's address."),
+  state: z.string().optional(),
+  timeZone: z.string().optional(),
+  nextAt: z.string().optional(),
+  runs: z.array(z.object({ scheduledFor: z.string(), outcome: z.string() })).optional(),
+});
+
 export const definitionDetails = definitionSummary.extend({
   document: agentDocument.optional(),
-  draft: agentDocument.optional(),
+  draft: z.record(z.string(), z.unknown()).optional().describe("The caller's own draft, which may be unfinished."),
+  draftSaved: editBase.extend({ at: z.number() }).optional(),
+  otherDrafts: z.array(z.object(act)).describe("The colleagues who have a draft."),
+  triggers: z.array(triggerStatus).describe("Those of the live version."),
   versions: z.array(z.object({ version: z.int(), note: z.string().optional(), ...act })).describe("The last 100."),
   history: z
     .array(
@@ -51,3 +66,4 @@ export const definitionDetails = definitionSummary.extend({
 export type CatalogueView = z.output<typeof catalogueView>;
 export type DefinitionSummary = z.output<typeof definitionSummary>;
 export type DefinitionDetails = z.output<typeof definitionDetails>;
+export type TriggerStatus = z.output<typeof triggerStatus>;

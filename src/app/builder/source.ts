@@ -3,6 +3,7 @@ import {
   type Document,
   isMap,
   isNode,
+  isPair,
   isScalar,
   isSeq,
   Lexer,
@@ -19,7 +20,7 @@ import { type AgentDocument, agentDocument, DOCUMENT_BYTES } from "./document.ts
 import type { Fault } from "./shapes.ts";
 
 const MAX_ALIASES = 100;
-const MAX_FAULTS = 20;
+const MAX_FAULTS = 50;
 
 /** What a line that cannot be parsed may show of the cause, which the parser's own words would not name. */
 const CAUSES: readonly (readonly [RegExp, string])[] = [
@@ -27,6 +28,12 @@ const CAUSES: readonly (readonly [RegExp, string])[] = [
   [/^\s*\/[/*]/, "Remove this comment, or begin it with #."],
   [/(^|:)\u00A0/, "This line has a no-break space where a plain one is needed."],
 ];
+
+/** The settings that hold free text, and those that hold it by name. */
+const PROSE = ["instructions", "instruction", "description"];
+const PROSE_BY_NAME = ["views", "samples"];
+const CUT_BY_COMMENT =
+  "YAML takes the # here for a comment, which cuts the text short. Put the text in quotes, or the comment on a line of its own.";
 
 /** A document as data, or as the text of a file. */
 export interface Submission {
@@ -40,10 +47,13 @@ interface Read {
   place(fault: Fault): Fault;
 }
 
-/** Throws a `Problem` that lists the faults: those of its text, else of its shape, else those that `check` finds. */
+/**
+ * Throws a `Problem` that lists the faults: those of its text, or else those of its shape with those that `check` finds.
+ * Where the shape is wrong, `check` is given the parts that are right.
+ */
 export function readDocument(
   { document, source, file }: Submission,
-  check: (document: AgentDocument) => readonly Fault[] = () => [],
+  check: (document: AgentDocument, isWhole: boolean) => readonly Fault[] = () => [],
 ): AgentDocument {
   if ((document === undefined) === (source === undefined))
     throw new Problem("invalid_request", "Give either `document`, or `source` with the text of a YAML or JSON file.");
@@ -53,11 +63,35 @@ export function readDocument(
   if (isDeeper(value, LIMITS.jsonDepth)) throw refusal(file, [{ path: [], message: TOO_DEEP }]);
   checkBytes(JSON.stringify(value) ?? "", file);
   const parsed = agentDocument.safeParse(withoutBlanks(value), {
-    error: ({ input, path }) => (input == null && path?.length ? "It needs a value." : undefined),
+    error(issue) {
+      if (issue.input == null && issue.path?.length) return "It needs a value.";
+      return issue.code === "too_small" && issue.origin === "array" ? "Give at least one." : undefined;
+    },
   });
-  const faults = parsed.success ? check(parsed.data) : parsed.error.issues.flatMap(faultsOf);
+  const faults = parsed.success
+    ? check(parsed.data, true)
+    : withFaultsOfTheRest(value, parsed.error.issues.flatMap(faultsOf), check);
   if (!parsed.success || faults.length > 0) throw refusal(file, faults.slice(0, MAX_FAULTS).map(place));
   return parsed.data;
+}
+
+/** Adds what `check` finds once each setting or named entry that has the wrong shape is left out. */
+function withFaultsOfTheRest(
+  value: unknown,
+  faults: readonly Fault[],
+  check: (document: AgentDocument, isWhole: boolean) => readonly Fault[],
+): readonly Fault[] {
+  const rest = structuredClone(withoutBlanks(value)) as Record<string | number, Record<string, unknown> | undefined>;
+  if (faults.some(({ path }) => path.length === 0 || path[0] === "name")) return faults;
+  for (const {
+    path: [setting = "", entry],
+  } of faults) {
+    if (typeof entry === "string") delete rest[setting]?.[entry];
+    else delete rest[setting];
+  }
+  const parsed = agentDocument.safeParse({ model: "none", instructions: "None.", ...rest });
+  const isKnown = ({ path }: Fault): boolean => faults.some((known) => known.path[0] === path[0] && path.length === 1);
+  return [...faults, ...(parsed.success ? check(parsed.data, false).filter((fault) => !isKnown(fault)) : [])];
 }
 
 export function writeDocument(document: AgentDocument, format: "yaml" | "json"): string {
@@ -95,6 +129,7 @@ function parse(source: string, file: string | undefined): Read {
     refuse(error.pos[0], CAUSES.find(([sign]) => sign.test(line))?.[1] ?? error.message);
   }
   if (!isMap(yaml.contents)) refuse(0, "A definition is a mapping with a `name`, a `model` and `instructions`.");
+  if (text.includes("\uFFFD")) refuse(text.indexOf("\uFFFD"), "A character was lost here. Save the file as UTF-8.");
   let aliases = 0;
   visit(yaml, {
     Alias(_, alias, above) {
@@ -103,6 +138,14 @@ function parse(source: string, file: string | undefined): Read {
       const target = alias.resolve(yaml);
       if (!target || above.includes(target))
         refuse(offset, `*${alias.source} must name an anchor that ends before it.`);
+    },
+    Pair(_, { key, value }, above) {
+      const parent = above.at(-2);
+      const isProse = PROSE.includes(String(key)) || (isPair(parent) && PROSE_BY_NAME.includes(String(parent.key)));
+      if (!isProse || !isScalar(value) || value.type !== "PLAIN") return;
+      const end = value.range?.[1] ?? 0;
+      if (/^[ \t]*#/.test(text.slice(end, value.range?.[2])) || (value.value === null && value.comment))
+        refuse(end, CUT_BY_COMMENT);
     },
     Map(_, { items }) {
       const seen = new Set<string>();

@@ -1,9 +1,11 @@
 /** A definition as plain data, for people who look after agents. It holds no instructions and no session's content. */
+
 import type { AnyStateNode } from "xstate";
 import { z } from "zod";
 import { isAgent } from "../../agent/agent-config.ts";
 import { RELEASED } from "../../features/policy/switches.ts";
 import type { SessionDefinition } from "../../machines/session.ts";
+import { toolsOf } from "./tools.ts";
 
 const names = z.array(z.string());
 
@@ -49,7 +51,7 @@ export function outlineAgent(definition: SessionDefinition): AgentOutline {
       sessions: typeof sessions === "string" ? sessions : "rule",
       starts: start,
     })),
-    tools: Object.entries(agent?.tools ?? {}).map(([name, tool]) => ({
+    tools: Object.entries(toolsOf(definition)).map(([name, tool]) => ({
       name,
       description: tool.description,
       effect: tool.apply ? undefined : (tool.effect ?? "once"),

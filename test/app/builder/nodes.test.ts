@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { Desk } from "../../../src/app/builder/desk.ts";
+import { Desk } from "../../../src/app/builder/definition-editor.ts";
 import { inspect } from "../../../src/server/inspector/feed.ts";
 import { callerOf, sessionOn, sharedServers } from "../../support/cluster-nodes.ts";
 import { stage } from "../../support/stage.ts";

@@ -14,7 +14,12 @@ export const MAX_DEFINITIONS = 200;
 /** How old a node's copy may be when the bus has lost the news of a change. */
 const FRESH_MS = 1_000;
 
-export const shelfService: Service<Shelf> = { name: "builder" };
+export const definitionStoreService: Service<DefinitionStore> = { name: "builder" };
+
+interface SavedDraft {
+  readonly document: AgentDocument;
+  readonly unfinished?: boolean;
+}
 
 interface Copy<T> {
   readonly at: number;
@@ -23,7 +28,7 @@ interface Copy<T> {
 
 const keyOf = (...parts: readonly unknown[]): string => JSON.stringify(parts);
 
-export class Shelf {
+export class DefinitionStore {
   readonly runtime: Runtime;
   readonly catalogue: Catalogue;
   readonly #states = new LRUCache<string, Copy<DefinitionState | undefined>>({ max: 10_000 });
@@ -43,12 +48,14 @@ export class Shelf {
     const name = isDraft ? agent.slice(DRAFT_PREFIX.length) : agent;
     if (!AGENT_NAME.test(name)) return undefined;
     const state = await this.#kept(this.#states, keyOf(tenant, name), FRESH_MS, () => this.state(tenant, name));
-    const current = isDraft ? state?.draft : state?.live;
+    const current = isDraft ? Number(/^draft(\d{1,9})-/.exec(session)?.[1]) || state?.draft : state?.live;
     if (!state || current === undefined) return undefined;
     const version = (session === "" ? undefined : await this.#pin(address)) ?? current;
     const key = keyOf(tenant, agent, state.since, version);
     const compiled = await this.#kept(this.#agents, key, Number.POSITIVE_INFINITY, async () => {
-      const document = await (isDraft ? this.draft(tenant, name, version) : this.version(tenant, name, version));
+      const document = await (isDraft
+        ? this.#triableDraft(tenant, name, version)
+        : this.version(tenant, name, version));
       return document && (isDraft ? compileDraft : compileAgent)(document, version, this.setting(tenant));
     });
     if (!compiled) this.#agents.delete(key);
@@ -102,9 +109,18 @@ export class Shelf {
   }
 
   async draft(tenant: string, name: string, seq: number): Promise<AgentDocument | undefined> {
+    return (await this.#saved(tenant, name, seq))?.document;
+  }
+
+  async #triableDraft(tenant: string, name: string, seq: number): Promise<AgentDocument | undefined> {
+    const saved = await this.#saved(tenant, name, seq);
+    return saved?.unfinished ? undefined : saved?.document;
+  }
+
+  async #saved(tenant: string, name: string, seq: number): Promise<SavedDraft | undefined> {
     const ref = { agent: DEFINITIONS, session: name };
     const [entry] = await this.runtime.journal(systemCaller(tenant), ref, { after: seq - 1, limit: 1 });
-    return entry?.event.type === "saved" ? (entry.event.data as { document: AgentDocument }).document : undefined;
+    return entry?.event.type === "saved" ? (entry.event.data as SavedDraft) : undefined;
   }
 
   /** That a session has not begun is never kept: it may begin, on a version that is then replaced, at any moment. */
@@ -132,11 +148,11 @@ export class Shelf {
 
 /** The live version of each agent that this tenant has published. One that no longer compiles is logged and left out. */
 export async function publishedAgents(runtime: Runtime, tenant: string): Promise<Agent[]> {
-  const shelf = runtime.use(shelfService);
-  if (!shelf) return [];
-  const live = (await shelf.summaries(tenant)).filter(({ name, live }) => live && !runtime.definitions.has(name));
+  const store = runtime.use(definitionStoreService);
+  if (!store) return [];
+  const live = (await store.summaries(tenant)).filter(({ name, live }) => live && !runtime.definitions.has(name));
   const agents = live.map(({ name: agent }) =>
-    shelf.define({ tenant, agent, session: "" }).catch((err: unknown) => {
+    store.define({ tenant, agent, session: "" }).catch((err: unknown) => {
       if (err instanceof Problem) throw err;
       runtime.logger.error({ tenant, agent, err }, "A published definition does not compile");
     }),

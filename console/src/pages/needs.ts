@@ -1,0 +1,39 @@
+/** What the Attention page says of each kind of need. One that is not named here still shows, with its item's controls. */
+export const NEEDS = new Map<unknown, readonly [title: string, advice: string]>([
+  [
+    "unknown",
+    ["Unknown outcome", "This action may or may not have happened. It will not be repeated until you decide."],
+  ],
+  [
+    "failedEvent",
+    [
+      "Failed event",
+      "A handler could not apply it. Approved actions in this session wait until you retry or dismiss it.",
+    ],
+  ],
+  [
+    "deadLetter",
+    ["Dead letter", "An integration's message was refused. Replay it once the cause is fixed, or discard it."],
+  ],
+  [
+    "setAside",
+    [
+      "Session set aside",
+      "It cannot be loaded, but it is intact. The node's log has the cause. Deploy a fix, then load it again.",
+    ],
+  ],
+  [
+    "lapsedSchedule",
+    ["Schedule lapsed", "It starts no run until its owner renews it. Pause or delete it if it is no longer wanted."],
+  ],
+  [
+    "held",
+    ["Imported session held", "It does nothing until it is released. Release it once its original has stopped."],
+  ],
+  ["budget", ["Budget exhausted", "Runs that draw on it are paused until it is topped up or resets."]],
+  ["overdue", ["Feedback overdue", "The call completed, but nothing has confirmed that it took effect."]],
+  [
+    "contradicted",
+    ["Action contradicted", "The call completed, but the outside system says that it did not take effect."],
+  ],
+]);
