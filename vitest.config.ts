@@ -4,7 +4,7 @@ import { defineConfig } from "vitest/config";
 const source = (path: string): string => fileURLToPath(new URL(`src/${path}`, import.meta.url));
 
 /** The behaviour suite runs again on each of these. `redis-cluster` is a three-master Redis Cluster. */
-const adapters = ["reload", "cluster", "redis-cluster"];
+const adapters = ["reload", "cluster", "redis-cluster", "postgres"];
 
 export default defineConfig({
   resolve: {

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import type { Page } from "playwright-core";
 import { z } from "zod";
-import { Desk } from "../dist/app/builder/definition-editor.js";
+import { DefinitionEditor } from "../dist/app/builder/definition-editor.js";
 import {
   builder,
   defineAgent,
@@ -78,7 +78,7 @@ async function seed(runtime: Runtime): Promise<void> {
 
   const manager = { ...caller, sub: "manager", roles: ["manager"] };
   for (let made = 0; made < items / 10; made++) await lessonsOf(runtime, manager, "shop").add(words(15));
-  const desk = new Desk(runtime, { ...caller, roles: ["builder"] });
+  const desk = new DefinitionEditor(runtime, { ...caller, roles: ["builder"] });
   for (const name of many(Math.min(100, items / 100), (at) => `made${at}`)) {
     await new Schedules(runtime, manager).create({ agent: "shop", name, cron: "0 9 1 1 *", instruction: words(20) });
     await desk.publish(name, { document: { name, model: "instant", instructions: words(200) } });

@@ -1,11 +1,12 @@
 /** The engine's public API: all that the SDK is built on, and enough to build an agent of any shape. */
-export { type Clock, sleep, systemClock } from "./actors/clock.ts";
+export { type Clock, monotonicMs, sleep, systemClock } from "./actors/clock.ts";
 export type { Logger, Observer, Tuning } from "./actors/node.ts";
 export type { Archive, SessionDump } from "./actors/transfer.ts";
 export type { AroundEffect, EffectCall } from "./effects/job.ts";
 export type { Extension } from "./http/extension.ts";
 export { holdsAny, mayStart, notFound, rolesIn, senderIn } from "./machines/access.ts";
 export { type Address, addressFor, type SessionRef, sessionKey } from "./machines/address.ts";
+export { type Backoff, backoffMs } from "./machines/backoff.ts";
 export { matches } from "./machines/chart.ts";
 export { type Duration, toMs } from "./machines/duration.ts";
 export {
@@ -17,6 +18,7 @@ export {
   EffectError,
   type EffectFailure,
   type EffectFamily,
+  type EffectLimit,
   type EffectOptions,
   type Effects,
   type LogRecord,

@@ -2,13 +2,13 @@ import type { z } from "zod";
 import type { Agent, AgentConfig, AgentEvent, EventData, LooseAgentConfig } from "../agent/agent-config.ts";
 import { AGENT_CONFIG_OPTIONS } from "../agent/agent-config.ts";
 import { buildAgent } from "../agent/build-agent.ts";
-import { namedInvalidators } from "../agent/delegation/delegates.ts";
 import type { AnyItemKind, BuiltInRole, NoEvents } from "../engine.ts";
 import { checkOptions } from "../engine.ts";
 import { featuresOf } from "./agent-features.ts";
 import type { AgentOptions } from "./agent-options.ts";
 import { AGENT_OPTIONS } from "./agent-options.ts";
 import type { AppConfig } from "./app-config.ts";
+import { factsOf } from "./delegation.ts";
 import type { FeatureEvents, FeatureKind } from "./feature-types.ts";
 
 /**
@@ -44,5 +44,5 @@ export function defineAgent<
 
 /** Builds an agent with the features that its own options and its app's turn on. */
 export function assembleAgent(config: LooseAgentConfig & AgentOptions, app: AppConfig): Agent {
-  return buildAgent(config, featuresOf(config, app), namedInvalidators(config));
+  return buildAgent(config, featuresOf(config, app), factsOf(config, app));
 }

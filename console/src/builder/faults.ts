@@ -25,7 +25,7 @@ export function faultsOf(error: unknown): Fault[] | undefined {
 export function useFaults(document: object, enabled: boolean): readonly Fault[] {
   const { client } = useViewer();
   const text = useSettled(JSON.stringify(document));
-  const checked = useQuery({
+  const checked = useQuery<Fault[]>({
     queryKey: ["faults", text],
     enabled,
     staleTime: "static",

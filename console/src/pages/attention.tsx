@@ -1,7 +1,7 @@
 import { CircleCheck } from "lucide-react";
 import type { ReactNode } from "react";
 import type { ListEntry } from "troupe-runtime/client";
-import { url } from "../address.ts";
+import { sessionLink, url } from "../address.ts";
 import { Action } from "../forms/action.tsx";
 import { useViewer } from "../identity/viewer.tsx";
 import { Badge, Empty, Notice, Time } from "../parts/basics.tsx";
@@ -84,10 +84,15 @@ function Remedies({ entry }: { entry: ListEntry }): ReactNode {
       </div>
     );
   }
-  if (need === "lapsedSchedule") {
+  if (need === "heldUpSchedule") {
+    const { agent, run } = fieldsOf(entry.summary);
+    return <a href={sessionLink({ agent: String(agent), session: String(run) })}>Open the run</a>;
+  }
+  if (need === "lapsedSchedule" || need === "refusedSchedule") {
     const route = url`/v1/schedules/${entry.session}`;
     return (
       <div className="row controls">
+        {need === "refusedSchedule" && <Action title="Run now" run={() => client.request("POST", `${route}/run`)} />}
         <Action title="Pause" run={() => client.request("POST", `${route}/pause`)} />
         <Action title="Delete" look="danger" confirm run={() => client.request("DELETE", route)} />
       </div>

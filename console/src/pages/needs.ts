@@ -30,6 +30,21 @@ export const NEEDS = new Map<unknown, readonly [title: string, advice: string]>(
     "held",
     ["Imported session held", "It does nothing until it is released. Release it once its original has stopped."],
   ],
+  [
+    "heldUpSchedule",
+    ["Schedule held up", "Its last run has not ended, so no new one starts. Open that run, and decide or cancel it."],
+  ],
+  [
+    "refusedSchedule",
+    ["Schedule cannot run", "Its runs are refused. Run it again once the cause is fixed, or pause or delete it."],
+  ],
+  [
+    "approver",
+    [
+      "Nobody can approve",
+      "No member of this session has a role that may decide it. Add one under Manage, or cancel the run.",
+    ],
+  ],
   ["budget", ["Budget exhausted", "Runs that draw on it are paused until it is topped up or resets."]],
   ["overdue", ["Feedback overdue", "The call completed, but nothing has confirmed that it took effect."]],
   [

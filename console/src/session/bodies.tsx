@@ -100,7 +100,10 @@ export function childOf({ view }: ItemView): Ref {
 }
 
 function Delegation({ item }: { item: ItemView }): ReactNode {
-  const { waitsFor = [] } = item.view as { waitsFor?: (Ref & { item: string; kind: string })[] };
+  const { waitsFor = [], inDoubt = [] } = item.view as {
+    waitsFor?: (Ref & { item: string; kind: string; reason?: string })[];
+    inDoubt?: (Ref & { item: string; tool: string })[];
+  };
   return (
     <>
       <p>
@@ -112,7 +115,12 @@ function Delegation({ item }: { item: ItemView }): ReactNode {
           <a href={sessionLink(need)}>
             {label(need.kind).toLowerCase()} {need.item}
           </a>
-          .
+          . {need.reason}
+        </Notice>
+      ))}
+      {inDoubt.map((call) => (
+        <Notice key={call.session + call.item} tone="bad">
+          Nobody knows whether <a href={sessionLink(call)}>{label(call.tool)}</a> happened.
         </Notice>
       ))}
     </>

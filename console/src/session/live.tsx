@@ -8,7 +8,7 @@ import type { Schema } from "../forms/schema.ts";
 import { useAgent, useViewer } from "../identity/viewer.tsx";
 import { Badge, Button, Empty, Failure, Loading, Notice, State } from "../parts/basics.tsx";
 import { isBlank, Value } from "../parts/value.tsx";
-import { fieldsOf, isFields } from "../words.ts";
+import { fieldsOf, isFields, label } from "../words.ts";
 import { Composer } from "./composer.tsx";
 import { type Scene, useScene } from "./context.ts";
 import { actionOf, Controls, RUN_CONTROLS } from "./controls.tsx";
@@ -124,10 +124,14 @@ export function LiveView({ live, suggestion }: { live: SessionState; suggestion?
 
 /** The view of the session itself: why it stopped, its result and its state. */
 export function SessionFacts({ view }: { view: unknown }): ReactNode {
-  const { error, ...fields } = fieldsOf(view);
-  const { message } = fieldsOf(error);
+  const { error, paused, ...fields } = fieldsOf(view);
+  const {
+    step,
+    code,
+    message = step && `The step “${step}” failed: ${label(String(code)).toLowerCase()}.`,
+  } = fieldsOf(error ?? paused);
   const shown =
-    !isFields(view) || (error !== undefined && message === undefined)
+    !isFields(view) || ((error ?? paused) !== undefined && message === undefined)
       ? view
       : Object.fromEntries(Object.entries(fields).filter(([, part]) => !isBlank(part)));
   return (

@@ -3,7 +3,8 @@ import { type CliCommand, command } from "../command.ts";
 export const checkCommands: readonly CliCommand[] = [
   command({
     usage: "check <app>",
-    summary: "Tell which stored sessions this app could not load. It reads REDIS_URL, or else the embedded store.",
+    summary:
+      "Tell which stored sessions this app could not load. It reads TROUPE_POSTGRES_URL or REDIS_URL, or else the embedded store.",
     async run({ args, print }) {
       const { checkCommand } = await import("../../features/checkpoints/check-command.ts");
       const { loadApp } = await import("../app-module.ts");
