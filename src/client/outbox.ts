@@ -2,7 +2,7 @@
 import type { RequestOptions } from "../http/api-client.ts";
 import { TroupeError } from "../http/troupe-error.ts";
 import { type KeyValueStorage, SavedValues } from "./saved-values.ts";
-import { backoffMs, pause, randomKey, type Transport } from "./transport.ts";
+import { pause, randomKey, retryDelayMs, type Transport } from "./transport.ts";
 
 /** After this long a request waits for the person, who may no longer want a pause or a top-up that they asked for. */
 const RESEND_FOR_MS = 10 * 60_000;
@@ -114,7 +114,7 @@ export class Outbox {
       if (!request || !isRetried(request)) break;
       const waitMs = this.#isBehindAnother(request) ? this.#notSent(request) : await this.#attempt(request);
       if (waitMs === undefined) break;
-      await pause(waitMs + backoffMs(failures), this.#wake.signal);
+      await pause(waitMs + retryDelayMs(failures), this.#wake.signal);
     }
     this.#delivering.delete(key);
   }

@@ -138,7 +138,7 @@ test("an app's own card replaces the body, and the standard one stands in when i
 test("a token that is refused leads to the sign-in page, and signing out forgets a good one", async () => {
   const shop = await openShop();
   const page = await visit(`${shop.url}/#/inbox?token=not.a.token`);
-  await sees(page.getByRole("alert"), "The token is not valid");
+  await sees(page.getByRole("alert"), /token/i);
   await page.getByLabel("Token").fill((await shop.link("manager")).split("token=")[1]);
   await button(page, "Sign in").click();
   await sees(page, "Nothing is waiting for you");

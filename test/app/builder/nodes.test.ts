@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { Desk } from "../../../src/app/builder/definition-editor.ts";
+import { DefinitionEditor } from "../../../src/app/builder/definition-editor.ts";
 import { inspect } from "../../../src/server/inspector/feed.ts";
 import { callerOf, sessionOn, sharedServers } from "../../support/cluster-nodes.ts";
 import { stage } from "../../support/stage.ts";
@@ -24,7 +24,7 @@ test("a version is live on every node with no restart, even on one that missed t
         ),
       ),
     );
-  const desk = new Desk(nodes[0].runtime, callerOf("builder"));
+  const desk = new DefinitionEditor(nodes[0].runtime, callerOf("builder"));
   const ref = (node) => ({ agent: "helpdesk", session: sessionOn(node, "helpdesk") });
   const say = async (to) =>
     (await nodes[0].runtime.ask(callerOf("customer"), ref(to), { type: "message", data: { text: "Hi" } })).items.at(-1)
@@ -62,7 +62,7 @@ test("a version is live on every node with no restart, even on one that missed t
 
 test("a definition is one object while it stands, and an unknown name costs one read at most", async () => {
   const { runtime } = await stage(shop().app);
-  await new Desk(runtime, callerOf("builder")).publish("helpdesk", document("First."));
+  await new DefinitionEditor(runtime, callerOf("builder")).publish("helpdesk", document("First."));
   const [one, other] = await Promise.all([
     runtime.definitionOf(ADDRESS),
     runtime.definitionOf({ ...ADDRESS, session: "s" }),
@@ -76,7 +76,7 @@ test("a definition is one object while it stands, and an unknown name costs one 
 
 test("the limit of 200 definitions holds when two nodes take the last places at once", async () => {
   const { join } = cluster(shop().app);
-  const desks = [await join(), await join()].map(({ runtime }) => new Desk(runtime, callerOf("builder")));
+  const desks = [await join(), await join()].map(({ runtime }) => new DefinitionEditor(runtime, callerOf("builder")));
   const save = (n) =>
     desks[n % 2].saveDraft(`a${n}`, { document: { name: `a${n}`, model: "fast", instructions: "Help." } });
   const results = await Promise.allSettled(Array.from({ length: 220 }, (_, n) => save(n)));
