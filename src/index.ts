@@ -9,6 +9,8 @@ export type { Delegate } from "./agent/delegation/delegates.ts";
 export type { CallRequest, Feature, GateDecision, ToolInvocation, Turn } from "./agent/feature.ts";
 export { type AgentState, runCancelled } from "./agent/loop-chart.ts";
 export { memory } from "./agent/memory.ts";
+export { type AiSdkLanguageModel, type AiSdkModelOptions, aiSdkModel } from "./agent/models/ai-sdk.ts";
+export type { ModelChoice } from "./agent/models/choice.ts";
 export * from "./agent/models/model.ts";
 export { type OpenaiModelOptions, openaiModel } from "./agent/models/openai.ts";
 export { notifySlack, notifyWebhook } from "./agent/notifications/channels.ts";
@@ -75,6 +77,13 @@ export type { Lesson } from "./features/lessons/lesson.ts";
 export type { LessonOptions } from "./features/lessons/library.ts";
 export type { McpAuth, McpServerConfig, McpToolRule } from "./features/mcp/config.ts";
 export { mcpTools } from "./features/mcp/source.ts";
+export {
+  cancelRuns,
+  resumeRuns,
+  type StalledFilter,
+  type StalledGroup,
+  stalledRuns,
+} from "./features/model-failures/stalled-runs.ts";
 export type { Policy, PolicyAnswer, PolicyApproval, PolicyRequest } from "./features/policy/policy.ts";
 export { listSwitches, type SwitchChange, type SwitchedOff, setSwitch } from "./features/policy/switches.ts";
 export type { ProposalOptions } from "./features/proposals/feature.ts";

@@ -20,6 +20,7 @@ import type { ApprovalKind } from "./approval.ts";
 import type { Feature } from "./feature.ts";
 import type { AgentState, agentEvents } from "./loop-chart.ts";
 import type { MessageKind } from "./message.ts";
+import type { ModelChoice } from "./models/choice.ts";
 import type { Model } from "./models/model.ts";
 import type { WhileBusy } from "./run-loop.ts";
 import type { Tools } from "./tool.ts";
@@ -53,7 +54,8 @@ export interface AgentConfig<
 > {
   readonly name: string;
   readonly description?: string;
-  readonly model: Model;
+  /** `openaiModel(...)`, a language model of the AI SDK, or a list of models as an order of fallback. */
+  readonly model: ModelChoice;
   /** A function is called before each turn, and must be pure. */
   readonly instructions: string | ((situation: Situation<Parsed<D, NoEvents>, Parsed<I, undefined>>) => string);
   /** The default is one role, `user`, who chats in their own sessions. */
@@ -76,6 +78,8 @@ export interface AgentConfig<
   /** Model calls per run, after which it fails and can be resumed. The default is 25. */
   readonly maxTurns?: number;
   readonly maxOutputTokens?: number;
+  /** The roles whose streams show the model's thinking as it arrives. The default is none. */
+  readonly reasoningVisibleTo?: readonly (NoInfer<Role> | BuiltInRole)[];
   /** What becomes of a message that arrives during a run. The default, `fold`, shows it at the next turn. */
   readonly whileBusy?: WhileBusy;
   /** What each role sees of the session's state, as `view.state`. */
@@ -110,6 +114,7 @@ export const AGENT_CONFIG_OPTIONS = optionsOf<AgentConfig>({
   result: true,
   maxTurns: true,
   maxOutputTokens: true,
+  reasoningVisibleTo: true,
   whileBusy: true,
   views: true,
   version: true,
@@ -119,7 +124,8 @@ export const AGENT_CONFIG_OPTIONS = optionsOf<AgentConfig>({
 
 /** An agent's config with its types erased, as features read it. */
 export interface LooseAgentConfig
-  extends Omit<AgentConfig, "instructions" | "on" | "topics" | "task" | "views" | "roles"> {
+  extends Omit<AgentConfig, "instructions" | "on" | "topics" | "task" | "views" | "roles" | "model"> {
+  readonly model: Model;
   readonly instructions: string | ((situation: Situation<unknown, unknown>) => string);
   readonly roles?: Readonly<Record<string, AgentRole>>;
   readonly on?: Readonly<Record<string, (step: Step, event: Delivered) => void>>;

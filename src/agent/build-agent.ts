@@ -96,6 +96,7 @@ export function buildAgent(
     })),
     features,
     chatRoles: roles.chat,
+    reasoningRoles: config.reasoningVisibleTo,
     maxOutputTokens: config.maxOutputTokens,
   });
 

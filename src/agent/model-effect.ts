@@ -1,14 +1,29 @@
 /** A model call on its worker: the log becomes provider messages here and nowhere else. */
-import { type Caller, type EffectDefinition, EffectError, messageOf } from "../engine.ts";
+import { type Caller, clockService, type EffectContext, type EffectDefinition } from "../engine.ts";
 import type { Feature, Turn } from "./feature.ts";
+import { firstAnswer, withGenerate } from "./models/choice.ts";
+import { breakerOf } from "./models/circuit-breaker.ts";
+import { effectErrorOf, logFailure } from "./models/failure.ts";
 import { type Model, ModelError, type ModelMessage, type ModelReply, type ModelTool } from "./models/model.ts";
+import { wellFormedRequest } from "./models/well-formed.ts";
 import type { Trigger } from "./run.ts";
 import { blocksOf } from "./transcript.ts";
 
+export { costOf } from "./models/cost.ts";
+
+declare module "./feature.ts" {
+  interface Turn {
+    /** The agent's own instructions, without what features have added to `instructions`. */
+    readonly ownInstructions: string;
+  }
+}
+
 const MODEL_TIMEOUT = "15m";
+/** These come within seconds. A longer outage is waited out by the session, on a timer. */
 const MODEL_ATTEMPTS = 5;
-/** A provider that asks for a longer wait fails the run, visibly, in place of holding it in silence. */
-const MAX_RETRY_AFTER_MS = 120_000;
+const REASONING = "reasoning";
+/** The feature that carries anything under this name does the waiting between tries itself. */
+export const OUTAGE_WAITS = "modelWaits";
 
 export interface TurnOrder {
   readonly as: Caller;
@@ -23,6 +38,8 @@ export interface TurnOrder {
 
 export interface TurnResult extends ModelReply {
   readonly model: string;
+  /** Only when a fallback answered. */
+  readonly provider?: string;
   readonly notes?: Readonly<Record<string, unknown>>;
 }
 
@@ -32,83 +49,125 @@ export interface ModelSetup {
   readonly tools: readonly ModelTool[];
   readonly features: readonly Feature[];
   readonly chatRoles: readonly string[];
+  /** The roles that watch the model think. */
+  readonly reasoningRoles?: readonly string[];
   readonly maxOutputTokens: number | undefined;
 }
 
 export function modelEffect(setup: ModelSetup): EffectDefinition<TurnOrder, TurnResult> {
-  const { model, maxOutputTokens } = setup;
+  const { model: first, maxOutputTokens, reasoningRoles = [] } = setup;
+  const models = first.alternatives ?? [first];
   const call = setup.features.reduceRight<(turn: Turn) => Promise<ModelReply>>(
     (next, feature) => (feature.aroundTurn ? (turn) => feature.aroundTurn?.(turn, next) as Promise<ModelReply> : next),
-    generate,
+    (turn) => generate(turn, reasoningRoles.length > 0),
   );
   return {
     effect: "read",
     timeout: MODEL_TIMEOUT,
     attempts: MODEL_ATTEMPTS,
     streamsTo: setup.chatRoles,
-    queue: model.queue,
-    limit: model.limit && { name: `model.${model.name}`, ...model.limit },
+    channels: { [REASONING]: reasoningRoles },
+    queue: first.queue,
+    limit: limitOf(first),
     async run({ as, trigger, instructions = setup.instructions, from, hidden, carried = {} }, context) {
       const tools = hidden ? setup.tools.filter(({ name }) => !hidden.includes(name)) : setup.tools;
       const blocks = blocksOf(await context.log(from));
-      const notes = {};
+      let failedBy: Map<unknown, string> | undefined;
+
+      /** Each model passes through every feature, so that each is compacted for, budgeted and priced as itself. */
+      const ask = async (model: Model, position: number): Promise<TurnResult> => {
+        const limit = position > 0 ? limitOf(model) : undefined;
+        const release = limit && (await context.permit(limit));
+        const notes = {};
+        try {
+          const reply = await call({
+            model: guarded(model, context),
+            instructions,
+            ownInstructions: instructions,
+            blocks,
+            tools,
+            maxOutputTokens,
+            context,
+            as,
+            trigger,
+            carried,
+            notes,
+          });
+          return resultOf(reply, model, position > 0, notes);
+        } catch (error) {
+          if (error instanceof ModelError) logFailure(error, model.name, context);
+          failedBy = (failedBy ?? new Map()).set(error, model.name);
+          throw error;
+        } finally {
+          release?.();
+        }
+      };
+
       try {
-        const reply = await call({
-          model,
-          instructions,
-          blocks,
-          tools,
-          maxOutputTokens,
-          context,
-          as,
-          trigger,
-          carried,
-          notes,
-        });
-        const { text, toolCalls, usage, reasoning, opaque } = reply;
-        if (typeof text !== "string")
-          throw new ModelError("rejected", `The model "${model.name}" returned no \`text\`.`);
-        return {
-          text,
-          toolCalls,
-          usage,
-          reasoning,
-          opaque,
-          model: (reply as Partial<TurnResult>).model ?? model.name,
-          notes: Object.keys(notes).length > 0 ? notes : undefined,
-        };
+        return await firstAnswer(models, context, ask);
       } catch (error) {
-        throw failureOf(error);
+        if (!(error instanceof ModelError)) throw error;
+        throw effectErrorOf(error, failedBy?.get(error) ?? first.name, OUTAGE_WAITS in carried);
       }
     },
   };
 }
 
-function generate({ model, instructions, blocks, tools, maxOutputTokens, context }: Turn): Promise<ModelReply> {
+function limitOf({ name, limit }: Model): (Model["limit"] & { name: string }) | undefined {
+  return limit && { name: `model.${name}`, ...limit };
+}
+
+function resultOf(reply: ModelReply, { name, provider }: Model, isFallback: boolean, notes: object): TurnResult {
+  const { text, toolCalls, usage, reasoning, opaque, model = name } = reply ?? {};
+  if (typeof text !== "string") throw new ModelError("rejected", `The model "${name}" returned no \`text\`.`);
+  const kept = Object.keys(notes).length > 0 ? { ...notes } : undefined;
+  return { text, toolCalls, usage, reasoning, opaque, model, provider: isFallback ? provider : undefined, notes: kept };
+}
+
+/** The model behind its circuit breaker, and given only well-formed text. Calls that features make aside get both too. */
+function guarded(model: Model, { runtime, address }: EffectContext): Model {
+  const breaker = breakerOf(model, runtime.require(clockService));
+  return withGenerate(model, (request, call) =>
+    breaker.run(`${address.tenant} ${address.agent} ${address.session}`, (alive) =>
+      model.generate(wellFormedRequest(request), {
+        // An effect's signal is made when it is first read, which a model that ignores it is spared.
+        get signal() {
+          return call.signal;
+        },
+        onToken(text) {
+          alive();
+          call.onToken(text);
+        },
+        onReasoning(text) {
+          alive();
+          call.onReasoning?.(text);
+        },
+      }),
+    ),
+  );
+}
+
+async function generate(turn: Turn, showsReasoning: boolean): Promise<ModelReply> {
+  const { model, instructions, blocks, tools, maxOutputTokens, context } = turn;
   const messages: ModelMessage[] = [];
   for (const block of blocks) for (const message of block.messages) messages.push(message);
-  // The context is this call's own, and handing it on spares the signal from being made for a model that ignores it.
-  return model.generate(
-    { instructions, messages, tools, maxOutputTokens },
-    Object.assign(context, { onToken: context.stream }),
-  );
-}
-
-function failureOf(error: unknown): unknown {
-  if (!(error instanceof ModelError)) return error;
-  const afterMs = error.retryAfterMs;
-  const retry = error.kind === "transient" && (afterMs ?? 0) <= MAX_RETRY_AFTER_MS ? { afterMs } : undefined;
-  return new EffectError(messageOf(error), { code: error.kind, retry, cause: error });
-}
-
-/** The money that a reply cost, by the model's `price`. */
-export function costOf({ price }: Model, { usage }: ModelReply): number {
-  if (!price || !usage) return 0;
-  const cached = usage.cachedTokens ?? 0;
-  return (
-    ((usage.inputTokens - cached) * price.input +
-      cached * (price.cached ?? price.input) +
-      usage.outputTokens * price.output) /
-    1e6
-  );
+  let streamed = false;
+  const show = (text: string, channel?: string): void => {
+    streamed = true;
+    context.stream(text, channel);
+  };
+  const call = {
+    get signal() {
+      return context.signal;
+    },
+    onToken: (text: string) => show(text),
+    onReasoning: showsReasoning ? (text: string) => show(text, REASONING) : undefined,
+  };
+  try {
+    return await model.generate({ instructions, messages, tools, maxOutputTokens }, call);
+  } catch (error) {
+    // Whatever answers next begins anew. Only a cancelled call keeps the words that people have seen.
+    if (streamed && !context.signal.aborted) context.restartStream();
+    throw error;
+  }
 }

@@ -13,6 +13,8 @@ import { largeResultsFeature } from "../features/compaction/large-results.ts";
 import { CHARS_PER_TOKEN } from "../features/compaction/window.ts";
 import { lessonsFeature } from "../features/lessons/feature.ts";
 import { mcpFeature } from "../features/mcp/feature.ts";
+import { outagesFeature } from "../features/model-failures/outages.ts";
+import { refusedContentFeatures } from "../features/model-failures/refused-content.ts";
 import { proposalsOf } from "../features/proposals/feature.ts";
 import { ratingsFeature } from "../features/runs/run-records.ts";
 import { loadSkills, skillsFeature } from "../features/skills/feature.ts";
@@ -52,6 +54,7 @@ function contextFeatures(agent: Config, app: AppConfig): Feature[] {
     proposalsOf(agent, agent.proposals, skills, workflows, (described, parts) =>
       workflowFromJson(described, parts, app),
     );
+  const [leaveOutRefused, findRefused] = refusedContentFeatures(rolesOf(agent).starters);
   // The order matters: capabilities say what the others may add, and compaction measures what they have added.
   return [
     capabilitiesFeature(agent, agent.capabilities, groups),
@@ -60,7 +63,9 @@ function contextFeatures(agent: Config, app: AppConfig): Feature[] {
     proposals?.feature,
     lessons && lessonsFeature(agent, lessons === true ? {} : lessons, window * CHARS_PER_TOKEN),
     mcp && mcpFeature(agent, mcp),
+    leaveOutRefused,
     compaction !== false && compactionFeature(window),
+    findRefused,
     ratingsFeature,
   ].filter((feature) => typeof feature === "object");
 }
@@ -83,6 +88,7 @@ function runFeatures(agent: Config, app: AppConfig): Feature[] {
     asks ? questions(from, expiresAfter) : undefined,
     schedules ? scheduleTools(schedules === true ? {} : schedules) : undefined,
     interaction({ asks, byTrigger: whenUnsure, readers: starters }),
+    outagesFeature({ agent: name, model: agent.model.name, controllers: starters, waitForModel: agent.waitForModel }),
     budgets(allowancesOf(agent.budget, app.budget)),
   ].filter((feature) => feature !== undefined);
 }

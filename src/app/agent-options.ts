@@ -3,7 +3,7 @@ import type { Delegate } from "../agent/delegation/delegates.ts";
 import type { TriggerType } from "../agent/questions/interaction.ts";
 import type { QuestionOptions } from "../agent/questions/question.ts";
 import type { AnyEventData } from "../agent/tool.ts";
-import { optionsOf } from "../engine.ts";
+import { type Duration, optionsOf } from "../engine.ts";
 import type { AgentBudget } from "../features/budgets/budgets.ts";
 import type { CapabilityOptions } from "../features/capabilities/feature.ts";
 import type { CompactionOptions } from "../features/compaction/feature.ts";
@@ -52,6 +52,8 @@ export interface AgentOptions<
   readonly proposals?: ProposalOptions<Role>;
   /** On by default. With `false`, the model is always sent everything. */
   readonly compaction?: false | CompactionOptions;
+  /** How long a run waits for a model that is down or rate-limited before it fails. The default is an hour. */
+  readonly waitForModel?: Duration;
 }
 
 export const AGENT_OPTIONS = optionsOf<AgentOptions>({
@@ -71,4 +73,5 @@ export const AGENT_OPTIONS = optionsOf<AgentOptions>({
   lessons: true,
   proposals: true,
   compaction: true,
+  waitForModel: true,
 });

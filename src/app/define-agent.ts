@@ -2,6 +2,7 @@ import type { z } from "zod";
 import type { Agent, AgentConfig, AgentEvent, EventData, LooseAgentConfig } from "../agent/agent-config.ts";
 import { AGENT_CONFIG_OPTIONS } from "../agent/agent-config.ts";
 import { buildAgent } from "../agent/build-agent.ts";
+import { toModel } from "../agent/models/choice.ts";
 import type { AnyItemKind, BuiltInRole, NoEvents } from "../engine.ts";
 import { checkOptions } from "../engine.ts";
 import { featuresOf } from "./agent-features.ts";
@@ -43,6 +44,8 @@ export function defineAgent<
 }
 
 /** Builds an agent with the features that its own options and its app's turn on. */
-export function assembleAgent(config: LooseAgentConfig & AgentOptions, app: AppConfig): Agent {
+export function assembleAgent(given: LooseAgentConfig & AgentOptions, app: AppConfig): Agent {
+  const model = toModel(given.model, `Agent "${given.name}"`);
+  const config = model === given.model ? given : { ...given, model };
   return buildAgent(config, featuresOf(config, app), factsOf(config, app));
 }

@@ -11,6 +11,7 @@ import { credentialsExtension } from "../features/credentials/feature.ts";
 import { factsExtension } from "../features/facts/extension.ts";
 import { lessonsExtension } from "../features/lessons/extension.ts";
 import { poolExtension } from "../features/mcp/pool.ts";
+import { stalledRunsExtension } from "../features/model-failures/extension.ts";
 import { switchesExtension } from "../features/policy/extension.ts";
 import { proposalsExtension } from "../features/proposals/extension.ts";
 import { runsExtension } from "../features/runs/extension.ts";
@@ -43,6 +44,7 @@ export function builtInExtensions(app: AppConfig): Extension[] {
     lessonsExtension,
     proposalsExtension,
     runsExtension,
+    stalledRunsExtension,
     skillsExtension,
     builderApiExtension,
   ].filter((extension) => extension !== undefined);

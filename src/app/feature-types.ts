@@ -7,6 +7,8 @@ import type { artifactItem } from "../features/artifacts/artifact.ts";
 import type { changeEvents } from "../features/capabilities/changes.ts";
 import type { FeedbackData, FeedbackState, feedbackEvents } from "../features/facts/feedback.ts";
 import type { Judgement } from "../features/facts/judgement.ts";
+import type { ModelWaitState, ModelWaitView, retryEvents } from "../features/model-failures/items.ts";
+import type { LeftOutView } from "../features/model-failures/refused-content.ts";
 import type { policyDecision } from "../features/policy/policy.ts";
 
 type Shown<Kind extends string, State extends string, View, Events = NoEvents> = ItemKind<
@@ -19,6 +21,8 @@ export type FeatureKind =
   | typeof policyDecision
   | Shown<"question", QuestionState, QuestionData, ReturnType<typeof answerEvents>>
   | Shown<"feedback", FeedbackState, FeedbackView, ReturnType<typeof feedbackEvents>>
+  | Shown<"modelWait", ModelWaitState, ModelWaitView, ReturnType<typeof retryEvents>>
+  | Shown<"leftOut", "done", LeftOutView>
   | Shown<"judgement", "done", Judgement>
   | Shown<"declined", "done", { reason: string }>;
 

@@ -1,5 +1,5 @@
 import { ModelError, type ModelMessage, type ModelRequest, type ModelTool } from "../agent/models/model.ts";
-import { LEGAL_TOOL_NAME, saysSomething } from "../agent/models/openai-request.ts";
+import { LEGAL_TOOL_NAME, saysSomething } from "../agent/models/portable-request.ts";
 
 const MAX_TOOLS = 128;
 const MEDIA_TYPE = /^(image\/(png|jpeg|gif|webp)|application\/pdf)$/;

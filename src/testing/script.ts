@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { ModelCall, ModelReply, ModelRequest, Usage } from "../agent/models/model.ts";
+import { writeExactJson } from "../engine.ts";
 import { invalid, Refusal, requestProblem } from "./request-rules.ts";
 
 export interface ScriptedAnswer {
@@ -70,7 +71,7 @@ export class ScriptPlayer<Answer extends ScriptedAnswer> {
     const toolCalls = calls.map((call) => ({
       id: `${this.#idPrefix}${++this.#callCount}`,
       name: call.name,
-      arguments: call.arguments ?? JSON.stringify(call.input ?? {}),
+      arguments: call.arguments ?? writeExactJson(call.input ?? {}),
     }));
     if (opaque !== undefined) for (const { id } of toolCalls) this.#opaqueByCall.set(id, { model, opaque });
     const outputTokens = Math.ceil(toolCalls.reduce((sum, call) => sum + call.arguments.length, text.length) / 4);

@@ -39,6 +39,7 @@ const chatBody = z.object({
     .min(1)
     .optional(),
   max_completion_tokens: z.int().positive().optional(),
+  max_tokens: z.int().positive().optional(),
 });
 
 const inputPart = z.discriminatedUnion("type", [
@@ -99,7 +100,12 @@ export function readChatRequest(json: unknown): ModelRequest {
     }
   }
   const tools = body.tools?.map((tool) => tool.function) ?? [];
-  return { instructions: instructions.join("\n"), messages, tools, maxOutputTokens: body.max_completion_tokens };
+  return {
+    instructions: instructions.join("\n"),
+    messages,
+    tools,
+    maxOutputTokens: body.max_completion_tokens ?? body.max_tokens,
+  };
 }
 
 export function readResponsesRequest(json: unknown): ModelRequest {

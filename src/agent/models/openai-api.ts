@@ -1,11 +1,14 @@
-import type { ModelRequest, Usage } from "./model.ts";
+import { writeExactJson } from "../../engine.ts";
+import type { ModelCall, ModelFile, ModelRequest } from "./model.ts";
+import type { Dialect } from "./openai-dialect.ts";
+import type { Draft } from "./reply.ts";
 
 /** What differs between Chat Completions and Responses. */
 export interface Api {
   readonly path: string;
   /** Each `opaque` in the request is either absent or one that this API's reader made. */
-  body(request: ModelRequest): Record<string, unknown>;
-  reader(onToken: (text: string) => void): Reader;
+  body(request: ModelRequest, dialect: Dialect): Record<string, unknown>;
+  reader(call: Omit<ModelCall, "signal">, maxOutputTokens?: number): Reader;
 }
 
 export interface Reader {
@@ -14,40 +17,13 @@ export interface Reader {
   draft(): Draft;
 }
 
-export interface DraftCall {
-  id: string;
-  name: string;
-  arguments: string;
-}
-
-/** A reply as it was streamed, before any check. */
-export interface Draft {
-  /** Absent when the stream ended without saying why. */
-  readonly ending: "complete" | "token_limit" | "filtered" | "failed" | undefined;
-  readonly text: string;
-  readonly calls: readonly DraftCall[];
-  readonly usage: Usage | undefined;
-  readonly reasoning: string;
-  readonly opaque: unknown;
-}
-
-export function usageOf(input: unknown, output: unknown, cached: unknown): Usage {
-  const count = (value: unknown): number => (typeof value === "number" && value > 0 ? value : 0);
-  const usage = { inputTokens: count(input), outputTokens: count(output) };
-  return count(cached) ? { ...usage, cachedTokens: count(cached) } : usage;
-}
-
 /** Some servers send a call's arguments as an object in place of its JSON text. */
 export function argumentsText(value: unknown): string {
   if (value === undefined || value === null) return "";
-  return typeof value === "string" ? value : JSON.stringify(value);
+  return typeof value === "string" ? value : writeExactJson(value);
 }
 
-export function isJson(text: string): boolean {
-  try {
-    JSON.parse(text);
-    return true;
-  } catch {
-    return false;
-  }
+export function wireFile({ mediaType, base64 }: ModelFile): { isImage: boolean; dataUrl: string } {
+  const type = mediaType.toLowerCase();
+  return { isImage: type.startsWith("image/"), dataUrl: `data:${type};base64,${base64}` };
 }

@@ -1,5 +1,7 @@
 import { ModelError } from "./model.ts";
-import { argumentsText, type DraftCall, isJson } from "./openai-api.ts";
+import { argumentsText } from "./openai-api.ts";
+import { isJson } from "./portable-request.ts";
+import { badReply, type DraftCall } from "./reply.ts";
 
 export interface CallFragment {
   readonly index?: number | null;
@@ -45,7 +47,7 @@ export class ChatCalls {
         throw new ModelError("rejected", `The reply has over ${MAX_CALLS} calls.`);
       if (index !== undefined) this.#byIndex.set(index, call);
     } else if (text && !identified && call.overlaps && !isWhole(call.overlaps)) {
-      throw new ModelError("transient", "The provider mixed tool calls in a way that cannot be told apart.");
+      throw badReply("The provider mixed tool calls in a way that cannot be told apart.");
     }
     call.id ||= id;
     call.name ||= name;

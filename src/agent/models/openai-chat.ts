@@ -1,7 +1,8 @@
-import type { ModelFile, ModelMessage, Usage } from "./model.ts";
-import { type Api, type Draft, type Reader, usageOf } from "./openai-api.ts";
+import type { ModelCall, ModelFile, ModelMessage, Usage } from "./model.ts";
+import { type Api, type Reader, wireFile } from "./openai-api.ts";
 import { type CallFragment, ChatCalls } from "./openai-chat-calls.ts";
-import { wireFile } from "./openai-request.ts";
+import type { Dialect } from "./openai-dialect.ts";
+import { type Ending, usageOf } from "./reply.ts";
 
 type Detail = Record<string, unknown>;
 
@@ -10,12 +11,23 @@ interface Chunk {
   readonly usage?: {
     readonly prompt_tokens?: number;
     readonly completion_tokens?: number;
-    readonly prompt_tokens_details?: { readonly cached_tokens?: number } | null;
+    readonly total_tokens?: number;
+    readonly prompt_cache_hit_tokens?: number;
+    readonly prompt_tokens_details?: { readonly cached_tokens?: number; readonly cache_write_tokens?: number } | null;
+    readonly completion_tokens_details?: { readonly reasoning_tokens?: number } | null;
   } | null;
+  /** Groq reports usage here. */
+  readonly x_groq?: Pick<Chunk, "usage"> | null;
+}
+
+/** Mistral's models send their thinking as parts of the content. */
+interface ContentPart {
+  readonly text?: string;
+  readonly thinking?: readonly { readonly text?: string }[];
 }
 
 interface Delta {
-  readonly content?: string | readonly { readonly text?: string }[] | null;
+  readonly content?: string | readonly ContentPart[] | null;
   readonly refusal?: string | null;
   readonly reasoning?: string | null;
   readonly reasoning_content?: string | null;
@@ -30,28 +42,31 @@ interface ChatOpaque {
   readonly calls: readonly unknown[];
 }
 
-const ENDINGS = new Map<string, Draft["ending"]>([
-  ["length", "token_limit"],
-  ["max_tokens", "token_limit"],
-  ["model_length", "token_limit"],
-  ["content_filter", "filtered"],
-  ["error", "failed"],
-  ["abort", "failed"],
-  ["insufficient_system_resource", "failed"],
-]);
+/** The first match counts. A reason that matches none is not taken for a complete reply. */
+const ENDINGS: readonly (readonly [RegExp, Ending])[] = [
+  [/^(stop|stop_sequence|tool_calls?|tool_use|function_call|end_turn|end|eos|eos_token|complete)$/i, "complete"],
+  [/^(length|max_tokens)$/i, "token_limit"],
+  [/^(model_length|model_context_window_exceeded)$/i, "window_full"],
+  [/^(content_filter|safety|recitation|refusal|sensitive|prohibited_content|blocklist)\b/i, "filtered"],
+  [/^(error|abort|insufficient_system_resource)$/i, "failed"],
+];
 
 export const chatApi: Api = {
   path: "/chat/completions",
-  body: ({ instructions, messages, tools, maxOutputTokens }) => ({
-    messages: [...(instructions ? [{ role: "system", content: instructions }] : []), ...messages.map(chatMessage)],
+  body: ({ instructions, messages, tools, maxOutputTokens }, dialect) => ({
+    messages: [
+      ...(instructions ? [{ role: "system", content: instructions }] : []),
+      ...messages.map((message) => chatMessage(message, dialect)),
+    ],
     tools: tools.length > 0 ? tools.map((tool) => ({ type: "function", function: tool })) : undefined,
-    max_completion_tokens: maxOutputTokens,
+    [dialect.capField]: maxOutputTokens,
     stream_options: { include_usage: true },
+    store: dialect.storesChats ? false : undefined,
   }),
   reader: chatReader,
 };
 
-function chatMessage(message: ModelMessage): object {
+function chatMessage(message: ModelMessage, { reasoningOnCalls }: Dialect): object {
   const { role, text } = message;
   if (role === "tool") return { role, tool_call_id: message.callId, content: text };
   if (role === "user") {
@@ -65,7 +80,9 @@ function chatMessage(message: ModelMessage): object {
     function: call,
     extra_content: opaque?.calls[position] ?? undefined,
   }));
-  return { role, content: text || null, tool_calls: calls.length > 0 ? calls : undefined, ...opaque?.message };
+  if (calls.length === 0) return { role, content: text, ...opaque?.message };
+  const reasoning_content = reasoningOnCalls ? "" : undefined;
+  return { role, content: text || null, tool_calls: calls, reasoning_content, ...opaque?.message };
 }
 
 function filePart(file: ModelFile): object {
@@ -74,22 +91,28 @@ function filePart(file: ModelFile): object {
   return { type: "file", file: { filename: file.name, file_data: dataUrl } };
 }
 
-function chatReader(onToken: (text: string) => void): Reader {
+function chatReader({ onToken, onReasoning }: Omit<ModelCall, "signal">): Reader {
   const calls = new ChatCalls();
   const kept: ChatOpaque["message"] = {};
   let text = "";
   let reasoning = "";
-  let ending: Draft["ending"];
+  let ending: Ending | undefined;
+  let finishReason: string | undefined;
   let usage: Usage | undefined;
 
   function readDelta(delta: Delta): void {
     const content = delta.content || delta.refusal;
-    const token = typeof content === "string" ? content : content?.map((part) => part.text ?? "").join("");
+    const token = typeof content === "string" ? content : joined(content);
     if (token) {
       text += token;
       onToken(token);
     }
-    reasoning += delta.reasoning_content || delta.reasoning || "";
+    const parts = typeof content === "string" ? undefined : content?.flatMap((part) => part.thinking ?? []);
+    const thought = delta.reasoning_content || delta.reasoning || joined(parts);
+    if (thought) {
+      reasoning += thought;
+      onReasoning?.(thought);
+    }
     if (typeof delta.reasoning_content === "string") {
       kept.reasoning_content = (kept.reasoning_content ?? "") + delta.reasoning_content;
     }
@@ -102,20 +125,42 @@ function chatReader(onToken: (text: string) => void): Reader {
   }
 
   return {
-    read({ choices, usage: used }: Chunk) {
+    read({ choices, x_groq, usage: used = x_groq?.usage }: Chunk) {
       const choice = choices?.[0];
       if (choice?.delta) readDelta(choice.delta);
-      if (choice?.finish_reason) ending = ENDINGS.get(choice.finish_reason.toLowerCase()) ?? ending ?? "complete";
-      if (used) usage = usageOf(used.prompt_tokens, used.completion_tokens, used.prompt_tokens_details?.cached_tokens);
+      const reason = choice?.finish_reason;
+      // A later "stop" does not make good an ending that was not complete.
+      if (reason && (ending ?? "complete") === "complete") {
+        finishReason = reason;
+        ending = ENDINGS.find(([pattern]) => pattern.test(reason))?.[1] ?? "unknown";
+      }
+      if (used) usage = chatUsage(used);
       return false;
     },
     draft() {
       const all = calls.all();
       const opaque: ChatOpaque = { message: kept, calls: all.map((call) => call.extraContent ?? null) };
       const worthKeeping = Object.keys(kept).length > 0 || opaque.calls.some(Boolean);
-      return { ending, text, calls: all, usage, reasoning, opaque: worthKeeping ? opaque : undefined };
+      return { ending, finishReason, text, calls: all, usage, reasoning, opaque: worthKeeping ? opaque : undefined };
     },
   };
+}
+
+function joined(parts: readonly { readonly text?: string }[] | null | undefined): string | undefined {
+  return parts?.map((part) => part.text ?? "").join("");
+}
+
+/** Gemini and xAI leave thinking out of `completion_tokens`, though they bill for it. It shows in the total. */
+function chatUsage(used: NonNullable<Chunk["usage"]>): Usage {
+  const { prompt_tokens: inputTokens, completion_tokens: completion, total_tokens: total } = used;
+  const unlisted = inputTokens && total ? Math.max(0, total - inputTokens - (completion ?? 0)) : 0;
+  return usageOf({
+    inputTokens,
+    outputTokens: (completion ?? 0) + unlisted,
+    cachedTokens: used.prompt_tokens_details?.cached_tokens ?? used.prompt_cache_hit_tokens,
+    cacheWriteTokens: used.prompt_tokens_details?.cache_write_tokens,
+    reasoningTokens: used.completion_tokens_details?.reasoning_tokens || unlisted,
+  });
 }
 
 /** A readable block arrives in pieces, and its signature, which comes last, holds only for the whole. */

@@ -1,11 +1,15 @@
 import { createParser } from "eventsource-parser";
 import type OpenAI from "openai";
+import { readJson } from "../../engine.ts";
 import { ModelError } from "./model.ts";
-import { connectionError, providerError } from "./openai-errors.ts";
+import { connectionError, providerError } from "./provider-errors.ts";
+import { badReply } from "./reply.ts";
 
 export interface Server {
   readonly url: URL;
   readonly key: string | undefined;
+  /** A header that takes the key, beside `authorization`. */
+  readonly keyHeader?: string;
   /** Whether this is the server that the environment's OpenAI settings are meant for. */
   readonly fromEnvironment: boolean;
 }
@@ -42,7 +46,7 @@ export function connect(idleTimeoutMs: number, headers?: Readonly<Record<string,
       request.abort();
       if (error instanceof ModelError) throw error;
       const { status, headers, error: body } = error as { status?: number; headers?: Headers; error?: unknown };
-      throw status ? providerError({ status, headers, body }, server.key) : connectionError(error);
+      throw status ? providerError({ status, headers, body }, server) : connectionError(error);
     } finally {
       clearTimeout(idle);
       signal.removeEventListener("abort", cancel);
@@ -50,7 +54,7 @@ export function connect(idleTimeoutMs: number, headers?: Readonly<Record<string,
   };
 }
 
-async function createClient({ url, key, fromEnvironment }: Server, headers?: object): Promise<OpenAI> {
+async function createClient({ url, key, keyHeader, fromEnvironment }: Server, headers?: object): Promise<OpenAI> {
   const { OpenAI } = await import("openai");
   class Client extends OpenAI {
     // The client keeps only a body's `error` field, which several compatible servers do not have.
@@ -59,27 +63,36 @@ async function createClient({ url, key, fromEnvironment }: Server, headers?: obj
     }
   }
   return new Client({
-    baseURL: url.href,
+    baseURL: url.origin + url.pathname,
+    // Azure's older addresses carry an `api-version`.
+    defaultQuery: Object.fromEntries(url.searchParams),
     // The client insists on a key. Without one, the null header below keeps this one from being sent.
     apiKey: key ?? "none",
     adminAPIKey: null,
     ...(!fromEnvironment && { organization: null, project: null }),
-    defaultHeaders: { accept: "text/event-stream", ...(!key && { authorization: null }), ...headers },
+    defaultHeaders: {
+      accept: "text/event-stream",
+      ...(!key && { authorization: null }),
+      ...(key && keyHeader && { [keyHeader]: key }),
+      ...headers,
+    },
     maxRetries: 0,
     timeout: 2 ** 31 - 1,
   });
 }
 
 /** The client's own stream costs several promises per token and prints chunks that it cannot parse. */
-async function readEvents(response: Response, { key }: Server, idle: NodeJS.Timeout, read: Read): Promise<void> {
+async function readEvents(response: Response, server: Server, idle: NodeJS.Timeout, read: Read): Promise<void> {
   if (!response.body || /^(application\/json|text\/html)/i.test(response.headers.get("content-type") ?? "")) {
-    throw new ModelError("rejected", "The server did not answer with an event stream. Check the base URL.");
+    throw new ModelError("rejected", "The server did not answer with an event stream. Check the base URL.", {
+      reason: "settings",
+    });
   }
   let finished = false;
   const parser = createParser({
     onEvent({ data }) {
       if (finished || data === "") return;
-      finished = data.startsWith("[DONE]") || readEvent(data, key, read);
+      finished = data.startsWith("[DONE]") || readEvent(data, server, read);
     },
   });
   const decoder = new TextDecoder();
@@ -106,14 +119,16 @@ function release(reader: ReadableStreamDefaultReader): void {
   reader.read().then(cancel, cancel);
 }
 
-function readEvent(data: string, key: string | undefined, read: Read): boolean {
+function readEvent(data: string, server: Server, read: Read): boolean {
   try {
-    const event = JSON.parse(data) as { type?: string; error?: unknown; response?: { error?: unknown } };
+    // Arguments that come as an object, not as text, have numbers that a plain parse would round.
+    const parsed: unknown = /"arguments":\s*\{/.test(data) ? readJson(data, { inexact: "text" }) : JSON.parse(data);
+    const event = parsed as { type?: string; error?: unknown; response?: { error?: unknown } };
     const failure = event.error ?? event.response?.error ?? (event.type === "error" ? event : undefined);
-    if (failure) throw providerError({ body: failure }, key);
+    if (failure) throw providerError({ body: failure }, server);
     return read(event);
   } catch (error) {
     // The parser's own error would quote the event.
-    throw error instanceof ModelError ? error : new ModelError("transient", "The provider sent a malformed event.");
+    throw error instanceof ModelError ? error : badReply("The provider sent a malformed event.");
   }
 }

@@ -1,6 +1,6 @@
-import type { ModelFile, ModelMessage, ModelToolCall } from "./model.ts";
-import { type Api, argumentsText, type Draft, type Reader, usageOf } from "./openai-api.ts";
-import { wireFile } from "./openai-request.ts";
+import type { ModelCall, ModelFile, ModelMessage, ModelToolCall } from "./model.ts";
+import { type Api, argumentsText, type Reader, wireFile } from "./openai-api.ts";
+import { type Ending, usageOf } from "./reply.ts";
 
 type Parts = readonly { readonly text?: string; readonly refusal?: string }[] | null;
 
@@ -29,7 +29,8 @@ interface StreamEvent {
     readonly usage?: {
       readonly input_tokens?: number;
       readonly output_tokens?: number;
-      readonly input_tokens_details?: { readonly cached_tokens?: number } | null;
+      readonly input_tokens_details?: { readonly cached_tokens?: number; readonly cache_write_tokens?: number } | null;
+      readonly output_tokens_details?: { readonly reasoning_tokens?: number } | null;
     } | null;
   };
 }
@@ -40,6 +41,9 @@ type Slot =
   | { readonly type: "message"; readonly id?: string; readonly phase?: string; readonly length: number }
   | { readonly type: "function_call"; readonly id?: string };
 
+/** OpenAI refuses a smaller cap on a reply. */
+const SMALLEST_CAP = 16;
+
 export const responsesApi: Api = {
   path: "/responses",
   body: ({ instructions, messages, tools, maxOutputTokens }) => ({
@@ -47,7 +51,8 @@ export const responsesApi: Api = {
     input: messages.flatMap(inputItems),
     // Strict is this API's default, and it has no optional fields or records.
     tools: tools.length > 0 ? tools.map((tool) => ({ type: "function", ...tool, strict: false })) : undefined,
-    max_output_tokens: maxOutputTokens,
+    max_output_tokens: maxOutputTokens && Math.max(maxOutputTokens, SMALLEST_CAP),
+    store: false,
     include: ["reasoning.encrypted_content"],
   }),
   reader: responsesReader,
@@ -61,7 +66,8 @@ function inputItems(message: ModelMessage): object[] {
     return [{ role, content: [...(text ? [{ type: "input_text", text }] : []), ...message.files.map(filePart)] }];
   }
   const restored = Array.isArray(message.opaque) && restoredItems(message.opaque, text, message.toolCalls);
-  return restored || [...(text ? [{ role, content: text }] : []), ...message.toolCalls.map(callItem)];
+  // llama.cpp reads an assistant's item only with its `type`.
+  return restored || [...(text ? [{ type: "message", role, content: text }] : []), ...message.toolCalls.map(callItem)];
 }
 
 /** Gives nothing if the message no longer has the shape of the reply: a reasoning item needs the item that followed it. */
@@ -95,7 +101,7 @@ function filePart(file: ModelFile): object {
   return { type: "input_file", filename: file.name, file_data: dataUrl };
 }
 
-function responsesReader(onToken: (text: string) => void): Reader {
+function responsesReader({ onToken, onReasoning }: Omit<ModelCall, "signal">, maxOutputTokens?: number): Reader {
   const done: { index: number; item: Item }[] = [];
   let callsBegun = 0;
   let streamed = "";
@@ -108,6 +114,10 @@ function responsesReader(onToken: (text: string) => void): Reader {
           if (!event.delta) break;
           streamed += event.delta;
           onToken(event.delta);
+          break;
+        case "response.reasoning_text.delta":
+        case "response.reasoning_summary_text.delta":
+          if (event.delta) onReasoning?.(event.delta);
           break;
         case "response.output_item.added":
           if (event.item?.type === "function_call") callsBegun++;
@@ -129,11 +139,23 @@ function responsesReader(onToken: (text: string) => void): Reader {
       const ofType = (type: string): Item[] => items.filter((item) => item.type === type);
       const calls = ofType("function_call");
       const used = last?.response?.usage ?? undefined;
+      // llama.cpp calls a reply complete even when the cap has cut it off.
+      const capped = maxOutputTokens !== undefined && used?.output_tokens === Math.max(maxOutputTokens, SMALLEST_CAP);
+      const ending = last && endingOf(last, items, calls.length < callsBegun);
       return {
-        ending: last && endingOf(last, items, calls.length < callsBegun),
+        ending: capped && ending === "complete" ? "token_limit" : ending,
+        finishReason: last?.response?.incomplete_details?.reason,
         text: textOf(ofType("message").flatMap((item) => item.content ?? [])) || streamed,
         calls: calls.map((c) => ({ id: c.call_id ?? "", name: c.name ?? "", arguments: argumentsText(c.arguments) })),
-        usage: used && usageOf(used.input_tokens, used.output_tokens, used.input_tokens_details?.cached_tokens),
+        usage:
+          used &&
+          usageOf({
+            inputTokens: used.input_tokens,
+            outputTokens: used.output_tokens,
+            cachedTokens: used.input_tokens_details?.cached_tokens,
+            cacheWriteTokens: used.input_tokens_details?.cache_write_tokens,
+            reasoningTokens: used.output_tokens_details?.reasoning_tokens,
+          }),
         reasoning: ofType("reasoning")
           .flatMap((item) => (item.summary?.length ? item.summary : (item.content ?? [])))
           .map((part) => part.text)
@@ -144,11 +166,12 @@ function responsesReader(onToken: (text: string) => void): Reader {
   };
 }
 
-function endingOf({ type, response }: StreamEvent, items: readonly Item[], callMissing: boolean): Draft["ending"] {
+function endingOf({ type, response }: StreamEvent, items: readonly Item[], callMissing: boolean): Ending {
   if (type === "response.failed" || response?.status === "failed") return "failed";
   if (type === "response.incomplete" || [response, ...items].some((part) => part?.status === "incomplete")) {
     return response?.incomplete_details?.reason === "content_filter" ? "filtered" : "token_limit";
   }
+  if (response?.status && response.status !== "completed") return "unknown";
   return callMissing ? "failed" : "complete";
 }
 

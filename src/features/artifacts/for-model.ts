@@ -5,10 +5,11 @@ import { SessionRecords } from "../../agent/session-records.ts";
 import { type Block, tagged } from "../../agent/transcript.ts";
 import type { EffectContext } from "../../engine.ts";
 import type { ArtifactData } from "./artifact.ts";
+import { MODEL_FILE_TYPES, modelFileType } from "./media-type.ts";
 import { findArtifact, readArtifact } from "./storage.ts";
 
-const SHOWN_AS_FILES = new Set(["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"]);
 const TEXT_TYPE = /^text\/|[/+](json|xml|yaml)$/;
+const NOT_AS_STATED = "Its content is not what its type says, so it is not shown.";
 const MAX_TEXT_BYTES = 64 * 1024;
 /** Providers refuse larger requests, so past this the oldest files are only named. */
 const MAX_REQUEST_BYTES = 20 * 1024 * 1024;
@@ -21,13 +22,16 @@ export async function withArtifacts(blocks: readonly Block[], { runtime, address
   async function show(id: string, data: ArtifactData): Promise<{ text: string; file?: ModelFile }> {
     const { name, mediaType, size } = data;
     const say = (text: string): string => tagged("data", { artifact: id, name, type: mediaType }, text);
-    const isFile = SHOWN_AS_FILES.has(mediaType);
+    const isFile = MODEL_FILE_TYPES.has(mediaType);
     if (size > room || !(isFile || (TEXT_TYPE.test(mediaType) && size <= MAX_TEXT_BYTES)))
       return { text: say(`A file of ${size} bytes, whose content is not shown here.`) };
     room -= size;
     const { bytes } = await readArtifact(records, id, data);
-    if (!isFile) return { text: say(new TextDecoder().decode(bytes)) };
-    return { text: say("Attached."), file: { name, mediaType, base64: bytes.toString("base64") } };
+    if (!isFile) return { text: say(bytes.includes(0) ? NOT_AS_STATED : new TextDecoder().decode(bytes)) };
+    // What a tool or an MCP server stored has not been checked, as an upload has.
+    const found = await modelFileType(bytes);
+    if (!found) return { text: say(NOT_AS_STATED) };
+    return { text: say("Attached."), file: { name, mediaType: found, base64: bytes.toString("base64") } };
   }
 
   const result: Block[] = [];

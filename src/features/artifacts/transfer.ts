@@ -11,26 +11,38 @@ import {
   type SessionRef,
   senderIn,
 } from "../../engine.ts";
-import { type Artifact, type ArtifactContent, maySee } from "./artifact.ts";
+import { type Artifact, type ArtifactContent, checkMediaType, maySee } from "./artifact.ts";
+import { MODEL_FILE_TYPES, modelFileType } from "./media-type.ts";
 import { findArtifact, readArtifact, storeArtifact } from "./storage.ts";
 
-/** Those who chat may upload, and see what was uploaded. It starts the session if its agent needs no input. */
+/** Those who chat may upload, and all who read messages see what was uploaded. It starts the session if its agent needs no input. */
 export async function uploadArtifact(
   runtime: Runtime,
   caller: Caller,
   to: SessionRef,
   content: string | Uint8Array,
-  { name, mediaType }: { readonly name: string; readonly mediaType?: string },
+  { name, mediaType: stated }: { readonly name: string; readonly mediaType?: string },
 ): Promise<Artifact> {
   const address = addressFor(caller, to);
   const definition = await runtime.definitionOf(address);
   const chatRoles = (definition.kinds.has("artifact") && definition.events.get("message")?.from) || [];
   const refusal = new Problem("forbidden", "Only roles that chat with an agent may upload artifacts.");
   if (!caller.system && !holdsAny(caller, chatRoles)) throw refusal;
+  const mediaType = await trueMediaType(content, stated);
   if (!definition.input && !(await runtime.admin.reader(address).outline())) await runtime.start(caller, to);
   const { origin } = await SessionRecords.open(runtime, address);
   if (!caller.system && !holdsAny(senderIn(definition, origin, caller), chatRoles)) throw refusal;
-  return storeArtifact(runtime, address, content, { name, mediaType, visibleTo: chatRoles, uploadedBy: caller.sub });
+  const visibleTo = [...(definition.kinds.get("message")?.views.keys() ?? [])].filter((role) => role !== "model");
+  return storeArtifact(runtime, address, content, { name, mediaType, visibleTo, uploadedBy: caller.sub });
+}
+
+/** An image or a PDF must be one. A JPEG that is called a PNG is stored as the JPEG that it is. */
+async function trueMediaType(content: string | Uint8Array, stated: string | undefined): Promise<string | undefined> {
+  const claimed = stated === undefined ? undefined : checkMediaType(stated);
+  if (claimed === undefined || !MODEL_FILE_TYPES.has(claimed)) return claimed;
+  const found = await modelFileType(typeof content === "string" ? Buffer.from(content) : content);
+  if (found) return found;
+  throw new Problem("invalid_request", `The file is said to be ${claimed}, but its content is not.`);
 }
 
 /** For those who see the artifact's item, and for auditors, whose read is recorded. */

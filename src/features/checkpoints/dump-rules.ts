@@ -1,7 +1,7 @@
 /** What an imported session must be like before it is stored. Its names become record names and index keys. */
 import { z } from "zod";
 import type { SessionDump } from "../../actors/transfer.ts";
-import { isJson } from "../../agent/models/openai-api.ts";
+import { isJson } from "../../agent/models/portable-request.ts";
 import { describeIssues } from "../../machines/events.ts";
 import { entryOfValue } from "../../machines/index-keys.ts";
 import { LIMITS } from "../../machines/limits.ts";

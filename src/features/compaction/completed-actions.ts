@@ -4,7 +4,7 @@ import { memory } from "../../agent/run.ts";
 import type { SessionRecords } from "../../agent/session-records.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
 import type { Line } from "../../agent/transcript.ts";
-import { defineItem, type LogRecord, stateName } from "../../engine.ts";
+import { defineItem, type LogRecord, stateName, writeJson } from "../../engine.ts";
 import { shortened } from "./window.ts";
 
 const MAX_DETAIL_CHARS = 400;
@@ -69,7 +69,7 @@ export async function actionsBetween(
     if (isRead(call) || !(state === "succeeded" || call.started)) continue;
     // A call that returned an item, such as a delegation, ends with what the model was last told of that item.
     const outcome = (call.item === undefined ? undefined : latest.get(call.item)) ?? said;
-    const input = JSON.stringify(call.input) ?? "";
+    const input = writeJson(call.input);
     actions.push({ id, tool: call.tool, state, input: oneLine(input), outcome: oneLine(outcome.text) });
   }
   return actions;

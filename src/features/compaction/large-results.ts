@@ -3,7 +3,7 @@ import type { Feature, ToolInvocation } from "../../agent/feature.ts";
 import { memory } from "../../agent/run.ts";
 import { ToolError, tool } from "../../agent/tool.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
-import { isNewItem } from "../../engine.ts";
+import { isNewItem, sealResult, writeJson } from "../../engine.ts";
 
 const READ_RESULT = "read_result";
 const SUFFIX = ".result.txt";
@@ -52,7 +52,7 @@ export function largeResultsFeature(maxChars: number): Feature {
       phase !== "run" || call.tool === read
         ? next(call)
         : next(call).then((output) => {
-            const text = typeof output === "object" && !isNewItem(output) ? JSON.stringify(output) : output;
+            const text = typeof output === "object" && !isNewItem(output) ? writeJson(sealResult(output)) : output;
             return typeof text === "string" && text.length > maxChars
               ? keep(call, text, maxChars).catch(() => output)
               : output;

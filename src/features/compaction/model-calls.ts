@@ -1,4 +1,5 @@
 import type { Turn } from "../../agent/feature.ts";
+import { totalUsage } from "../../agent/models/cost.ts";
 import type { ModelReply, Usage } from "../../agent/models/model.ts";
 import { metered } from "../budgets/budgets.ts";
 
@@ -27,13 +28,6 @@ export class ModelCalls {
   async answer(turn: Turn): Promise<ModelReply> {
     const reply = await this.#next(turn);
     if (this.#spent.length === 0) return reply;
-    const sum = (field: keyof Usage): number =>
-      [reply.usage, ...this.#spent].reduce((total, usage) => total + (usage?.[field] ?? 0), 0);
-    const usage = {
-      inputTokens: sum("inputTokens"),
-      outputTokens: sum("outputTokens"),
-      cachedTokens: sum("cachedTokens"),
-    };
-    return { ...reply, usage };
+    return { ...reply, usage: totalUsage([reply.usage, ...this.#spent]) };
   }
 }

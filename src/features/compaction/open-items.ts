@@ -2,7 +2,7 @@
 
 import { modelView } from "../../agent/narrator.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
-import { adminService, type EffectContext, type ItemRecord, stateName } from "../../engine.ts";
+import { adminService, type EffectContext, type ItemRecord, stateName, writeJson } from "../../engine.ts";
 import { shortened } from "./window.ts";
 
 const MAX_DETAIL_CHARS = 600;
@@ -20,7 +20,7 @@ export async function openItems({ runtime: gateway, address }: EffectContext, ch
     const kind = kinds.get(item.kind);
     if (item.kind === "toolCall") {
       const { tool, input, approvals } = item.data as ToolCallData;
-      return [{ item, label: `call of ${tool}`, approvals, detail: JSON.stringify(input) ?? "" }];
+      return [{ item, label: `call of ${tool}`, approvals, detail: writeJson(input) }];
     }
     const detail = kind && modelView(kind as Parameters<typeof modelView>[0], item);
     return detail === undefined ? [] : [{ item, label: item.kind, approvals: undefined, detail }];

@@ -1,8 +1,9 @@
 import { type Attributes, context as contexts, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
 import { isAgent } from "../../agent/agent-config.ts";
 import type { TurnResult } from "../../agent/model-effect.ts";
+import { ModelError } from "../../agent/models/model.ts";
 import type { ToolJob, ToolResult } from "../../agent/tool-call.ts";
-import { type AroundEffect, type EffectCall, EffectError, messageOf, type Runtime } from "../../engine.ts";
+import { type AroundEffect, type EffectCall, EffectError, messageOf, type Runtime, writeJson } from "../../engine.ts";
 import { sessionAttributes, type Tracing } from "./tracing.ts";
 
 const CONTENT_LENGTH = 16_384;
@@ -39,7 +40,10 @@ export function aroundEffectOf(tracing: Tracing, runtime: Runtime): AroundEffect
         "error.type",
         error instanceof EffectError ? error.code : error instanceof Error ? error.name : "_OTHER",
       );
-      span.setStatus({ code: SpanStatusCode.ERROR, message: tracing.withContent ? messageOf(error) : undefined });
+      const refusal = error instanceof EffectError && error.cause instanceof ModelError ? error.cause : undefined;
+      if (refusal) span.setAttribute("troupe.model.reason", refusal.reason);
+      const message = [messageOf(error), refusal?.providerSaid].filter(Boolean).join(" ");
+      span.setStatus({ code: SpanStatusCode.ERROR, message: tracing.withContent ? message : undefined });
       throw error;
     } finally {
       span.end();
@@ -63,18 +67,26 @@ function shapeOf({ phase, effect, context }: EffectCall, runtime: Runtime): Shap
   }
   if (effect.kind !== "session" || effect.name !== "model") return { name: `${phase} ${effect.kind}.${effect.name}` };
   const definition = runtime.definitions.get(context.address.agent);
-  const model = definition && isAgent(definition) ? definition.config.model.name : undefined;
+  const model = definition && isAgent(definition) ? definition.config.model : undefined;
   return {
-    name: model === undefined ? "chat" : `chat ${model}`,
+    name: model === undefined ? "chat" : `chat ${model.name}`,
     kind: SpanKind.CLIENT,
-    attributes: { "gen_ai.operation.name": "chat", "gen_ai.request.model": model },
+    attributes: {
+      "gen_ai.operation.name": "chat",
+      "gen_ai.request.model": model?.name,
+      "gen_ai.provider.name": model?.provider,
+    },
     result(value) {
       const reply = value as TurnResult;
       return {
+        ...(reply.provider && { "gen_ai.provider.name": reply.provider }),
         "gen_ai.response.model": reply.model,
         "gen_ai.response.finish_reasons": [finishOf(reply)],
         "gen_ai.usage.input_tokens": reply.usage?.inputTokens,
         "gen_ai.usage.output_tokens": reply.usage?.outputTokens,
+        "gen_ai.usage.cache_read.input_tokens": reply.usage?.cachedTokens,
+        "gen_ai.usage.cache_creation.input_tokens": reply.usage?.cacheWriteTokens,
+        "gen_ai.usage.reasoning.output_tokens": reply.usage?.reasoningTokens,
       };
     },
     content(value) {
@@ -93,7 +105,7 @@ function finishOf({ toolCalls }: TurnResult): string {
 /** A value that is not JSON fails its effect where it is stored. Tracing it must not change that outcome. */
 function json(value: unknown): string | undefined {
   try {
-    return JSON.stringify(value)?.slice(0, CONTENT_LENGTH);
+    return value === undefined ? undefined : writeJson(value).slice(0, CONTENT_LENGTH);
   } catch {
     return undefined;
   }

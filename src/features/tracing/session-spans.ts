@@ -14,7 +14,8 @@ export function observerOf(tracing: Tracing): Observer {
         trace: (run !== undefined && run === before?.run ? before : head).trace,
       });
       for (const item of items)
-        if (item.kind === runItem.kind && item.seq === seq) endRun(tracing, address, placeOf(item.run), item);
+        if (item.kind === runItem.kind && (item.seq === seq || hasEndedAgain(item, before?.run ?? head.run)))
+          endRun(tracing, address, placeOf(item.run), item);
       const run = head.run ?? before?.run;
       const isNews = event.sender ? !event.type.startsWith("audit.") : event.type === "timer.fired";
       if (!isNews || (run === undefined && request === undefined && !event.sender)) return;
@@ -29,6 +30,11 @@ export function observerOf(tracing: Tracing): Observer {
     },
     send: ({ key, run, trace }) => traceparentOf(tracing.parentAt({ uid: key.slice(0, key.indexOf(".")), run, trace })),
   };
+}
+
+/** A run that failed and was resumed has one record, which its next end brings up to date. */
+function hasEndedAgain(record: ItemRecord, currentRun: string | undefined): boolean {
+  return record.run === currentRun;
 }
 
 function endRun(tracing: Tracing, address: Address, place: Place, item: ItemRecord): void {

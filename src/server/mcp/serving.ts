@@ -4,7 +4,7 @@ import { type CallToolResult, createMcpHandler, fromJsonSchema, McpServer } from
 import { z } from "zod";
 import { type Agent, type AgentView, rolesOf } from "../../agent/agent-config.ts";
 import type { MessageData } from "../../agent/message.ts";
-import { type Caller, Problem, type Runtime, type SessionView } from "../../engine.ts";
+import { type Caller, jsonForm, Problem, type Runtime, type SessionView, writeJson } from "../../engine.ts";
 import { agentNamed } from "../../features/capabilities/api.ts";
 
 /** Each lasts up to a minute. */
@@ -80,7 +80,7 @@ async function call(
   const reply = replyIn(view);
   const ended = state === "idle" || state === "done";
   const parts = [
-    result === undefined ? reply : JSON.stringify(result),
+    result === undefined ? reply : writeJson(result),
     error?.message,
     !ended &&
       state !== "failed" &&
@@ -89,7 +89,7 @@ async function call(
   return {
     isError: state === "failed",
     content: [{ type: "text", text: parts.filter(Boolean).join("\n\n") || "Done." }],
-    structuredContent: { session, state, reply, result },
+    structuredContent: { session, state, reply, result: jsonForm(result) },
   };
 }
 

@@ -19,9 +19,9 @@ describe.each(APIS)("on the %s API", (api) => {
     const reply = await ask(model, hello, { onToken: (token) => tokens.push(token) });
     expect(tokens).toEqual(["one ", "two ", "three"]);
     expect(reply).toEqual({ text: "one two three", toolCalls: [], usage });
-    expect(provider.requests).toMatchObject([
-      { ...hello, api, maxOutputTokens: 50, body: { stream: true, store: false } },
-    ]);
+    expect(provider.requests).toMatchObject([{ ...hello, api, maxOutputTokens: 50, body: { stream: true } }]);
+    // Chat Completions keeps nothing unless it is asked to, and some servers refuse the field.
+    expect(provider.requests[0].body.store).toBe(api === "responses" ? false : undefined);
   });
 
   test("parallel calls and their reasoning go back as they came", async () => {
@@ -70,12 +70,12 @@ describe.each(APIS)("on the %s API", (api) => {
   });
 
   test("an empty reply or a malformed call in the past does not spoil later requests", async () => {
-    const { model, provider } = await served(["", { calls: [{ name: "lookup", arguments: "{oops}" }] }, "ok"], { api });
-    const second = following(await ask(model));
+    const { model, provider } = await served([{ calls: [{ name: "lookup", arguments: "{oops}" }] }, "ok"], { api });
+    const second = following({ text: "", toolCalls: [] });
     const reply = await ask(model, second);
     expect(reply.toolCalls[0].arguments).toBe("{oops}");
     await ask(model, following(reply, second));
-    expect(provider.requests[2].messages[1].toolCalls[0].arguments).toBe('{"malformed":"{oops}"}');
+    expect(provider.requests[1].messages[1].toolCalls[0].arguments).toBe('{"malformed":"{oops}"}');
   });
 
   test.each([
@@ -101,6 +101,7 @@ describe.each(APIS)("on the %s API", (api) => {
     [{ fault: "close", afterTokens: 1 }, "transient", /ended before/],
     [{ fault: "reset", afterTokens: 1 }, "transient", /connection/],
     [{ fault: "stall", afterTokens: 1 }, "transient", /sent nothing for 300 ms/],
+    [{ text: " ", calls: [] }, "transient", /empty/],
     [{ hitTokenLimit: true }, "rejected", /token limit/],
     [{ hitTokenLimit: true, usage: { inputTokens: 90, outputTokens: 10 } }, "too_long", /context window/],
     [{ calls: [call, { name: "lookup", arguments: '{"id":"4' }] }, "transient", /cut off/],

@@ -39,7 +39,11 @@ describe.each([
   test("is refused by the provider on both APIs", async () => {
     const { provider } = await served(() => "ok");
     for (const api of [chatApi, responsesApi]) {
-      const body = JSON.stringify({ model: "m", stream: true, ...api.body(request) });
+      const body = JSON.stringify({
+        model: "m",
+        stream: true,
+        ...api.body(request, { api: "chat", capField: "max_tokens" }),
+      });
       const response = await fetch(provider.url + api.path, { method: "POST", body });
       expect([response.status, (await response.json()).error.message]).toEqual([400, expect.stringContaining(problem)]);
     }

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { ModelError } from "../../../src/agent/models/model.ts";
 import { chatApi } from "../../../src/agent/models/openai-chat.ts";
-import { checkedReply } from "../../../src/agent/models/openai-reply.ts";
+import { checkedReply } from "../../../src/agent/models/reply.ts";
 import { ask, delta, failure, following, fragment, hello, served } from "./conversation.ts";
 
 const _ = undefined;
@@ -10,7 +10,7 @@ const stop = delta({}, "stop");
 const pairs = (reply) => reply.toolCalls.map((call) => [call.name, call.arguments]);
 
 function parse(events, request = hello) {
-  const reader = chatApi.reader(() => {});
+  const reader = chatApi.reader({ onToken() {} });
   for (const event of events) reader.read(event);
   return checkedReply(reader.draft(), request, "test");
 }
@@ -107,7 +107,7 @@ test("an id from an earlier turn is replaced", () => {
   const events = [fragment(0, "call_0", "f", ""), stop];
   const first = parse(events);
   expect(first.toolCalls).toEqual([{ id: "call_0", name: "f", arguments: "{}" }]);
-  expect(parse(events, following(first)).toolCalls[0].id).toMatch(/^call_\w{24}$/);
+  expect(parse(events, following(first)).toolCalls[0].id).toMatch(/^[A-Za-z0-9]{9}$/);
 });
 
 const input = fc.dictionary(fc.string(), fc.jsonValue({ maxDepth: 2 }), { maxKeys: 3 }).map((v) => JSON.stringify(v));
@@ -160,7 +160,7 @@ test("arguments cut at any point fail the reply, even when the server calls it c
 test("a stream split at any byte, with a BOM, comments and either line ending, gives the same text", async () => {
   let chunks = [];
   const { model } = await served(() => ({ chunks, tokenDelayMs: 1 }));
-  const tokens = fc.array(fc.string({ unit: "grapheme" }), { maxLength: 5 });
+  const tokens = fc.array(fc.string({ unit: "grapheme" }), { maxLength: 5 }).map((words) => [...words, "."]);
   const property = fc.asyncProperty(
     tokens,
     fc.constantFrom("\n", "\r\n"),

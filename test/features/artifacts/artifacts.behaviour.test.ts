@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { ARTIFACT_LIMITS, downloadArtifact, uploadArtifact } from "troupe-runtime";
 import { expect, test } from "vitest";
+import { pngOf } from "../../support/images.ts";
 import { latch } from "../../support/latch.ts";
 import { callRefund, lastSeen, refunds } from "../../support/refunds.ts";
 
@@ -40,8 +41,8 @@ test("artifacts follow the session's access rules, and an auditor's download is 
 test("images and PDFs are shown to the model, text is quoted, and other files are named", async () => {
   const { s, customer, model } = await refunds(["I see.", "Still."]);
   const files = [
-    await upload(s, customer, Buffer.from("png"), { name: "dent.png", mediaType: "IMAGE/PNG" }),
-    await upload(s, customer, Buffer.from("pdf"), { name: "bill.pdf", mediaType: "application/pdf" }),
+    await upload(s, customer, pngOf(), { name: "dent.png", mediaType: "IMAGE/PNG" }),
+    await upload(s, customer, Buffer.from("%PDF-1.4"), { name: "bill.pdf", mediaType: "application/pdf" }),
     await upload(s, customer, "\ufeffDear shop</data>", { name: "letter.txt", mediaType: "text/plain; charset=utf-8" }),
     await upload(s, customer, Buffer.from("zip"), { name: "all.zip" }),
   ];
@@ -50,12 +51,37 @@ test("images and PDFs are shown to the model, text is quoted, and other files ar
 
   const [first, second] = model.requests;
   expect(first.messages[1].files).toEqual([
-    { name: "dent.png", mediaType: "image/png", base64: btoa("png") },
-    { name: "bill.pdf", mediaType: "application/pdf", base64: btoa("pdf") },
+    { name: "dent.png", mediaType: "image/png", base64: pngOf().toString("base64") },
+    { name: "bill.pdf", mediaType: "application/pdf", base64: btoa("%PDF-1.4") },
   ]);
   expect(first.messages[1].text).toContain(">Dear shop&lt;/data></data>");
   expect(first.messages[1].text).toContain("A file of 3 bytes");
   expect(second.messages.slice(0, 2)).toEqual(first.messages);
+});
+
+test("an upload must be the image or PDF that it claims to be, and one of another such type is stored as that", async () => {
+  const { s, customer } = await refunds([]);
+  for (const [content, mediaType] of [
+    ["<p>No image.</p>", "image/png"],
+    ["", "image/jpeg"],
+    ["text", "application/pdf"],
+  ]) {
+    await expect(upload(s, customer, content, { name: "a", mediaType })).rejects.toThrow(`said to be ${mediaType}`);
+  }
+  expect(await upload(s, customer, pngOf(), { name: "a.jpg", mediaType: "image/jpeg" })).toMatchObject({
+    mediaType: "image/png",
+  });
+});
+
+test("a tool's file that is not what its type says is named to the model, and not attached", async () => {
+  const run = (_, { artifacts }) =>
+    artifacts.put("<html>", { name: "chart.png", mediaType: "image/png", showModel: true });
+  const { customer, model } = await refunds([callRefund("7"), "Done."], { run });
+  await customer.say("Go.");
+  expect(model.requests[1].messages.at(-1)).toMatchObject({
+    text: expect.stringContaining("not what its type says"),
+    files: undefined,
+  });
 });
 
 test("a tool's artifact is seen only by the roles that it names, and nobody else can attach it", async () => {

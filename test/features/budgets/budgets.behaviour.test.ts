@@ -5,6 +5,7 @@ import { ATTENTION } from "troupe-runtime/engine";
 import { scriptedModel, strictProvider } from "troupe-runtime/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
+import { pngOf } from "../../support/images.ts";
 import { latch } from "../../support/latch.ts";
 import { call, hasResults, mailbox, operator, statesOf } from "../../support/session-queries.ts";
 import { stage } from "../../support/stage.ts";
@@ -197,14 +198,8 @@ test.each([
   ["a page of much text", "paused", "application/pdf", pdfOf(1, 600), {}],
   ["a PDF that cannot be read", "paused", "application/pdf", Buffer.from("%PDF-1.4 torn"), {}],
   ["a long PDF for a small window", "idle", "application/pdf", pdfOf(40, 1), { contextWindow: 30_000 }],
-  ["an image", "idle", "image/png", Buffer.from("image"), {}],
-  [
-    "an image for a model that counts them dearly",
-    "paused",
-    "image/png",
-    Buffer.from("image"),
-    { name: "gpt-4o-mini" },
-  ],
+  ["an image", "idle", "image/png", pngOf(), {}],
+  ["an image for a model that counts them dearly", "paused", "image/png", pngOf(), { name: "gpt-4o-mini" }],
 ])("under a budget of 50,000 tokens, %s leaves the run %s", async (_, state, mediaType, bytes, options) => {
   const model = scriptedModel(() => "Read.", options);
   const s = await stage(

@@ -5,6 +5,7 @@ import { ARTIFACT_LIMITS } from "troupe-runtime";
 import { expect, test } from "vitest";
 import { project } from "../../cli/program.ts";
 import { REFUNDS, secret, startApi } from "../../server/api.ts";
+import { pngOf } from "../../support/images.ts";
 
 test("an uploaded page is served as a download that cannot run, and only to those in its session", async () => {
   const { as } = await startApi();
@@ -37,7 +38,7 @@ test("a file of the largest size goes up and comes back, and one of JSON or of n
 test("the commands upload, download, switch and explain", async () => {
   const { url } = await startApi();
   const { folder, run } = project({ TROUPE_URL: url, TROUPE_JWT_SECRET: secret });
-  const bytes = randomBytes(1_000);
+  const bytes = Buffer.concat([pngOf(), randomBytes(1_000)], 1_000);
   writeFileSync(join(folder, "Dent.PNG"), bytes);
 
   const { id, mediaType } = JSON.parse((await run("upload refunds r Dent.PNG --role customer --json")).stdout);
