@@ -80,7 +80,8 @@ interface Exchanges {
   sent: [{ readonly send: string; readonly problem?: ProblemData }, null];
   dump: [object, SessionDump];
   restore: [{ readonly dump: SessionDump }, null];
-  erase: [object, null];
+  /** With `seq`, it is refused if the session has moved past that position. */
+  erase: [{ readonly seq?: number }, null];
   /** Moves the session to the archive, unless it has changed since `seq` or has work in flight. */
   archive: [{ readonly seq: number }, boolean];
 }

@@ -38,18 +38,23 @@ export class Committer {
   }
 
   async #commit(): Promise<void> {
+    const { store } = this.#node.ports;
     const sessions: Committable[] = [];
     const writes: SessionWrite[] = [];
     for (const session of this.#ready.splice(0)) {
       const write = session.prepare();
       if (!write) continue;
+      if (store.takesLong?.(write)) {
+        void store.commit([write]).then(([verdict]) => session.decided(verdict as Verdict));
+        continue;
+      }
       sessions.push(session);
       writes.push(write);
     }
     if (writes.length === 0) return;
     this.#inFlight++;
     const startedAt = performance.now();
-    const verdicts = await this.#node.ports.store.commit(writes);
+    const verdicts = await store.commit(writes);
     this.#inFlight--;
     for (const observer of this.#node.observers) observer.commit?.(writes.length, performance.now() - startedAt);
     for (const [at, session] of sessions.entries()) session.decided(verdicts[at] as Verdict);

@@ -37,6 +37,8 @@ export async function keep(
   }
   const dump = await dumpOf(parts);
   if (command.op === "erase") {
+    if (command.seq !== undefined && (dump.head.seq !== command.seq || dump.inbox.length > 0))
+      throw new Problem("not_possible", "The session changed while it was being erased. Try again.");
     await node.archive()?.remove(address);
     line.writer.erase();
     for (const key in { ...indexOf(address, dump), ...asideRows(address) }) line.writer.index(key, null);

@@ -8,6 +8,7 @@ import type { AppBudget } from "../features/budgets/budgets.ts";
 import type { CredentialSources, Environment } from "../features/credentials/broker.ts";
 import type { Policy } from "../features/policy/policy.ts";
 import type { SandboxProvider } from "../features/sandbox/sandbox.ts";
+import type { Blobs } from "../store/blobs/blobs.ts";
 import type { Identify } from "../triggers/identity.ts";
 
 /** The options of `defineApp`. */
@@ -36,6 +37,8 @@ export interface AppConfig<A extends SessionDefinition = SessionDefinition> {
   readonly environment?: Environment;
   /** Where `context.sandbox` runs commands. The default is `bubblewrap()`. */
   readonly sandbox?: SandboxProvider;
+  /** Where uploads and large values go: `s3Blobs({ bucket })` or `folderBlobs(path)`. With none, they stay in the store. */
+  readonly blobs?: Blobs;
   /** Where idle sessions go. With none, they stay in the store. */
   readonly archive?: ArchiveOptions;
   /** The models that a fork may be given, by name, in place of its agent's. */
@@ -55,6 +58,7 @@ export const APP_OPTIONS = optionsOf<AppConfig>({
   credentials: true,
   environment: true,
   sandbox: true,
+  blobs: true,
   archive: true,
   forkModels: true,
 });

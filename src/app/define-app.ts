@@ -45,7 +45,7 @@ export function defineApp<A extends SessionDefinition>(config: AppConfig<A>): Ap
   const stranger = natsRoles.find((role) => !agents.some(({ roles }) => roles.has(role)));
   if (stranger !== undefined)
     throw new DefinitionError(`\`natsRoles\` has "${stranger}", which is not a role of any agent.`);
-  return { agents: agents as A[], natsRoles, extensions: inSetUpOrder(extensions), config: loose };
+  return { agents: agents as A[], natsRoles, extensions: inSetUpOrder(extensions), blobs: config.blobs, config: loose };
 }
 
 function assemble(

@@ -6,6 +6,7 @@ import { artifactsExtension } from "../features/artifacts/extension.ts";
 import { budgetsExtension } from "../features/budgets/extension.ts";
 import { checkBudget } from "../features/budgets/limits.ts";
 import { capabilitiesExtension } from "../features/capabilities/extension.ts";
+import { capacityExtension } from "../features/capacity/extension.ts";
 import { checkpointsExtension } from "../features/checkpoints/extension.ts";
 import { credentialsExtension } from "../features/credentials/feature.ts";
 import { factsExtension } from "../features/facts/extension.ts";
@@ -31,6 +32,7 @@ export function builtInExtensions(app: AppConfig): Extension[] {
     tracingExtension(),
     checkpointsExtension(app.forkModels),
     archiveExtension(app.archive),
+    capacityExtension,
     switchesExtension,
     sandboxExtension(sandboxOf(app)),
     credentialsExtension(brokerOf(app)),

@@ -9,6 +9,7 @@ import type { SessionDefinition } from "../machines/session.ts";
 import { upgrade } from "../machines/upgrade.ts";
 import { Reader, storeUnavailable } from "../store/reader.ts";
 import { slotOf } from "../store/slot.ts";
+import type { StoreUsage } from "../store/usage.ts";
 
 /** Gives an effect the node's `Admin`: `context.runtime.require(adminService)`. */
 export const adminService: Service<Admin> = { name: "admin" };
@@ -53,9 +54,9 @@ export class Admin {
     await this.#route(sessionKey(address), { op: "restore", dump });
   }
 
-  /** Removes every record and index entry of a session, and its copy in the archive. */
-  async erase(address: Address): Promise<void> {
-    await this.#route(sessionKey(address), { op: "erase" });
+  /** Removes every record and index entry of a session, and its copy in the archive. `seq` is the position that it must still have. */
+  async erase(address: Address, seq?: number): Promise<void> {
+    await this.#route(sessionKey(address), { op: "erase", seq });
     await this.#afterErase(address);
   }
 
@@ -76,6 +77,11 @@ export class Admin {
       .scan(prefix, after, limit)
       .catch(() => Promise.reject(storeUnavailable()));
     return rows.map(([key]) => key);
+  }
+
+  /** How full the store is. Undefined when it has no known limit. */
+  async storeUsage(): Promise<StoreUsage | undefined> {
+    return this.#node.ports.store.usage?.();
   }
 
   /** Tells the observer of everything that this node commits from now on. */

@@ -4,6 +4,7 @@ import type { Address } from "../machines/address.ts";
 import type { Service } from "../machines/gateway.ts";
 import { DefinitionError } from "../machines/problem.ts";
 import type { SessionDefinition } from "../machines/session.ts";
+import type { Blobs } from "../store/blobs/blobs.ts";
 import type { Runtime } from "./runtime.ts";
 
 /** The part of an `Extension` that a node runs, whether or not it serves HTTP. */
@@ -38,6 +39,8 @@ export interface App<Agent extends SessionDefinition = SessionDefinition> {
   /** The roles that integrations may act in over NATS. */
   readonly natsRoles: readonly string[];
   readonly extensions: readonly NodeExtension[];
+  /** Where uploads and large values are kept. With none, they are in the store. */
+  readonly blobs?: Blobs;
 }
 
 export function isApp(value: unknown): value is App {

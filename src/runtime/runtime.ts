@@ -16,6 +16,7 @@ import type { Service } from "../machines/gateway.ts";
 import type { SessionDefinition } from "../machines/session.ts";
 import { Admin, adminService } from "./admin.ts";
 import { type App, catalogOf, inSetUpOrder, type NodeExtension, queuesOf, type Teardown } from "./app.ts";
+import { withBlobs } from "./blob-storage.ts";
 import { deadLetters } from "./dead-letters.ts";
 import { Sessions } from "./sessions.ts";
 
@@ -92,13 +93,14 @@ export class Runtime extends Sessions {
     }
   }
 
-  private constructor(app: App, ports: Ports, options: RuntimeOptions) {
+  private constructor(app: App, adapters: Ports, options: RuntimeOptions) {
     super();
     this.app = app;
-    this.ports = ports;
     this.roles = options.roles ?? NODE_ROLES;
     this.clock = options.clock ?? systemClock;
     this.logger = options.logger ?? defaultLogger();
+    const ports = withBlobs(adapters, app.blobs, this.logger);
+    this.ports = ports;
     this.extensions = inSetUpOrder([...app.extensions, ...(options.extensions ?? [])]);
     const observers = this.extensions.flatMap(({ observer }) => observer ?? []);
     this.definitions = catalogOf([

@@ -3,7 +3,9 @@
  * that JSON lacks is tagged. Text that begins with the mark is always stored by reference, so it passes for neither.
  */
 import { hash } from "node:crypto";
+import { Problem } from "../machines/problem.ts";
 import { isTagged, MARK, type Tagged, tagged, untagged } from "../machines/wire.ts";
+import { BLOB_POINTER } from "./blobs/blobs.ts";
 
 const MARK_IN_JSON = "\\u0001";
 const LARGE_TEXT = 512;
@@ -127,6 +129,8 @@ export async function unpack<T>(
     for (const [holder, key, name] of filling) {
       const text = byName.get(name);
       if (text === undefined) throw new Error(`The stored value ${name} is missing.`);
+      if (text.startsWith(BLOB_POINTER))
+        throw new Problem("unavailable", "Part of the session is in a blob store, and the app has no `blobs`.");
       const value: unknown = JSON.parse(text);
       holder[key] = value;
       if (typeof value === "object" && text.includes(MARK_IN_JSON)) look(holder, key);

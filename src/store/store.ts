@@ -1,3 +1,5 @@
+import type { StoreUsage } from "./usage.ts";
+
 /** The version of everything that a store holds. A store refuses to open data of a later format. */
 export const STORAGE_FORMAT = 1;
 
@@ -58,5 +60,9 @@ export interface Store {
   due(shards: readonly number[], until: number, limit: number): Promise<string[]>;
   /** The first `limit` index entries of all shards, in key order, that start with `prefix` and sort after `after`. */
   scan(prefix: string, after: string | undefined, limit: number): Promise<IndexRow[]>;
+  /** Whether this write depends on another service, so that it must be committed apart from its group. */
+  takesLong?(write: SessionWrite): boolean;
+  /** Undefined when the store has no known limit. */
+  usage?(): Promise<StoreUsage | undefined>;
   close(): Promise<void>;
 }

@@ -3,7 +3,7 @@ import { type Address, sessionKey } from "../../machines/address.ts";
 import { type Duration, toMs } from "../../machines/duration.ts";
 import { DefinitionError } from "../../machines/problem.ts";
 import { archiveService, type Runtime } from "../../runtime/runtime.ts";
-import type { Blobs } from "../../store/blobs/blobs.ts";
+import { type Blobs, checkBlobs, checkShared } from "../../store/blobs/blobs.ts";
 import { ARCHIVE } from "../checkpoints/stored.ts";
 import { blobArchive } from "./blob-archive.ts";
 import { archiveCommands } from "./commands.ts";
@@ -26,16 +26,11 @@ export function archiveExtension(options: ArchiveOptions | undefined): Extension
 }
 
 function setUpOf({ in: blobs, after = "30d" }: ArchiveOptions): Extension["setUp"] {
-  if (typeof blobs?.put !== "function")
-    throw new DefinitionError("`archive.in` must be folderBlobs(path) or s3Blobs({ bucket }).");
+  checkBlobs("archive.in", blobs);
   const afterMs = after === "never" ? undefined : toMs(after, "`archive.after`");
   if (afterMs !== undefined && afterMs < 1_000) throw new DefinitionError("`archive.after` must be a second or more.");
   return (runtime, provide) => {
-    if (blobs.local && runtime.clustered) {
-      throw new DefinitionError(
-        "The archive is a folder that other nodes may not see. Use s3Blobs, or folderBlobs(path, { shared: true }) if every node mounts it.",
-      );
-    }
+    if (runtime.clustered) checkShared("The archive", blobs);
     const idle = afterMs === undefined ? undefined : { afterMs, offer: archiver(runtime) };
     provide(archiveService, { ...blobArchive(blobs, runtime), idle });
   };

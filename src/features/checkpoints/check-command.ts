@@ -1,8 +1,7 @@
 import { sessionKey } from "../../machines/address.ts";
 import type { App } from "../../runtime/app.ts";
-import { dataFolder } from "../../runtime/embedded.ts";
 import { type Checked, checkStored } from "./check.ts";
-import { openCopy, openRedis } from "./open-store.ts";
+import { openConfiguredStore } from "./open-store.ts";
 
 const MAX_LISTED = 1_000;
 
@@ -16,13 +15,9 @@ export interface CheckReport {
 
 /** Checks the app against the store that the environment names. */
 export async function checkCommand(app: App): Promise<{ report: CheckReport; text: string }> {
-  const redisUrl = process.env.REDIS_URL?.trim();
-  const namespace = process.env.TROUPE_NAMESPACE?.trim() || undefined;
+  const opened = await openConfiguredStore(process.env);
   const report: CheckReport = { checked: 0, failed: 0, warned: 0, sessions: [] };
-  for await (const session of checkStored(
-    app,
-    await (redisUrl ? openRedis({ redisUrl, namespace }) : openCopy(dataFolder())),
-  )) {
+  for await (const session of checkStored(app, opened)) {
     report.checked++;
     if (session.findings.length === 0) continue;
     const figure = session.findings.some(({ severity }) => severity === "error") ? "failed" : "warned";
@@ -31,6 +26,6 @@ export async function checkCommand(app: App): Promise<{ report: CheckReport; tex
   const lines = report.sessions.flatMap((session) =>
     session.findings.map(({ severity, message }) => `${severity}: ${sessionKey(session)}: ${message}`),
   );
-  const figures = `Checked ${report.checked} in ${redisUrl ? "Redis" : dataFolder()}: ${report.failed} would fail, ${report.warned} with warnings.`;
+  const figures = `Checked ${report.checked} in ${opened.name}: ${report.failed} would fail, ${report.warned} with warnings.`;
   return { report, text: [...lines, figures].join("\n") };
 }

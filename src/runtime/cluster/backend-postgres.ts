@@ -12,13 +12,21 @@ import { postgresLeases } from "./leases-postgres.ts";
 const UNFLUSHED = { synchronous_commit: "'off'" };
 
 export async function openPostgresBackend(postgresUrl: string, options: BackendOptions): Promise<Backend> {
-  const { namespace, node, logger, keep, shards, postgresDurability: durability } = options;
+  const {
+    namespace,
+    node,
+    logger,
+    keep,
+    shards,
+    postgresDurability: durability,
+    postgresDiskBytes: diskBytes,
+  } = options;
   const primary = new PrimaryLocator(postgresUrl);
   const schema = schemaOf(namespace);
   const openLink = async (purpose: string): Promise<PostgresLink> =>
     keep(await PostgresLink.open({ primary, schema, purpose, settings: UNFLUSHED, logger }));
 
-  const store = keep(await openPostgresStore({ primary, schema, shards, durability, logger }));
+  const store = keep(await openPostgresStore({ primary, schema, shards, durability, diskBytes, logger }));
   const permitLink = await openLink("permits");
   const jobs = await postgresJobs(primary, permitLink, namespace);
   return {

@@ -11,7 +11,8 @@ import {
 } from "../../store/postgres/durability.ts";
 import { PrimaryLocator } from "../../store/postgres/primary.ts";
 import { readLayout, schemaOf, withConnection } from "../../store/postgres/schema.ts";
-import { type ReportFinding, reportNodes } from "./finding.ts";
+import { diskUsage } from "../../store/postgres/store.ts";
+import { type ReportFinding, reportNodes, reportUsage } from "./finding.ts";
 import { type ClusterSettings, DEFAULT_NAMESPACE } from "./settings.ts";
 
 const LONG_TRANSACTION_MINUTES = 10;
@@ -38,10 +39,19 @@ export async function examinePostgres(url: string, settings: ClusterSettings, re
   const primary = new PrimaryLocator(url);
   const schema = schemaOf(settings.namespace ?? DEFAULT_NAMESPACE);
   const link = await PostgresLink.open({ primary, schema, purpose: "doctor", logger: pino({ enabled: false }) });
-  const state = await inspectServer(link).finally(() => link.close());
+  const { postgresDiskBytes: diskBytes } = settings;
+  const [state, usage] = await Promise.all([inspectServer(link), diskUsage(link, diskBytes)]).finally(() =>
+    link.close(),
+  );
   const name = `PostgreSQL at ${primary.current.address}`;
   checkServer(state, name);
   reportDurability(state, name, settings, report);
+  if (usage) reportUsage(usage, name, "TROUPE_POSTGRES_DISK_GB", report);
+  else
+    report(
+      "warn",
+      "Set TROUPE_POSTGRES_DISK_GB to be told before the disk is full. PostgreSQL cannot report its size.",
+    );
   await withConnection(primary, async (client) => {
     const [upkeep] = (await client.query<Upkeep>(UPKEEP)).rows as [Upkeep];
     reportUpkeep(upkeep, name, report);

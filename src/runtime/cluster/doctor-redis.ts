@@ -3,11 +3,9 @@ import { pino } from "pino";
 import { addressOf, RedisLink } from "../../store/redis/connection.ts";
 import { checkVersion, onlineReplicas, weakSettings } from "../../store/redis/durability.ts";
 import { RedisKeys } from "../../store/redis/keys.ts";
-import { readLayout } from "../../store/redis/store.ts";
-import { type ReportFinding, reportNodes } from "./finding.ts";
+import { memoryUsage, readLayout } from "../../store/redis/store.ts";
+import { type ReportFinding, reportNodes, reportUsage } from "./finding.ts";
 import { type ClusterSettings, DEFAULT_NAMESPACE } from "./settings.ts";
-
-const NEARLY_FULL = 0.8;
 
 export async function examineRedis(redisUrl: string, settings: ClusterSettings, report: ReportFinding): Promise<void> {
   const link = await RedisLink.open(redisUrl, pino({ enabled: false }));
@@ -36,9 +34,5 @@ async function examineMaster(master: Redis, settings: ClusterSettings, report: R
   else if (settings.replicas === 0) report("warn", "TROUPE_REDIS_REPLICAS is 0, so a failover can lose writes.");
   else report("ok", `${name} has ${replicas} replicas in step.`);
 
-  const memory = await master.info("memory");
-  const bytes = (field: string): number => Number(new RegExp(`^${field}:(\\d+)`, "m").exec(memory)?.[1] ?? 0);
-  const used = bytes("used_memory") / (bytes("maxmemory") || Number.POSITIVE_INFINITY);
-  if (used > NEARLY_FULL)
-    report(used < 1 ? "warn" : "fail", `${name} uses ${Math.round(used * 100)}% of its maxmemory.`);
+  reportUsage(await memoryUsage(master), name, "its maxmemory, or of its machine's memory", report);
 }

@@ -1,3 +1,4 @@
+import { FILLING_PERCENT, percentUsed, type StoreUsage } from "../../store/usage.ts";
 import { Roster } from "./roster.ts";
 
 /** One line of `troupe doctor`. */
@@ -18,4 +19,10 @@ export function reportNodes(leases: Readonly<Record<string, string>>, shards: nu
   }
   const free = roster.owners.filter((owner) => owner === undefined).length;
   if (free > 0) report("warn", `${free} of ${shards} shards have no owner. Start a node with the actors role.`);
+}
+
+/** Warns of a store that is filling up. `limit` says, in words, what it is measured against. */
+export function reportUsage(usage: StoreUsage | undefined, name: string, limit: string, report: ReportFinding): void {
+  const percent = usage ? percentUsed(usage) : 0;
+  if (percent >= FILLING_PERCENT) report(percent < 100 ? "warn" : "fail", `${name} uses ${percent}% of ${limit}.`);
 }

@@ -11,6 +11,8 @@ export interface ClusterSettings extends DurabilityOptions {
   readonly postgresUrl?: string;
   /** The default is `strict`. */
   readonly postgresDurability?: PostgresDurability;
+  /** How large the PostgreSQL database may grow. With it, operators are told before it is full. */
+  readonly postgresDiskBytes?: number;
   readonly natsUrl: string;
   /** A NATS `.creds` file. */
   readonly natsCredentials?: string;
@@ -32,6 +34,8 @@ const oneOf = <const Word extends string>(words: readonly Word[]) => {
   return z.string().toLowerCase().pipe(z.enum(words, { error })).optional();
 };
 
+const GIGABYTES = "must be a number of gigabytes, such as 200";
+
 const environment = z.object({
   REDIS_URL: z.string().optional(),
   TROUPE_POSTGRES_URL: z.string().optional(),
@@ -45,6 +49,7 @@ const environment = z.object({
   TROUPE_SHARDS: whole(1, 1024),
   TROUPE_REDIS_DURABILITY: oneOf(["strict", "unchecked"]),
   TROUPE_POSTGRES_DURABILITY: oneOf(["strict", "local", "unchecked"]),
+  TROUPE_POSTGRES_DISK_GB: z.coerce.number({ error: GIGABYTES }).positive({ error: GIGABYTES }).optional(),
   TROUPE_REDIS_REPLICAS: whole(0, 16),
 });
 
@@ -70,6 +75,7 @@ export function clusterSettings(env: Readonly<Record<string, string | undefined>
     redisUrl: data.REDIS_URL,
     postgresUrl: data.TROUPE_POSTGRES_URL,
     postgresDurability: data.TROUPE_POSTGRES_DURABILITY,
+    postgresDiskBytes: data.TROUPE_POSTGRES_DISK_GB && data.TROUPE_POSTGRES_DISK_GB * 1e9,
     natsUrl: data.NATS_URL,
     natsCredentials: data.TROUPE_NATS_CREDS,
     natsReplicas: data.TROUPE_NATS_REPLICAS,

@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import { type Address, sessionKey } from "../../machines/address.ts";
+import { DefinitionError } from "../../machines/problem.ts";
 
 /** Named bytes outside the store. A key is segments of letters, digits, `_`, `.` and `-`, joined by `/`. */
 export interface Blobs {
@@ -25,4 +26,29 @@ const BLOB_KEY = /^\w[\w.-]{0,199}(\/\w[\w.-]{0,199}){0,7}$/;
 export function checkKey(key: string): string {
   if (BLOB_KEY.test(key)) return key;
   throw new TypeError(`"${key.slice(0, 80)}" cannot name a blob.`);
+}
+
+/** Starts a stored record whose text is in the blob store, under the key that follows. No JSON starts like this. */
+export const BLOB_POINTER = "blob:";
+
+const REQUESTS_AT_ONCE = 16;
+
+/** Makes a request for each of `items`, a few at a time. */
+export async function inBatches<T>(items: readonly T[], request: (item: T) => Promise<unknown>): Promise<void> {
+  for (let at = 0; at < items.length; at += REQUESTS_AT_ONCE)
+    await Promise.all(items.slice(at, at + REQUESTS_AT_ONCE).map(request));
+}
+
+/** Refuses an option that is no blob store. */
+export function checkBlobs(option: string, blobs: Blobs | undefined): void {
+  if (typeof blobs?.put !== "function")
+    throw new DefinitionError(`\`${option}\` must be folderBlobs(path) or s3Blobs({ bucket }).`);
+}
+
+/** Refuses, on a node of a cluster, a blob store that only this machine can see. */
+export function checkShared(subject: string, blobs: Blobs): void {
+  if (!blobs.local) return;
+  throw new DefinitionError(
+    `${subject} is a folder that other nodes may not see. Use s3Blobs, or folderBlobs(path, { shared: true }) if every node mounts it.`,
+  );
 }

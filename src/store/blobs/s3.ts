@@ -65,18 +65,30 @@ export function s3Blobs(options: S3Options): Blobs {
       const keys: string[] = [];
       for (;;) {
         const page = await request("GET", `?${query}`);
+        const [truncated] = elements(page, "IsTruncated");
+        if (!String(page).includes("</ListBucketResult>"))
+          throw new Error(`The bucket "${bucket}" did not answer with a whole listing.`);
         const found = elements(page, "Key");
         keys.push(...found.map((key) => key.slice(prefix.length)));
-        if (found.length === 0 || elements(page, "IsTruncated")[0] !== "true") return keys;
-        query.set("start-after", found.at(-1) as string);
+        // A page can be empty and yet not the last, for example when it passed over nothing but delete markers.
+        if (truncated !== "true") return keys;
+        const before = `${query}`;
+        const [token] = elements(page, "NextContinuationToken");
+        if (token) query.set("continuation-token", token);
+        else if (found.length > 0) query.set("start-after", found.at(-1) as string);
+        if (`${query}` === before) throw new Error(`The bucket "${bucket}" cut a listing short with no way to go on.`);
       }
     },
   };
 }
 
-/** Enough for these answers, because neither a blob's key nor an error's code holds a character that XML escapes. */
+const ENTITIES: Readonly<Record<string, string>> = { amp: "&", lt: "<", gt: ">", quot: '"', apos: "'" };
+
+/** The text of each element with this name. That is enough for these answers, in which none of them has children. */
 function elements(xml: Buffer | undefined, name: string): string[] {
-  return [...String(xml).matchAll(new RegExp(`<${name}>([^<]*)</${name}>`, "g"))].map(([, text]) => text as string);
+  return [...String(xml).matchAll(new RegExp(`<${name}>([^<]*)</${name}>`, "g"))].map(([, text = ""]) =>
+    text.replace(/&#?(\w+);/g, (_, code: string) => ENTITIES[code] ?? String.fromCodePoint(Number(`0${code}`))),
+  );
 }
 
 function credentialsFromEnvironment(): S3Credentials {

@@ -15,6 +15,8 @@ export interface PostgresStoreOptions {
   readonly durability?: PostgresDurability;
   /** The number of shards that the store must have. The first node to start fixes it. */
   readonly shards?: number;
+  /** How large the database may grow. */
+  readonly diskBytes?: number;
   /** Opens the tables as they are, and refuses a database that has none. */
   readonly existing?: boolean;
   readonly logger: Logger;
@@ -41,7 +43,7 @@ export async function openPostgresStore(options: PostgresStoreOptions): Promise<
       ...(options.durability !== "unchecked" && { synchronous_commit: SYNCHRONOUS_COMMIT }),
     };
     const commits = await PostgresLink.open({ primary, schema, purpose: "commits", settings, logger });
-    return new PostgresStore({ shards, reads, commits, durability, logger });
+    return new PostgresStore({ shards, diskBytes: options.diskBytes, reads, commits, durability, logger });
   } catch (error) {
     durability?.close();
     reads.close();

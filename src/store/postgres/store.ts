@@ -3,6 +3,7 @@ import pg from "pg";
 import type { Logger } from "pino";
 import { Batcher } from "../batcher.ts";
 import type { SessionWrite, Store, Verdict } from "../store.ts";
+import type { StoreUsage } from "../usage.ts";
 import { COMMIT, encodeCommit, verdictOf } from "./commit.ts";
 import { type PostgresLink, type Statement, wroteNothing } from "./connection.ts";
 import type { DurabilityWatch } from "./durability.ts";
@@ -16,7 +17,17 @@ const BAD_VALUE = /^(22|54)/;
 
 const RAISE_FENCES: Statement = { name: "raise fences", text: "select * from raise_fences($1, $2)" };
 
+const DATABASE_SIZE: Statement = { name: "database size", text: "select pg_database_size(current_database())::float8" };
+
+/** PostgreSQL cannot tell how large its disk is, so an operator has to. */
+export async function diskUsage(link: PostgresLink, limitBytes: number | undefined): Promise<StoreUsage | undefined> {
+  if (limitBytes === undefined) return undefined;
+  const [usedBytes] = await link.queryRow<[number]>(DATABASE_SIZE);
+  return { usedBytes, limitBytes };
+}
+
 export interface PostgresStoreParts {
+  readonly diskBytes: number | undefined;
   readonly shards: number;
   /** Reads have a connection of their own, so that they never wait for an fsync. */
   readonly reads: PostgresLink;
@@ -48,6 +59,10 @@ export class PostgresStore extends PostgresReads implements Store {
   /** Replaces a shard's fence, and returns it once it and every earlier commit would outlive a failover. */
   raiseFence(shard: number): Promise<string> {
     return this.#fences.ask(shard);
+  }
+
+  usage(): Promise<StoreUsage | undefined> {
+    return diskUsage(this.#parts.reads, this.#parts.diskBytes);
   }
 
   /** Why writes fail now; empty when they do not. */

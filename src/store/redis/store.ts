@@ -1,3 +1,4 @@
+import type { Redis } from "ioredis";
 import type { Logger } from "pino";
 import { checkLayout, DEFAULT_SHARDS, type StoreLayout } from "../layout.ts";
 import {
@@ -9,6 +10,7 @@ import {
   type Store,
   type Verdict,
 } from "../store.ts";
+import type { StoreUsage } from "../usage.ts";
 import { COMMIT, COMMIT_ERASURES, encodeCommit, VERDICTS } from "./commit.ts";
 import { type RedisLink, script, wroteNothing } from "./connection.ts";
 import type { DurableWrites } from "./durability.ts";
@@ -44,6 +46,13 @@ export async function readLayout(
   const layout = JSON.parse(stored) as StoreLayout;
   checkLayout("Redis", layout, wantedShards);
   return layout;
+}
+
+export async function memoryUsage(master: Redis): Promise<StoreUsage | undefined> {
+  const memory = await master.info("memory");
+  const bytes = (field: string): number => Number(new RegExp(`^${field}:(\\d+)`, "m").exec(memory)?.[1] ?? 0);
+  const limitBytes = bytes("maxmemory") || bytes("total_system_memory");
+  return limitBytes > 0 ? { usedBytes: bytes("used_memory"), limitBytes } : undefined;
 }
 
 /** Sessions in Redis. Reads and writes share their connections, so a read never comes from a former master. */
@@ -133,6 +142,13 @@ export class RedisStore implements Store {
     await this.#extend(found, shards, "index", range, limit, short);
     const rows = found.flat().sort().slice(0, limit);
     return rows.map((row) => [row.slice(0, row.indexOf("\t")), row.slice(row.indexOf("\t") + 1)]);
+  }
+
+  /** That of the fullest master. With no `maxmemory`, the limit is the machine's memory. */
+  async usage(): Promise<StoreUsage | undefined> {
+    const masters = await Promise.all(this.#link.masters().map(memoryUsage));
+    const share = ({ usedBytes, limitBytes }: StoreUsage): number => usedBytes / limitBytes;
+    return masters.filter((usage) => usage !== undefined).sort((a, b) => share(b) - share(a))[0];
   }
 
   async close(): Promise<void> {

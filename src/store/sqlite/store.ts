@@ -1,4 +1,6 @@
+import { stat, statfs } from "node:fs/promises";
 import { createRequire } from "node:module";
+import { join, resolve } from "node:path";
 import { Worker } from "node:worker_threads";
 import { Batcher } from "../batcher.ts";
 import {
@@ -10,16 +12,19 @@ import {
   type Store,
   type Verdict,
 } from "../store.ts";
+import type { StoreUsage } from "../usage.ts";
 import type { FlatWrite } from "./file.ts";
 import type { Query, Request, Response } from "./thread.ts";
 
 /** The embedded store has one writer, held in place by a file lock, and so one fence. */
 export const SOLE_FENCE = "sole";
 
+const RESERVE_BYTES = 128 * 1024 * 1024;
 const CLOSED: Response = { results: [], error: "The store is closed." };
 
 /** The embedded store: one SQLite file, reached through its thread. */
 export class SqliteStore implements Store {
+  readonly #folder: string;
   readonly #thread: Worker;
   readonly #onError: (message: string) => void;
   readonly #waiting: ((response: Response) => void)[] = [];
@@ -36,6 +41,7 @@ export class SqliteStore implements Store {
   }
 
   private constructor(folder: string, onError: (message: string) => void) {
+    this.#folder = resolve(folder);
     this.#onError = onError;
     this.#thread = new Worker(createRequire(import.meta.url).resolve("#sqlite-thread"), {
       workerData: folder,
@@ -78,6 +84,15 @@ export class SqliteStore implements Store {
     return writes.map(({ fence }) =>
       fence === SOLE_FENCE ? ((results[at++] as Verdict | undefined) ?? "unknown") : "fenced",
     );
+  }
+
+  /** The limit is what the file holds plus what is free on its disk, less a reserve for the log and for others. */
+  async usage(): Promise<StoreUsage> {
+    const [{ size }, { bavail, bsize }] = await Promise.all([
+      stat(join(this.#folder, "troupe.db")),
+      statfs(this.#folder),
+    ]);
+    return { usedBytes: size, limitBytes: size + Math.max(0, bavail * bsize - RESERVE_BYTES) };
   }
 
   close(): Promise<void> {
