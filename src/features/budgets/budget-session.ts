@@ -1,42 +1,24 @@
-/** One budget. Every model call that draws on it reserves its worst case here first, so parallel calls cannot overspend. */
+/** One budget. Nodes draw allotments from it, and runs that it cannot pay for wait for it. */
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { asSession } from "../../agent/assignments/assignment.ts";
 import type { Notifier } from "../../agent/notifications/notifier.ts";
-import { ATTENTION, defineSession, type SessionRef, type Step } from "../../engine.ts";
-import { type Amounts, type Limits, limits, MEASURES, NOTHING, sum } from "./limits.ts";
+import { ATTENTION, defineSession, Problem, type SessionRef, type Step } from "../../engine.ts";
+import { applyDraw, type Draw, type Drawn, draw, HOLD_MS, ledger } from "./draws.ts";
+import { BUDGET, limits, NOTHING, sum } from "./limits.ts";
+import { RAISED, type Wait, wait, wakeWaiters } from "./waiting.ts";
 
-export const BUDGET = "_budget";
 /** The list of budgets, which operators read. */
 export const BUDGETS = "budgets";
 
-/** Longer than a model call can last. A reservation that old lost its worker, and counts as spent. */
-const HOLD_MS = 16 * 60_000;
-const MAX_WAITERS = 10_000;
-/** Money is a sum of floats. */
-const TOLERANCE = 1e-9;
-
-const amounts = z.custom<Amounts>();
-const reserve = z.object({
-  /** The model call, and its attempt. */
-  call: z.string(),
-  attempt: z.number(),
-  amount: amounts,
-  of: z.string(),
-  limits,
-  resetsAt: z.number().optional(),
-  by: z.custom<SessionRef>(),
-});
-
-export type Reserve = z.output<typeof reserve>;
-
-const state = z.object({
+const state = ledger.extend({
   of: z.string().default(""),
-  limits: limits.default({}),
-  added: amounts.default(NOTHING),
-  spent: amounts.default(NOTHING),
-  held: z.record(z.string(), z.object({ attempt: z.number(), amount: amounts, until: z.number() })).default({}),
-  /** The sessions that are paused for want of it. */
-  waiters: z.array(z.custom<SessionRef>()).default([]),
+  /** How many runs wait for it. Each of them keeps its own place in a list, so nothing here grows with their number. */
+  paused: z.number().optional(),
+  /** Rises whenever the waiting runs are woken. A run that was refused in an earlier round must try again. */
+  round: z.number().optional(),
+  /** The waiting runs, as release 0.1.0 stored them. */
+  waiters: z.array(z.custom<SessionRef>()).optional(),
   short: z.string().optional(),
   resetsAt: z.number().optional(),
   resetsInMs: z.number().optional(),
@@ -45,39 +27,51 @@ const state = z.object({
 type State = z.output<typeof state>;
 type BudgetStep = Step<State>;
 
-function shortOf({ limits: given, added }: State, wanted: Amounts): keyof Limits | undefined {
-  return MEASURES.find((measure) => wanted[measure] > (given[measure] ?? Infinity) + added[measure] + TOLERANCE);
+function onDraw(step: BudgetStep, request: Draw): void {
+  const before = step.state;
+  const opened = step.seq === 1 ? { ...before, spent: request.opening ?? NOTHING } : before;
+  const { ledger: after, drawn } = applyDraw(opened, request, step.now);
+  const reply: Drawn = { ...drawn, round: before.round ?? 0 };
+  const own = before.held[request.holder];
+  const unchanged = isDeepStrictEqual(
+    [after.spent, after.limits, drawn.held],
+    [before.spent, before.limits, own?.amount],
+  );
+  // A node asks again and again while its calls wait. A refusal answers it without storing anything.
+  if (step.seq > 1 && unchanged && (!own || own.until - step.now > HOLD_MS / 2))
+    throw new Problem("not_possible", "The budget has not changed.", { drawn: reply });
+  step.setState({ ...after, of: request.of, resetsAt: request.resetsAt });
+  step.reply(reply);
+  if (before.lapsed && !after.lapsed) step.raise({ type: "reopen" });
 }
 
-function waitersBut({ waiters }: State, one: SessionRef): SessionRef[] {
-  return waiters.filter(({ agent, session }) => agent !== one.agent || session !== one.session);
-}
-
-function onReserve(step: BudgetStep, { call, attempt, amount, of, limits: given, resetsAt, by }: Reserve): void {
-  const earlier = step.state.held[call];
-  if (earlier && earlier.attempt > attempt) step.refuse("A later attempt has taken this call over.", "forbidden");
-  if (earlier?.attempt === attempt) return;
-  const all = Object.entries(step.state.held);
-  const live = all.filter(([other, { until }]) => other !== call && until > step.now);
-  const lost = all.filter((entry) => !live.includes(entry));
-  const spent = sum(step.state.spent, ...lost.map(([, hold]) => hold.amount));
-  step.setState({ of, limits: given, resetsAt, spent, held: Object.fromEntries(live) });
-  const short = shortOf(step.state, sum(spent, amount));
-  if (short) {
-    const waiters = [...waitersBut(step.state, by), by].slice(-MAX_WAITERS);
-    step.setState({ short, waiters, resetsInMs: resetsAt === undefined ? undefined : resetsAt - step.now });
+function onWait(step: BudgetStep, { of, limits: given, resetsAt, spent, short, round, by, again }: Wait): void {
+  // The budget is absent where the run was imported without it.
+  if (step.seq === 1) step.setState({ of, limits: given, resetsAt, spent, round });
+  const { round: current = 0, paused = 0 } = step.state;
+  if (round !== current) {
+    step.send(by, { type: RAISED, data: { budget: step.address.session, round: current } }, { as: asSession(step) });
+  } else if (!again || paused === 0) {
+    step.setState({ short, paused: paused + 1, resetsInMs: resetsAt === undefined ? undefined : resetsAt - step.now });
     step.raise({ type: "ranOut" });
-    step.reply({ short });
-  } else if (shortOf(step.state, sum(spent, amount, ...live.map(([, hold]) => hold.amount)))) {
-    step.refuse("Calls under way have reserved what is left.");
-  } else {
-    step.setState({ held: { ...step.state.held, [call]: { attempt, amount, until: step.now + HOLD_MS } } });
   }
 }
 
-function figuresOf({ of, limits: given, added, spent, held, waiters, short }: State): object {
+function onLeave(step: BudgetStep, { agent, session, round }: SessionRef & { round?: number }): void {
+  const { waiters, paused = 0, round: current = 0 } = step.state;
+  if (round === current) step.setState({ paused: Math.max(0, paused - 1) });
+  else step.setState({ waiters: waiters?.filter((other) => other.agent !== agent || other.session !== session) });
+  if (pausedIn(step.state) === 0) step.raise({ type: "reopen" });
+}
+
+function pausedIn({ paused = 0, waiters = [] }: State): number {
+  return paused + waiters.length;
+}
+
+function figuresOf(data: State): object {
+  const { of, limits: given, added, spent, held, short } = data;
   const reserved = sum(...Object.values(held).map(({ amount }) => amount));
-  return { of, limits: given, added, spent, reserved, short, paused: waiters.length };
+  return { of, limits: given, added, spent, reserved, short, paused: pausedIn(data) };
 }
 
 /** Daily budgets come first, the latest day on top, so that those of single runs cannot bury them. */
@@ -90,33 +84,30 @@ export function budgetSession(notifier: Notifier) {
     name: BUDGET,
     description: "What a run, an agent or a tenant may spend on model calls.",
     roles: {},
-    // Only a reservation can start one, so a top-up of a mistyped id is refused.
+    // Only the runtime can start one, so a top-up of a mistyped id is refused.
     input: z.literal("budget"),
     state,
     events: {
-      reserve: { from: [], data: reserve },
-      settle: { from: [], data: z.object({ call: z.string(), attempt: z.number(), used: amounts }) },
+      draw: { from: [], data: draw },
+      wait: { from: [], data: wait },
+      leave: { from: [], data: z.object({ agent: z.string(), session: z.string(), round: z.number().optional() }) },
       ranOut: { from: [] },
-      unwanted: { from: [] },
-      leave: { from: [], data: z.custom<SessionRef>() },
+      reopen: { from: [] },
       topUp: {
         from: ["operator"],
         data: limits.refine((given) => Object.keys(given).length > 0, "Give tokens, money or turns."),
         description: "Add to the budget, and resume the runs that wait for it.",
       },
     },
-    effects: notifier.effects,
+    effects: { ...notifier.effects, wakeWaiters },
     on: {
-      reserve: (step, { data }) => onReserve(step as BudgetStep, data),
-      settle(step, { data: { call, attempt, used } }) {
-        const { [call]: hold, ...held } = step.state.held;
-        if (hold?.attempt === attempt) step.setState({ held, spent: sum(step.state.spent, used) });
-      },
-      leave(step, { data }) {
-        step.setState({ waiters: waitersBut(step.state, data) });
-        if (step.state.waiters.length === 0) step.raise({ type: "unwanted" });
-      },
+      draw: (step, { data }) => onDraw(step as BudgetStep, data),
+      wait: (step, { data }) => onWait(step as BudgetStep, data),
+      leave: (step, { data }) => onLeave(step as BudgetStep, data),
       topUp: (step, { data }) => step.setState({ added: sum(step.state.added, data) }),
+      "effect.settled"(step, { data }) {
+        if (data.name === "wakeWaiters" && data.error) step.run("wakeWaiters", step.state.round);
+      },
     },
     actions: {
       notify: ({ step, data: { of, short } }) =>
@@ -126,8 +117,10 @@ export function budgetSession(notifier: Notifier) {
           roles: ["operator"],
         }),
       wake({ step }) {
-        for (const waiter of step.state.waiters) step.send(waiter, { type: "budget.raised" }, { as: asSession(step) });
-        step.setState({ waiters: [], short: undefined });
+        const { waiters = [], round = 0 } = step.state;
+        for (const waiter of waiters) step.send(waiter, { type: RAISED }, { as: asSession(step) });
+        step.setState({ waiters: undefined, paused: undefined, short: undefined, round: round + 1 });
+        step.run("wakeWaiters", round + 1);
       },
     },
     machine: (chart) =>
@@ -140,13 +133,13 @@ export function budgetSession(notifier: Notifier) {
               entry: "notify",
               exit: "wake",
               after: { reset: "open" },
-              on: { topUp: "open", unwanted: "open" },
+              on: { topUp: "open", reopen: "open" },
             },
           },
         },
-        { delays: { reset: ({ context }) => context.resetsInMs ?? Number.POSITIVE_INFINITY } },
+        { delays: { reset: ({ context }) => Math.max(0, context.resetsInMs ?? Number.POSITIVE_INFINITY) } },
       ),
-    views: { operator: ({ data }) => ({ ...figuresOf(data), waiting: data.waiters.slice(0, 100) }) },
+    views: { operator: ({ data }) => figuresOf(data) },
     index: ({ state: name, data }) => [
       { list: BUDGETS, audience: ["operator"], summary: { state: name, ...figuresOf(data) }, order: orderOf(data) },
       ...(name === "exhausted"

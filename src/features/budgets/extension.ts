@@ -1,5 +1,6 @@
 import type { Notifier } from "../../agent/notifications/notifier.ts";
 import type { Extension } from "../../engine.ts";
+import { Accounts, accountsService } from "./accounts.ts";
 import { budgetSession } from "./budget-session.ts";
 import { budgetCommands } from "./commands.ts";
 import { budgetRoutes } from "./routes.ts";
@@ -11,5 +12,12 @@ export function budgetsExtension(notifier: Notifier): Extension {
     sessions: [budgetSession(notifier)],
     routes: budgetRoutes,
     commands: budgetCommands,
+    setUp(runtime, provide) {
+      const accounts = new Accounts(runtime);
+      provide(accountsService, accounts);
+      return () => accounts.stop();
+    },
+    // A node that stops gives back what it holds spare. Calls that end after this report for themselves.
+    start: (runtime) => () => runtime.require(accountsService).report(),
   };
 }

@@ -1,6 +1,7 @@
 import { listQuery, type Route, route } from "../../http/route.ts";
-import { BUDGET, BUDGETS } from "./budget-session.ts";
-import { limits } from "./limits.ts";
+import { accountsService } from "./accounts.ts";
+import { BUDGETS } from "./budget-session.ts";
+import { BUDGET, limits } from "./limits.ts";
 
 export const budgetRoutes: readonly Route[] = [
   route({
@@ -10,6 +11,7 @@ export const budgetRoutes: readonly Route[] = [
     access: ["operator"],
     query: listQuery,
     async handle({ runtime, caller, query }) {
+      await runtime.require(accountsService).report(caller.tenant);
       const { entries, next } = await runtime.list(caller, BUDGETS, query);
       return { budgets: entries.map(({ session, summary }) => ({ id: session, ...(summary as object) })), next };
     },
