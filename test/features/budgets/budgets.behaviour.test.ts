@@ -121,7 +121,36 @@ test("a call that a crash cut off counts in full, and one that the provider refu
 
   await s.as("user").until(({ state }) => state === "idle");
   expect(model.requests[2].maxOutputTokens).toBe(1_000);
-  expect((await figures(s)).spent).toMatchObject({ tokens: reserved.tokens + 10, turns: 2 });
+  // In a cluster, the dead node's reservation stands until its time is up.
+  const after = await figures(s);
+  expect(after.spent.tokens + after.reserved.tokens).toBe(reserved.tokens + 10);
+});
+
+test.each([
+  ["a crash", (s) => s.restart({ down: "10s" })],
+  [
+    "a pause",
+    (s) =>
+      s
+        .as("user")
+        .send({ type: "pause" })
+        .then(() => s.as("user").send({ type: "resume" })),
+  ],
+])("a call with no reservation that %s cut off counts against its run", async (_, interrupt) => {
+  const cut = latch();
+  const tools = { look: tool({ description: "Look.", input: z.object({}), effect: "read", run: () => "Seen." }) };
+  const model = scriptedModel(() => (model.requests.length === 2 ? cut.pass() : call("look")));
+  const s = await stage(
+    defineAgent({ name: "clerk", instructions: "Work.", model, tools, budget: { perRun: { turns: 4 } } }),
+  );
+  await s.as("user").send({ type: "message", data: { text: "Go." } });
+  await cut.reached;
+  expect((await s.runtime.list(operator, "budgets")).entries).toEqual([]);
+
+  await interrupt(s);
+
+  await expect.poll(() => exhausted(s)).toHaveLength(1);
+  expect(model.requests).toHaveLength(4);
 });
 
 test.each(["chat", "responses"])(
@@ -146,11 +175,12 @@ test.each(["chat", "responses"])(
 
 test("the budgets of runs do not push the daily ones down the list", async () => {
   const budget = { perRun: { turns: 5 }, perDay: { turns: 5 } };
-  const model = scriptedModel(() => "Done.");
+  // The budget of a run that fails has a session, and so is listed.
+  const model = scriptedModel(() => Promise.reject(new ModelError("rejected", "No.")));
   const s = await stage(defineAgent({ name: "clerk", instructions: "Work.", model, budget }), { now });
   for (const pause of ["1m", "1d", "1m"]) {
     await s.advance(pause);
-    await s.as("user").say("Go.");
+    await s.as("user", { session: crypto.randomUUID() }).say("Go.");
   }
 
   const first = await s.runtime.list(operator, "budgets", { limit: 2 });
