@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Account } from "../../../src/features/budgets/account.ts";
@@ -51,6 +52,7 @@ test("nodes that are cut off, lose replies and outstay their allotments never ov
     });
     const running = [];
     const stop = new AbortController();
+    setMaxListeners(0, stop.signal);
     const end = ({ account, worst }, part) => {
       const tokens = Math.ceil((worst.tokens * part) / 10);
       used += tokens;
