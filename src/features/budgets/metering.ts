@@ -1,6 +1,7 @@
 /** Holds model calls to their run's budgets: each reserves its worst case first, and settles for what it used. */
 import type { Turn } from "../../agent/feature.ts";
-import { costOf } from "../../agent/model-effect.ts";
+import { withGenerate } from "../../agent/models/choice.ts";
+import { costOf } from "../../agent/models/cost.ts";
 import { type Model, ModelError, type Usage } from "../../agent/models/model.ts";
 import { EffectError } from "../../engine.ts";
 import type { RunAllowance } from "./allowances.ts";
@@ -14,46 +15,50 @@ const MAX_OUTPUT_TOKENS = 16_384;
 export function metered({ model, carried, context }: Pick<Turn, "model" | "carried" | "context">): Model {
   const allowances = carried.budgets as readonly RunAllowance[] | undefined;
   if (!allowances) return model;
-  const { name, contextWindow, price } = model;
+  const { name, price } = model;
   if (!price && allowances.some(({ limits }) => limits.money !== undefined))
     throw new EffectError(`A budget limits money, but the model "${name}" has no \`price\`.`, { code: "budget" });
   const spending = spendingOf({ carried, context });
-  const amountsOf = (usage: Usage): Amounts => ({
+  const amountsOf = (usage: Usage, cost?: number): Amounts => ({
     tokens: usage.inputTokens + usage.outputTokens,
-    money: costOf(model, { text: "", usage }),
+    money: costOf(model, { text: "", usage, cost }),
     turns: 1,
   });
-  return {
-    name,
-    contextWindow,
-    price,
-    async generate(request, call) {
-      const maxOutputTokens = request.maxOutputTokens ?? model.maxOutputTokens ?? outputCap(model, allowances);
-      const worst = amountsOf({ inputTokens: await inputBound(model, request), outputTokens: maxOutputTokens ?? 0 });
-      const settle = await spending.reserve(worst);
-      // A call that is cut off, or breaks after it began to answer, may be billed in full.
-      let used = NOTHING;
-      const onToken = (text: string): void => {
-        used = worst;
-        call.onToken(text);
-      };
-      // The model may ignore its signal and never return, so the reservation cannot wait for it.
-      const cutOff = (): void => void settle(worst);
-      call.signal.addEventListener("abort", cutOff);
-      try {
-        call.signal.throwIfAborted();
-        const reply = await model.generate({ ...request, maxOutputTokens }, { ...call, onToken });
-        used = reply.usage?.inputTokens ? amountsOf(reply.usage) : worst;
-        return reply;
-      } catch (error) {
-        if (error instanceof ModelError && error.billed) used = worst;
-        throw error;
-      } finally {
-        call.signal.removeEventListener("abort", cutOff);
-        await settle(used);
-      }
-    },
-  };
+  return withGenerate(model, async (request, call) => {
+    const maxOutputTokens = request.maxOutputTokens ?? model.maxOutputTokens ?? outputCap(model, allowances);
+    const inputTokens = await inputBound(model, request);
+    const cacheWriteTokens = price && (price.cacheWrite ?? 0) > price.input ? inputTokens : 0;
+    const worst = amountsOf({ inputTokens, cacheWriteTokens, outputTokens: maxOutputTokens ?? 0 });
+    const settle = await spending.reserve(worst);
+    // A call that is cut off, or breaks after it began to answer, may be billed in full.
+    let used = NOTHING;
+    const onToken = (text: string): void => {
+      used = worst;
+      call.onToken(text);
+    };
+    const onReasoning = (text: string): void => {
+      used = worst;
+      call.onReasoning?.(text);
+    };
+    // The model may ignore its signal and never return, so the reservation cannot wait for it.
+    const cutOff = (): void => void settle(worst);
+    call.signal.addEventListener("abort", cutOff);
+    try {
+      call.signal.throwIfAborted();
+      const reply = await model.generate(
+        { ...request, maxOutputTokens },
+        { signal: call.signal, onToken, onReasoning },
+      );
+      used = reply.usage?.inputTokens ? amountsOf(reply.usage, reply.cost) : worst;
+      return reply;
+    } catch (error) {
+      if (error instanceof ModelError && error.billed) used = worst;
+      throw error;
+    } finally {
+      call.signal.removeEventListener("abort", cutOff);
+      await settle(used);
+    }
+  });
 }
 
 /** A reply with no limit of its own may take a quarter of the smallest budget. */
