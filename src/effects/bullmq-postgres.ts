@@ -11,11 +11,11 @@ import pg from "pg";
 import type { PostgresLink } from "../store/postgres/connection.ts";
 import { disconnect, type PrimaryLocator } from "../store/postgres/primary.ts";
 import { withConnection } from "../store/postgres/schema.ts";
+import { SILENCE_MS } from "../store/silence.ts";
 import type { JobStorage } from "./bullmq.ts";
 
 /** Connections for BullMQ's statements. Each worker keeps one more, on which it listens for jobs. */
 const SHARED_CONNECTIONS = 2;
-const SILENCE_MS = 3000;
 
 /**
  * A lost job is offered again from the outbox, so a job waits for neither disk nor standby. The job table is mostly

@@ -1,6 +1,7 @@
 /** How much of the room that a store may take is in use. */
 export interface StoreUsage {
   readonly usedBytes: number;
+  /** Infinity when it is not known. */
   readonly limitBytes: number;
 }
 

@@ -117,6 +117,7 @@ export function storeSuite(open) {
       expect(await store.due([0], 1_900_000_000_299, 10)).toEqual(["early"]);
       expect(await store.due([0], 1_900_000_000_300, 10)).toEqual(["early", "late"]);
       expect(await store.due([0], 1_900_000_000_300, 1)).toEqual(["early"]);
+      expect(await store.due([0], 1_900_000_000_300, 1, 0)).toEqual(["late"]);
       await commit({ key: "early", position: 1, wakeAt: null }, { key: "late", position: 2, wakeAt: 7 });
       expect(await store.due([0], 7, 10)).toEqual(["late"]);
     });

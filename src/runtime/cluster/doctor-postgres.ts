@@ -46,7 +46,7 @@ export async function examinePostgres(url: string, settings: ClusterSettings, re
   const name = `PostgreSQL at ${primary.current.address}`;
   checkServer(state, name);
   reportDurability(state, name, settings, report);
-  if (usage) reportUsage(usage, name, "TROUPE_POSTGRES_DISK_GB", report);
+  if (diskBytes !== undefined) reportUsage(usage, name, "TROUPE_POSTGRES_DISK_GB", report);
   else
     report(
       "warn",

@@ -1,11 +1,11 @@
 import { randomBytes } from "node:crypto";
+import type { Socket } from "node:net";
 import pg from "pg";
 import type { Logger } from "pino";
+import { SILENCE_MS, watchSilence } from "../silence.ts";
 import { disconnect, firstQuery, type PrimaryLocator, reasonOf } from "./primary.ts";
 
-const TICK_MS = 250;
-/** How long the server may stay silent while it owes a reply, before its connection is given up. */
-const SILENCE_MS = 3000;
+const RECONNECT_EVERY_MS = 250;
 /** A large write earns the server more time: a second for each megabyte. */
 const BYTES_PER_MS = 1000;
 
@@ -66,7 +66,6 @@ export class PostgresLink {
   #timer: NodeJS.Timeout | undefined;
   #owedReplies = 0;
   #owedBytes = 0;
-  #silentMs = 0;
 
   private constructor(options: LinkOptions) {
     this.#options = options;
@@ -79,7 +78,7 @@ export class PostgresLink {
       throw new Error(`Cannot reach the PostgreSQL in TROUPE_POSTGRES_URL: ${reasonOf(error)}`);
     });
     options.primary.onMove(() => link.#drop("Another server has become the primary."));
-    link.#timer = setInterval(() => link.#tick(), TICK_MS).unref();
+    link.#timer = setInterval(() => link.#reconnect(), RECONNECT_EVERY_MS).unref();
     return link;
   }
 
@@ -128,10 +127,11 @@ export class PostgresLink {
     client.on("error", (error) => drop(error.message));
     // A commit whose wait for a standby was cancelled reports success, with only this warning.
     client.on("notice", ({ routine, message }) => routine === "SyncRepWaitForLSN" && drop(`${message}`));
-    client.connection.stream.on("data", () => {
-      this.#silentMs = 0;
-    });
-    this.#silentMs = 0;
+    watchSilence(
+      client.connection.stream as Socket,
+      () => (this.#owedReplies > 0 ? SILENCE_MS + this.#owedBytes / BYTES_PER_MS : undefined),
+      () => drop("The server does not answer."),
+    );
     this.#client = client;
   }
 
@@ -153,12 +153,7 @@ export class PostgresLink {
           and usename = session_user and pid <> pg_backend_pid())`;
   }
 
-  /** Silence is counted in ticks, so that a pause of this process is not held against the server. */
-  #tick(): void {
-    if (this.#client) {
-      this.#silentMs = this.#owedReplies > 0 ? this.#silentMs + TICK_MS : 0;
-      if (this.#silentMs > SILENCE_MS + this.#owedBytes / BYTES_PER_MS) this.#drop("The server does not answer.");
-    }
+  #reconnect(): void {
     if (this.#client || this.#state !== "open") return;
     this.#state = "connecting";
     void this.#connect()

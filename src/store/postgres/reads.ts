@@ -30,7 +30,8 @@ const READ: Statement = {
 
 const DUE: Statement = {
   name: "due",
-  text: "select key from wakeups where due_at <= $2 and shard = any ($1::int[]) order by due_at limit $3",
+  text: `select key from wakeups where due_at > $4 and due_at <= $2 and shard = any ($1::int[])
+    order by due_at limit $3`,
 };
 
 const SCAN: Statement = {
@@ -64,9 +65,14 @@ export class PostgresReads {
     return names.length === 0 ? [] : this.#coldReads.ask([indexable(key), names]);
   }
 
-  async due(shards: readonly number[], until: number, limit: number): Promise<string[]> {
+  async due(
+    shards: readonly number[],
+    until: number,
+    limit: number,
+    after = Number.NEGATIVE_INFINITY,
+  ): Promise<string[]> {
     if (shards.length === 0) return [];
-    return (await this.#link.query<[string]>(DUE, [plainArray(shards), until, limit])).flat();
+    return (await this.#link.query<[string]>(DUE, [plainArray(shards), until, limit, after])).flat();
   }
 
   scan(prefix: string, after: string | undefined, limit: number): Promise<IndexRow[]> {

@@ -20,8 +20,7 @@ const RAISE_FENCES: Statement = { name: "raise fences", text: "select * from rai
 const DATABASE_SIZE: Statement = { name: "database size", text: "select pg_database_size(current_database())::float8" };
 
 /** PostgreSQL cannot tell how large its disk is, so an operator has to. */
-export async function diskUsage(link: PostgresLink, limitBytes: number | undefined): Promise<StoreUsage | undefined> {
-  if (limitBytes === undefined) return undefined;
+export async function diskUsage(link: PostgresLink, limitBytes = Number.POSITIVE_INFINITY): Promise<StoreUsage> {
   const [usedBytes] = await link.queryRow<[number]>(DATABASE_SIZE);
   return { usedBytes, limitBytes };
 }
@@ -61,7 +60,7 @@ export class PostgresStore extends PostgresReads implements Store {
     return this.#fences.ask(shard);
   }
 
-  usage(): Promise<StoreUsage | undefined> {
+  usage(): Promise<StoreUsage> {
     return diskUsage(this.#parts.reads, this.#parts.diskBytes);
   }
 

@@ -1,10 +1,8 @@
 import { Cluster, Redis, type RedisOptions } from "ioredis";
 import { parseServerUrl, tlsFiles } from "../server-url.ts";
+import { SILENCE_MS, watchSilence } from "../silence.ts";
 
 const SCHEMES = ["redis", "rediss", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster"];
-
-/** How long a server may stay silent while it owes a reply, before its connection is given up. */
-const SILENCE_MS = 3000;
 
 export type RedisClient = Redis | Cluster;
 
@@ -13,9 +11,28 @@ export type RedisClient = Redis | Cluster;
  * was sent again after a reconnect could land behind a newer one. A `patient` one waits, as BullMQ's workers need.
  */
 export function createRedisClient(redisUrl: string, manner: "prompt" | "patient"): RedisClient {
+  const client = clientOf(redisUrl, manner === "prompt");
+  if (manner === "patient") return client;
+  if (client instanceof Cluster) client.on("+node", cutWhenSilent);
+  else cutWhenSilent(client);
+  return client;
+}
+
+/** ioredis's own `socketTimeout` fires after a stall of this process, before the waiting replies have been read. */
+function cutWhenSilent(redis: Redis): void {
+  redis.on("connect", () => {
+    const { stream } = redis;
+    watchSilence(
+      stream,
+      () => (redis.commandQueue.length > 0 ? SILENCE_MS : undefined),
+      () => stream.destroy(new Error("The server does not answer.")),
+    );
+  });
+}
+
+function clientOf(redisUrl: string, prompt: boolean): RedisClient {
   const url = parseServerUrl("REDIS_URL", redisUrl, SCHEMES);
   const [protocol, topology] = url.scheme.split("+");
-  const prompt = manner === "prompt";
   const tls = protocol === "rediss" ? tlsFiles(url) : undefined;
   const retryDelayMs = (attempt: number): number => Math.min(attempt * 25, 250);
   const options = {
@@ -30,7 +47,6 @@ export function createRedisClient(redisUrl: string, manner: "prompt" | "patient"
     maxLoadingRetryTime: 100,
     autoResendUnfulfilledCommands: !prompt,
     maxRetriesPerRequest: prompt ? 0 : null,
-    ...(prompt && { socketTimeout: SILENCE_MS }),
   } satisfies RedisOptions;
   const servers = url.servers.map(({ host, port }) => ({
     host,

@@ -117,8 +117,8 @@ export class RedisStore implements Store {
     return writes.map((write) => verdicts.get(write) ?? "unknown");
   }
 
-  async due(shards: readonly number[], until: number, limit: number): Promise<string[]> {
-    const range: Range = ["-inf", `${until}`, "BYSCORE"];
+  async due(shards: readonly number[], until: number, limit: number, after?: number): Promise<string[]> {
+    const range: Range = [after === undefined ? "-inf" : `(${after}`, `${until}`, "BYSCORE"];
     const share = Math.ceil(limit / shards.length);
     const found = await this.#ranges(shards, "wake", range, share);
     if (found.flat().length < limit)

@@ -46,7 +46,8 @@ const STATEMENTS = {
   hot: "select json_group_array(json_array(name, value)) from hot where session = ?",
   oneHot: "select value from hot where session = ? and name = ?",
   oneCold: "select value from cold where session = ? and name = ?",
-  due: "select json_group_array(key) from (select key from sessions where wake_at <= ? order by wake_at limit ?)",
+  due: `select json_group_array(key)
+        from (select key from sessions where wake_at > ? and wake_at <= ? order by wake_at limit ?)`,
   scan: `select json_group_array(json_array(key, value))
          from (select key, value from entries where key >= ? and key < ? order by key limit ?)`,
 } as const;
@@ -110,8 +111,8 @@ export class SqliteFile {
     return names.map((name) => (id === undefined ? undefined : this.#value("oneCold", [id, name])));
   }
 
-  due(until: number, limit: number): string[] {
-    return this.#json("due", [until, limit]);
+  due(after: number, until: number, limit: number): string[] {
+    return this.#json("due", [after, until, limit]);
   }
 
   scan(from: string, below: string, limit: number): Pair[] {

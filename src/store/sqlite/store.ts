@@ -61,8 +61,8 @@ export class SqliteStore implements Store {
     return this.#ask(["read", key, names]);
   }
 
-  due(_shards: readonly number[], until: number, limit: number): Promise<string[]> {
-    return this.#ask(["due", until, limit]);
+  due(_shards: readonly number[], until: number, limit: number, after = Number.NEGATIVE_INFINITY): Promise<string[]> {
+    return this.#ask(["due", after, until, limit]);
   }
 
   scan(prefix: string, after: string | undefined, limit: number): Promise<IndexRow[]> {
