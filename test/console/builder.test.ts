@@ -94,3 +94,110 @@ test("an exported version loads into another agent, and a colleague's newer vers
     by: "colleague",
   });
 });
+
+const helper = (more = {}) => ({ name: "helper", model: "scripted", instructions: "Be kind.", ...more });
+
+async function withHelper() {
+  const shop = await openShop();
+  const colleague = (method: string, route: string, body?: object) =>
+    shop.client("builder", "cole").request(method, `/v1/builder/agents/helper${route}`, { body });
+  await colleague("POST", "/versions", { document: helper() });
+  return { shop, colleague, page: await visit(await shop.link("builder", "builder/helper")) };
+}
+
+test("unfinished work is saved, and outlives the tab and a colleague's save and publish, and then merges", async () => {
+  const { shop, colleague, page } = await withHelper();
+  await page.getByLabel("Summary").fill("Mine.");
+  await add(page, "Triggers", "morning");
+  await button(page, "Save draft").click();
+  await sees(page, "The form has your saved draft.");
+  await colleague("PUT", "/draft", { document: helper({ maxTurns: 3 }) });
+  await colleague("POST", "/versions", { document: helper({ maxTurns: 3 }) });
+
+  const elsewhere = await visit(await shop.link("builder", "builder/helper"));
+  await sees(elsewhere.getByRole("region", { name: "Changed meanwhile" }), "Max turns");
+  await button(elsewhere, "Apply my edits to version 2").click();
+  await button(elsewhere, "Remove morning").click();
+  const reopened = await elsewhere.context().newPage();
+  await elsewhere.close();
+  await reopened.goto(await shop.link("builder", "builder/helper"));
+  await act(reopened, "Publish");
+  await sees(reopened, "Version 3 is live.");
+  expect(await colleague("GET", "")).toMatchObject({
+    document: { description: "Mine.", maxTurns: 3 },
+    hasDraft: false,
+  });
+});
+
+test("a rollback says what it changes, and an edit that began before it cannot undo it unseen", async () => {
+  const { shop, colleague, page } = await withHelper();
+  await colleague("POST", "/versions", { document: helper({ instructions: "Be rude." }) });
+  await sees(page, "Version 2 is live.");
+  await page.getByLabel("Summary").fill("Mine.");
+
+  const operator = await visit(await shop.link("operator", "builder/helper/versions"));
+  await button(operator, "Roll back").click();
+  await sees(operator.getByRole("dialog").getByRole("row", { name: /Instructions/ }), "Be kind.");
+  await button(operator.getByRole("dialog"), "Roll back").click();
+  await sees(operator, "Version 1 is live.");
+  await button(page, "Publish").click();
+  await button(page.getByRole("dialog"), "Publish").click();
+  await sees(page.getByRole("dialog"), "version 1 is now live");
+  await page.keyboard.press("Escape");
+  await button(page, "Apply my edits to version 1").click();
+  await act(page, "Publish");
+  await sees(page, "Version 3 is live.");
+  expect((await colleague("GET", "")).document).toEqual(helper({ description: "Mine." }));
+});
+
+test("mistakes are all named at once at their fields, and a name is checked as it is typed and can be changed", async () => {
+  const { page } = await withHelper();
+  await page.getByRole("checkbox", { name: /^lookUp/ }).check();
+  const rule = await add(page, "Approval rules", "lookUp");
+  await (await add(page, "Triggers", "morning")).getByLabel("Instruction").fill("Look.");
+  await page.getByLabel("New name in Kinds of item").fill("my ticket");
+  await sees(page, "Use a letter and then letters");
+  await page.getByLabel("New name in Kinds of item").fill("");
+  const ticket = await add(page, "Kinds of item", "ticket");
+  await ticket.getByRole("textbox", { name: "States" }).fill("open");
+  await add(ticket, "Views", "customer");
+  await group(ticket, "Views").getByRole("textbox").fill("{{state}");
+  await sees(group(rule, "Who may decide"), "Give at least one.");
+  await sees(group(page, "morning"), "Give either “Times” or “Every”.");
+  await sees(group(ticket, "Views"), "half a placeholder");
+
+  await button(page, "Rename morning").click();
+  await page.getByLabel("New name of morning").fill("evening");
+  await page.keyboard.press("Enter");
+  expect(await group(page, "evening").getByLabel("Instruction").inputValue()).toBe("Look.");
+});
+
+test("a file replaces edits only when that is confirmed, and one in Latin-1 is refused", async () => {
+  const { page } = await withHelper();
+  const load = (encoding: BufferEncoding) =>
+    page.locator("input[type=file]").setInputFiles({
+      name: "helper.yaml",
+      mimeType: "text/yaml",
+      buffer: Buffer.from("name: helper\nmodel: scripted\ninstructions: Café.\n", encoding),
+    });
+  await page.getByLabel("Instructions").fill("Mine.");
+  await load("latin1");
+  await sees(page, "helper.yaml is not UTF-8");
+  await Promise.all([page.waitForEvent("dialog").then((asking) => asking.dismiss()), load("utf8")]);
+  expect(await page.getByLabel("Instructions").inputValue()).toBe("Mine.");
+  await Promise.all([page.waitForEvent("dialog").then((asking) => asking.accept()), load("utf8")]);
+  await expect.poll(() => page.getByLabel("Instructions").inputValue()).toBe("Café.");
+});
+
+test("a builder sees a schedule's next run and time zone, and a trial says who sees what", async () => {
+  const { colleague, page } = await withHelper();
+  const morning = { type: "schedule", cron: "0 9 * * *", timeZone: "Europe/Paris", instruction: "Look." };
+  const note = { states: ["open"], views: { customer: "Thanks.", manager: "Call them." } };
+  await colleague("POST", "/versions", { document: helper({ triggers: { morning }, items: { note } }) });
+  await sees(page, "Version 2 is live.");
+  await button(page, "Save and try").click();
+  await say(page, "create_note {}");
+  await sees(card(page, "Note"), /customer sees: Thanks.\s+manager sees: Call them./);
+  await page.getByRole("link", { name: "Triggers" }).click();
+  await sees(page.getByRole("row", { name: /morning.*Next:/ }), "Europe/Paris");
+});

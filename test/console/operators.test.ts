@@ -16,7 +16,7 @@ test("an operator resolves an unknown refund and all else that needs attention, 
   await button(card(page, "Dead letter"), "Replay").click();
   shop.world.handlerWorks = true;
   await button(card(page, "Failed event"), "Retry").click();
-  await expect.poll(() => page.getByText("Resolved", { exact: true }).count()).toBe(5);
+  await expect.poll(() => page.getByText("Closed", { exact: true }).count()).toBe(5);
   await expect.poll(async () => (await shop.client("operator").list("attention")).entries).toEqual([]);
 
   await card(page, "Unknown outcome").getByRole("link").click();
@@ -44,7 +44,7 @@ test("a session that was set aside is loaded again once the app is fixed", async
   const fixed = await openShop({ data: first.data, app: counter({ version: 2, migrations: { 2: () => ({}) } }) });
   const page = await visit(await fixed.link("operator", "attention"));
   await button(card(page, "Session set aside"), "Load again").click();
-  await sees(card(page, "Session set aside"), "Resolved");
+  await sees(card(page, "Session set aside"), "Closed");
 });
 
 test("an operator releases an imported session, and the owner of a lapsed schedule renews it", async () => {
@@ -60,7 +60,7 @@ test("an operator releases an imported session, and the owner of a lapsed schedu
 
   const page = await visit(await shop.link("operator", "attention"));
   await act(card(page, "Imported session held"), "Release");
-  await sees(card(page, "Imported session held"), "Resolved");
+  await sees(card(page, "Imported session held"), "Closed");
   await button(card(page, "Schedule lapsed"), "Pause").waitFor();
   const own = await visit(await shop.link("customer", "agents/refunds/schedules"));
   await sees(card(own, "yearly"), "Lapsed");

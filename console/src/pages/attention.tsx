@@ -16,6 +16,7 @@ import { fieldsOf, label } from "../words.ts";
 import { Decision } from "./decision.tsx";
 import { keyOf, Origin, SteadyList } from "./inbox.tsx";
 import { NEEDS } from "./needs.ts";
+import { StalledRuns } from "./stalled-runs.tsx";
 
 export function AttentionPage(): ReactNode {
   if (!useViewer().operates)
@@ -26,6 +27,7 @@ export function AttentionPage(): ReactNode {
     );
   return (
     <Page title="Attention" note="What needs an operator. Each decision is recorded with your name." shape="narrow">
+      <StalledRuns />
       <SteadyList
         name="attention"
         empty={
@@ -95,6 +97,15 @@ function Remedies({ entry }: { entry: ListEntry }): ReactNode {
         {need === "refusedSchedule" && <Action title="Run now" run={() => client.request("POST", `${route}/run`)} />}
         <Action title="Pause" run={() => client.request("POST", `${route}/pause`)} />
         <Action title="Delete" look="danger" confirm run={() => client.request("DELETE", route)} />
+      </div>
+    );
+  }
+  if (need === "storeFilling") return null;
+  if (need === "failedRun") {
+    return (
+      <div className="row controls">
+        <Action title="Resume" look="primary" run={() => session.send({ type: "resume" })} />
+        <Action title="Cancel the run" look="danger" confirm run={() => session.send({ type: "cancel" })} />
       </div>
     );
   }

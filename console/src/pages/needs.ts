@@ -45,6 +45,12 @@ export const NEEDS = new Map<unknown, readonly [title: string, advice: string]>(
       "No member of this session has a role that may decide it. Add one under Manage, or cancel the run.",
     ],
   ],
+  [
+    "modelUnavailable",
+    ["Waiting for a model", "The run tries again by itself, and fails if the model stays unavailable."],
+  ],
+  ["failedRun", ["Run failed", "Resume it once the cause is fixed, or cancel it."]],
+  ["storeFilling", ["The store is filling up", "Give it more room, or archive or erase sessions."]],
   ["budget", ["Budget exhausted", "Runs that draw on it are paused until it is topped up or resets."]],
   ["overdue", ["Feedback overdue", "The call completed, but nothing has confirmed that it took effect."]],
   [

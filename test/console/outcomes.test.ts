@@ -1,0 +1,119 @@
+/** What is on screen is current, and every outcome is shown as it was. */
+import { defineAgent, ModelError, tool } from "troupe-runtime";
+import { scriptedModel } from "troupe-runtime/testing";
+import { expect, test } from "vitest";
+import { z } from "zod";
+import { act, button, card, sees, visit } from "./people.ts";
+import { makeTrouble, obey, openShop } from "./shop.ts";
+
+const roles = { customer: { sessions: "own", chat: true }, manager: { sessions: "all", chat: true } };
+const deskWith = (more) => ({
+  agents: [defineAgent({ name: "desk", model: scriptedModel(obey), instructions: "Help.", roles, ...more })],
+});
+
+test("a card that I have voted on goes on to show the other person's vote", async () => {
+  const approval = { from: ["manager"], quorum: 2 };
+  const pay = tool({ description: "Pay.", input: z.object({}), approval, run: () => "paid" });
+  const shop = await openShop({ app: deskWith({ tools: { pay } }) });
+  await shop.ask("a", "pay {}", "desk");
+  const [max, mia] = [await visit(await shop.link("manager")), await visit(await shop.link("manager", "", "mia"))];
+  await button(max, "Approve").click();
+  await sees(max, "It has 1 of 2 approvals.");
+  await button(mia, "Approve").click();
+  await sees(card(max, "Approval: Pay"), "Approved by max, mia.");
+  await sees(card(max, "Approval: Pay"), /^Approved$/);
+});
+
+test("a Reject that comes too late says so, although its button has gone", async () => {
+  const shop = await openShop();
+  await shop.ask("a", 'refund {"orderId":"a"}');
+  const page = await visit(await shop.link("manager", "inbox", "mia"));
+  await page.route("**/events", async (route) => {
+    await shop.approve("a");
+    await route.continue();
+  });
+  await act(card(page, "Approval: Refund"), "Reject");
+  await sees(page.getByRole("alert"), /Reject did not go through.*already approved by max/);
+});
+
+test("a retry that fails again, a refused replay and a contrary resolve are each shown as they were", async () => {
+  const shop = await openShop();
+  await makeTrouble(shop);
+  await shop.runtime.deadLetter({
+    caller: { sub: "webshop", roles: ["shop"], tenant: "default" },
+    to: { agent: "refunds", session: "gone" },
+    event: { type: "delivered" },
+    key: "hopeless",
+    reason: { code: "not_found", message: "There is no such session." },
+  });
+  const page = await visit(await shop.link("operator", "attention"));
+  await button(card(page, "Failed event"), "Retry").click();
+  await sees(page, "otto retried it, and it failed again.");
+  await button(card(page, "Dead letter").filter({ hasText: "hopeless" }), "Replay").click();
+  await sees(page.getByRole("alert"), "It was refused again");
+
+  await page.route("**/order-1017/events", async (route) => {
+    const event = route.request().postDataJSON();
+    const contrary = { ...event, data: { ...event.data, outcome: "failed", output: undefined } };
+    await shop.client("operator", "olga").session("refunds", "order-1017").send(contrary);
+    await route.continue();
+  });
+  await act(card(page, "Unknown outcome"), "Resolve", { Outcome: "Succeeded", Result: '{"id":"r-1"}' });
+  await sees(card(page, "Unknown outcome"), /olga resolved it/);
+  await sees(page.getByRole("alert"), "Resolve did not go through.");
+});
+
+test("an agent's page follows its switch, and an auditor is not told that nothing needs attention", async () => {
+  const shop = await openShop();
+  const page = await visit(await shop.link("auditor", "agents/refunds"));
+  await sees(page, "No sessions yet");
+  await shop.client("operator").request("POST", "/v1/switches", { body: { agent: "refunds", on: false } });
+  await sees(page, "otto switched this agent off");
+  await page.evaluate(() => location.assign("#/attention"));
+  await sees(page, "Only operators can see what needs attention.");
+});
+
+test("runs are listed with their cost, and Back returns to a list's filter and page", async () => {
+  const shop = await openShop();
+  await Promise.all(Array.from({ length: 27 }, (_, n) => shop.ask(`s-${n + 10}`, "Hello")));
+  const page = await visit(await shop.link("operator", "agents/refunds/runs"));
+  await sees(page.getByRole("table", { name: "Runs" }).locator("td:nth-child(8)"), /^0\.\d+$/);
+  await page.getByRole("link", { name: "Sessions" }).click();
+  await page.getByLabel("Session ID starts with").fill("s-");
+  await sees(page.getByRole("row").nth(1), "s-10");
+  await button(page, "Next").click();
+  await sees(page.getByRole("row").nth(1), "s-35");
+  await page.getByRole("link", { name: "s-36" }).click();
+  await sees(page.getByRole("heading", { level: 1 }), "s-36");
+  await page.goBack();
+  await sees(page, "Page 2");
+  expect(await page.getByLabel("Session ID starts with").inputValue()).toBe("s-");
+});
+
+test("an operator resumes all the runs that one cause has stopped", async () => {
+  let hasKey = false;
+  const generate = async () => {
+    if (!hasKey) throw new ModelError("rejected", "The key is wrong.");
+    return { text: "Hello.", toolCalls: [] };
+  };
+  const shop = await openShop({ app: deskWith({ model: { name: "keyed", generate } }) });
+  for (const session of ["a", "b", "c"]) await shop.ask(session, "Hi", "desk");
+  const page = await visit(await shop.link("operator", "attention"));
+  await sees(page, /3 runs of Desk/);
+  hasKey = true;
+  await button(page, "Resume all").click();
+  const states = async () => (await shop.client("operator").sessions("desk")).sessions.map(({ state }) => state);
+  await expect.poll(states).toEqual(["idle", "idle", "idle"]);
+});
+
+test("the timeline hides an auditor's reads, and the model's view names each speaker and tool", async () => {
+  const shop = await openShop();
+  await shop.ask("a", 'lookUp {"orderId":"a"}');
+  for (let reads = 0; reads < 45; reads++) await shop.client("auditor").session("refunds", "a").view();
+  const page = await visit(await shop.link("auditor", "agents/refunds/sessions/a/timeline"));
+  await sees(page.locator(".journal"), "Message by carla");
+  expect(await page.locator(".journal").innerText()).not.toMatch(/Audit/);
+  await page.getByLabel("View as").selectOption("model");
+  await sees(card(page, "Message from carla"), "orderId");
+  await sees(page.locator(".line"), "Look up");
+});
