@@ -102,6 +102,6 @@ export {
   type RuntimeOptions,
   type RuntimeStats,
 } from "./runtime/runtime.ts";
-export type { Watcher } from "./runtime/seat.ts";
 export { SETTLE_MS, settlingService } from "./runtime/sessions.ts";
+export type { Watcher } from "./runtime/watch.ts";
 export type { Reader } from "./store/reader.ts";

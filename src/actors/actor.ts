@@ -1,7 +1,7 @@
 import { notFound } from "../machines/access.ts";
 import { addressOf } from "../machines/address.ts";
 import type { Receipt, SessionView } from "../machines/gateway.ts";
-import type { Problem } from "../machines/problem.ts";
+import { Problem } from "../machines/problem.ts";
 import { Reader } from "../store/reader.ts";
 import type { Slot } from "../store/store.ts";
 import { answerClaim } from "./claims.ts";
@@ -55,7 +55,8 @@ export class Actor implements LineOwner {
     this.#node = node;
     this.#gone = gone;
     this.#line = new CommitLine(node, committer, slot, fence, this);
-    this.#parts = { node, address: addressOf(slot.key), reader: new Reader(node.ports.store, slot), line: this.#line };
+    const reader = new Reader(node.ports.store, slot, node.ports.ownership.shards);
+    this.#parts = { node, address: addressOf(slot.key), reader, line: this.#line };
     this.mailbox = new Mailbox(this.#line, backlog, {
       open: (letters) => this.#open(letters),
       handle: (command) => this.#handle(command),
@@ -96,9 +97,7 @@ export class Actor implements LineOwner {
     try {
       if (!this.#outbox) await this.mailbox.submit({ op, caller, page: { limit: 0 }, settleMs });
       const settled =
-        this.#closed ||
-        this.#outbox?.session.settled ||
-        (await this.#settlers.wait(this.#node.clock, settleMs as number));
+        this.#closed || this.#outbox?.settled || (await this.#settlers.wait(this.#node.clock, settleMs as number));
       const view = (await this.mailbox.submit({ op, caller, page, as, settleMs })) as SessionView;
       return settled ? view : { ...view, settled };
     } finally {
@@ -117,7 +116,7 @@ export class Actor implements LineOwner {
   wakeAt(stored: number | null | undefined): number | null {
     if (this.#broken) return this.#node.clock.now() + ASIDE_RETRY_MS;
     // Just imported, or back from the archive: its timers are not known until it has been loaded.
-    if (!this.#outbox) return this.#node.clock.now();
+    if (!this.#outbox || this.#isOver) return this.#node.clock.now();
     const at = Math.min(
       this.#outbox.wakeAt(stored),
       this.#outbox.session.state ? (this.#idleness as Idleness).wakeAt : NEVER,
@@ -159,9 +158,11 @@ export class Actor implements LineOwner {
       this.#broken = woken.broken;
       return;
     }
-    const session = new LiveSession(this.#parts, woken.definition, woken.state, ({ sends }) => {
+    const session = new LiveSession(this.#parts, woken.definition, woken.state, ({ sends, entry }) => {
       outbox.add(sends);
-      if (this.#settlers.any && session.settled) this.#settlers.release();
+      // The watchers of its children follow its members.
+      if (entry.origin && entry.seq > 1) this.#mayBeWatched = true;
+      if (this.#settlers.any && outbox.settled) this.#settlers.release();
     });
     const outbox: Outbox = new Outbox(
       this.#parts,
@@ -173,9 +174,12 @@ export class Actor implements LineOwner {
     if (this.#closed) outbox.stop();
     this.#outbox = outbox;
     this.#idleness = new Idleness(this.#parts, woken.returnedAt);
+    if (woken.definition.eraseWhenDone) this.#idleness.end();
     this.#announcedSeq = session.committedSeq;
     this.#mayBeWatched = woken.state !== undefined;
-    if (this.#line.position > 0) await outbox.fireDue();
+    if (this.#line.position === 0) return;
+    await session.woke();
+    await outbox.fireDue();
   }
 
   /** An agent that is defined at run time may get a new version, which a new actor then loads. */
@@ -200,15 +204,24 @@ export class Actor implements LineOwner {
         return this.#tick();
     }
     const outbox = this.#outbox;
+    if (command.op === "event" && command.topic !== undefined && (!outbox || outbox.isBehind))
+      return this.#defer(command);
     if (!outbox) throw this.#broken;
     const { session } = outbox;
     // A deadline that has passed counts, even if its alarm has not rung yet.
     const overdue = session.state && session.state.nextTimerAt <= this.#node.clock.now();
     if (!overdue && !this.#node.tuning.reloadAlways) return this.#apply(outbox, command);
-    return this.#catchUp(outbox).then(() => this.#apply(outbox, command));
+    return this.#fireOverdue(outbox).then(() => this.#apply(outbox, command));
   }
 
-  async #catchUp(outbox: Outbox): Promise<void> {
+  /** Keeps a topic's event in the inbox, so that a subscriber that cannot take it now holds up no other. */
+  #defer({ caller, event, key, topic, trace }: CommandOf<"event">): Receipt {
+    if (!event || key === undefined) throw new Problem("invalid_event", "A topic's event needs a key.");
+    this.#inbox?.add({ caller, event, key, scoped: true, topic, trace });
+    return { seq: this.#outbox?.session.committedSeq ?? 0 };
+  }
+
+  async #fireOverdue(outbox: Outbox): Promise<void> {
     if (this.#node.tuning.reloadAlways) await outbox.session.reload();
     await outbox.fireDue();
   }
@@ -235,20 +248,36 @@ export class Actor implements LineOwner {
       return null;
     }
     this.#mayBeWatched ||= command.settleMs === undefined;
-    const viewer = viewerIn(definition, state.origin, command.caller, command.as);
-    return buildView(definition, state, viewer, command.page, session.closedItems);
+    return andThen(session.originFor(state, command.caller), (origin) => {
+      const viewer = viewerIn(definition, origin, command.caller, command.as);
+      return buildView(definition, state, viewer, command.page, session.closedItems);
+    });
   }
 
   async #tick(): Promise<null> {
     await this.#outbox?.fireDue();
+    if (this.#isOver) return this.#eraseItself();
     await this.#idleness?.check(this.#outbox?.session.committedSeq ?? 0, this.effectCount > 0);
     const stored = this.#line.storedWakeAt;
     if (this.#line.position > 0 && this.wakeAt(stored) !== stored) this.#line.touch();
     return null;
   }
 
+  /** Whether it is a session that is erased when done, and is done. */
+  get #isOver(): boolean {
+    const { definition, state } = this.#outbox?.session ?? {};
+    if (!definition?.eraseWhenDone || !state || state.head.root.open || this.#closed) return false;
+    return state.effects.size + state.faults.size === 0 && !this.#outbox?.hasMail;
+  }
+
+  async #eraseItself(): Promise<null> {
+    await this.#keep({ op: "erase" });
+    return null;
+  }
+
   async #sent(outbox: Outbox, { send, problem }: CommandOf<"sent">): Promise<null> {
     await outbox.sent(send, problem);
+    if (this.#settlers.any && outbox.settled) this.#settlers.release();
     // A dead letter was all that there was at this address.
     if (!outbox.session.state && !outbox.hasMail) {
       this.#line.writer.erase();

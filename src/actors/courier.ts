@@ -1,15 +1,17 @@
+import { backoffMs } from "../machines/backoff.ts";
 import { Problem, type ProblemData } from "../machines/problem.ts";
 import type { SendRecord } from "../machines/records.ts";
 import type { NodeContext } from "./node.ts";
 
-const FIRST_RETRY_MS = 250;
-const MAX_RETRY_MS = 10_000;
+const RETRY_BACKOFF = { firstMs: 250, maxMs: 10_000 };
 
 interface Lane {
   readonly sends: Set<SendRecord>;
   busy: boolean;
   failures: number;
   notBefore: number;
+  /** What the receiver answered to the first send. */
+  answer?: unknown;
 }
 
 /** Delivers a session's sends: one at a time per receiver, so that they arrive in order. */
@@ -19,6 +21,7 @@ export class Courier {
   readonly #wake: () => void;
   readonly #lanes = new Map<string, Lane>();
   readonly #sends = new Map<string, SendRecord>();
+  #awaited = 0;
   /** Set for a fork, whose sends are all refused. */
   muted = false;
 
@@ -33,6 +36,15 @@ export class Courier {
     return this.#sends.size;
   }
 
+  /** Whether a send that the session waits for is still on its way. */
+  get awaited(): boolean {
+    return this.#awaited > 0;
+  }
+
+  answerTo(send: SendRecord): unknown {
+    return this.#lanes.get(laneOf(send))?.answer;
+  }
+
   get(id: string): SendRecord | undefined {
     return this.#sends.get(id);
   }
@@ -42,10 +54,11 @@ export class Courier {
     lane.sends.add(send);
     this.#lanes.set(laneOf(send), lane);
     this.#sends.set(send.id, send);
+    if (send.awaited) this.#awaited++;
   }
 
   remove(send: SendRecord): void {
-    this.#sends.delete(send.id);
+    if (this.#sends.delete(send.id) && send.awaited) this.#awaited--;
     this.#lanes.get(laneOf(send))?.sends.delete(send);
   }
 
@@ -71,7 +84,8 @@ export class Courier {
     lane.busy = true;
     try {
       if (this.muted) throw new Problem("not_possible", "This session is a fork, so it sends nothing.");
-      await this.#node.deliver(send);
+      lane.answer = undefined;
+      lane.answer = await this.#node.deliver(send);
       this.#done(send);
     } catch (error) {
       // The receiver stored an event that its handler failed on; its operator takes it from there.
@@ -85,11 +99,12 @@ export class Courier {
   retry(send: SendRecord): void {
     const lane = this.#lanes.get(laneOf(send)) as Lane;
     lane.busy = false;
-    lane.notBefore = this.#node.clock.now() + Math.min(FIRST_RETRY_MS * 2 ** lane.failures++, MAX_RETRY_MS);
+    lane.notBefore = this.#node.clock.now() + backoffMs(++lane.failures, RETRY_BACKOFF, send.key);
     this.#wake();
   }
 }
 
-function laneOf({ to }: SendRecord): string {
-  return "topic" in to ? `#${to.topic}` : `${to.agent}/${to.session}`;
+function laneOf({ to, catchUpFrom }: SendRecord): string {
+  if (!("topic" in to)) return `${to.agent}/${to.session}`;
+  return (catchUpFrom === undefined ? "#" : "?") + to.topic;
 }

@@ -34,7 +34,7 @@ export class Idleness {
     idle.offer(address, seq);
   }
 
-  /** The session has gone to the archive. */
+  /** The session has gone to the archive, or is never to go there. */
   end(): void {
     this.#checkAt = NEVER;
   }

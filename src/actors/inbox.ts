@@ -3,6 +3,7 @@ import { systemCaller } from "../machines/gateway.ts";
 import { LIMITS } from "../machines/limits.ts";
 import { Problem } from "../machines/problem.ts";
 import type { DeadLetter, InboxRecord, SendRecord } from "../machines/records.ts";
+import { seal } from "../machines/seal.ts";
 import { digest } from "../store/packing.ts";
 import { callerKey } from "./commands.ts";
 import type { CommitLine } from "./commit-line.ts";
@@ -26,7 +27,18 @@ export function deadLetterSend(letter: DeadLetter): Omit<SendRecord, "seq"> {
   };
 }
 
-/** Messages from integrations: stored without running any of the app's code, then applied in order. */
+function keyOf({ caller, key, source, scoped }: InboxRecord): string {
+  return scoped ? key : callerKey(caller, key, source);
+}
+
+/** Whether an operator must see a refusal. A topic's event is for whichever subscribers it concerns, and no others. */
+export function isDeadLetter({ topic, scoped }: Pick<InboxRecord, "topic" | "scoped">, { code }: Problem): boolean {
+  if (code === "handler_failed") return false;
+  if (topic === undefined) return true;
+  return !["not_found", "forbidden", "unknown_event"].includes(code) && !(scoped && code === "not_possible");
+}
+
+/** Messages from integrations and topics: stored without running any of the app's code, then applied in order. */
 export class Inbox {
   readonly #address: Address;
   readonly #line: CommitLine;
@@ -50,32 +62,38 @@ export class Inbox {
     if (this.size >= LIMITS.mailbox) {
       throw new Problem("too_large", `The session's inbox already holds ${LIMITS.mailbox} unapplied messages.`);
     }
-    this.#messages.set(++this.#last, message);
-    this.#line.writer.set(`q${this.#last}`, message);
+    const sealed = seal(message);
+    this.#messages.set(++this.#last, sealed);
+    this.#line.writer.set(`q${this.#last}`, sealed);
     this.#line.touch();
   }
 
+  /** Applies the messages in order. An event from a topic waits while the session catches up on earlier ones. */
   async drain(session: LiveSession): Promise<void> {
-    const waiting = [...this.#messages].map(([number, message]) => ({
-      number,
-      message,
-      key: callerKey(message.caller, message.key, message.source),
-    }));
-    await session.recall(waiting.map(({ key }) => key));
-    for (const { number, message, key } of waiting) {
-      try {
-        await session.receive({ ...message, key });
-      } catch (error) {
-        const problem = error instanceof Problem ? error : new Problem("internal", "The session could not be started.");
-        if (problem.retryable) throw problem;
-        // A topic's event is for whichever subscribers it concerns, so one that it does not is no dead letter.
-        const passedOver =
-          message.topic !== undefined && ["not_found", "forbidden", "unknown_event"].includes(problem.code);
-        if (problem.code !== "handler_failed" && !passedOver) this.#bury(message, problem);
-      }
+    const waiting = [...this.#messages];
+    await session.recall(waiting.map(([, message]) => keyOf(message)));
+    for (const [number, message] of waiting) {
+      if (message.topic !== undefined && session.state?.catchUps) return;
+      await this.#apply(session, message);
       this.#messages.delete(number);
       this.#line.writer.set(`q${number}`, null);
       this.#line.touch();
+    }
+  }
+
+  /** Applies what a new subscription missed, which is older than any topic's event that waits here. */
+  async applyAhead(session: LiveSession, messages: readonly InboxRecord[]): Promise<void> {
+    if (messages.length > 0) await session.recall(messages.map(keyOf));
+    for (const message of messages) await this.#apply(session, message);
+  }
+
+  async #apply(session: LiveSession, message: InboxRecord): Promise<void> {
+    try {
+      await session.receive({ ...message, key: keyOf(message) });
+    } catch (error) {
+      const problem = error instanceof Problem ? error : new Problem("internal", "The session could not be started.");
+      if (problem.retryable) throw problem;
+      if (isDeadLetter(message, problem)) this.#bury(message, problem);
     }
   }
 

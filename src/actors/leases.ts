@@ -222,6 +222,7 @@ export class Leases {
 
 /** False for what only an operator or a late result can move. `blocked`: the session holds an unapplied event. */
 export function needsWorker(effect: EffectRecord, blocked: boolean): boolean {
+  if (effect.held) return false;
   if (effect.unknown) return effect.reconciles === true && effect.unknown.checks < MAX_CHECKS;
   return !(blocked && effect.gated && !effect.background && effect.started === undefined);
 }

@@ -1,19 +1,26 @@
-import { isDeepStrictEqual } from "node:util";
-import { notFound, senderIn } from "../machines/access.ts";
+import { mayStart, notFound, senderIn } from "../machines/access.ts";
 import type { Address } from "../machines/address.ts";
 import { parseData } from "../machines/events.ts";
 import type { Receipt } from "../machines/gateway.ts";
-import { writeJson } from "../machines/json.ts";
+import { jsonForm, writeJson } from "../machines/json.ts";
 import { Problem } from "../machines/problem.ts";
-import { type Delivered, type ItemRecord, type JournalEntry, ROOT } from "../machines/records.ts";
-import { seal } from "../machines/seal.ts";
+import {
+  type Caller,
+  type Delivered,
+  type ItemRecord,
+  type JournalEntry,
+  type Origin,
+  ROOT,
+  rootOf,
+  type Start,
+} from "../machines/records.ts";
+import { sameValue, seal } from "../machines/seal.ts";
 import type { SessionDefinition } from "../machines/session.ts";
 import { type Change, SessionState } from "../machines/state.ts";
-import { type Input, transition } from "../machines/transition.ts";
+import { changesOnWaking, type Input, transition } from "../machines/transition.ts";
 import { upgrade } from "../machines/upgrade.ts";
 import type { Loaded, Needs } from "../machines/workspace.ts";
 import { frozen, type Reader } from "../store/reader.ts";
-import { STORAGE_FORMAT } from "../store/store.ts";
 import type { CommandOf } from "./commands.ts";
 import type { CommitLine } from "./commit-line.ts";
 import { restoreState } from "./loading.ts";
@@ -102,10 +109,8 @@ export class LiveSession {
     const { caller, event, topic, key, start, trace } = command;
     if (this.knows(key)) return this.#repeat(command, this.#keys.get(key as string) as number);
     if (!event && this.state) return this.#startAgain(command, this.state);
-    const birth =
-      this.state || topic !== undefined
-        ? undefined
-        : { input: start?.input, uid: this.#node.token(), format: STORAGE_FORMAT };
+    const { input, parsed }: Start = start ?? {};
+    const birth = this.state || topic !== undefined ? undefined : { input, parsed, uid: this.#node.token() };
     return andThen(this.step({ kind: "event", caller, event, topic, key, trace, birth }), receiptOf);
   }
 
@@ -118,6 +123,20 @@ export class LiveSession {
     if ("needs" in result) return this.#load(result.needs, loaded).then((more) => this.step(input, more));
     this.#apply(result);
     return result.entry;
+  }
+
+  /** Runs the definition's `onWake`, and stores the step if that changes anything. */
+  woke(loaded: Loaded = NOTHING_LOADED): Eventually<unknown> {
+    const { definition, state } = this;
+    if (!state) return;
+    const due = changesOnWaking({ definition, address: this.#address, state, loaded, now: this.#node.clock.now() });
+    if (typeof due === "object") return this.#load(due.needs, loaded).then((more) => this.woke(more));
+    return due && this.step({ kind: "woke" }, loaded);
+  }
+
+  /** The origin to check a caller's access against. */
+  originFor({ origin }: SessionState, caller: Caller): Eventually<Origin> {
+    return rootOf(origin) && !caller.system ? this.#reader.withMembers(origin) : origin;
   }
 
   /** Closed items by id, from memory where it can. */
@@ -149,7 +168,7 @@ export class LiveSession {
     const headBefore = before?.head;
     const bytes = this.#line.writer.add(change, (id) => before?.open.has(id) ?? false);
     this.#line.touch();
-    this.state ??= new SessionState(this.#address, change.head, entry.origin as never);
+    this.state ??= new SessionState(this.#address, change.head, entry.origin as Origin);
     this.state.apply(change);
     if (entry.key !== undefined) this.#keys.set(entry.key, entry.seq);
     const { items = [] } = entry;
@@ -174,7 +193,16 @@ export class LiveSession {
     this.#applied(change);
   }
 
-  async #load({ item, factsSince }: Needs, loaded: Loaded): Promise<Loaded> {
+  /** A store that is down refuses the command. A record that is damaged fails the step, which an operator then sees. */
+  #load(needs: Needs, loaded: Loaded): Promise<Loaded> {
+    return this.#read(needs, loaded).catch((cause: unknown) => {
+      if (cause instanceof Problem) throw cause;
+      return { ...loaded, failure: { cause } };
+    });
+  }
+
+  async #read({ item, factsSince, membersOf }: Needs, loaded: Loaded): Promise<Loaded> {
+    if (membersOf) return { ...loaded, members: (await this.#reader.withMembers(membersOf)).members };
     if (item !== undefined)
       return { ...loaded, items: new Map([...loaded.items, ...(await this.closedItems([item]))]) };
     await this.#line.flushed();
@@ -192,27 +220,40 @@ export class LiveSession {
   async #repeat({ event }: Omit<CommandOf<"event">, "op">, seq: number): Promise<Receipt> {
     await this.#line.flushed();
     const [first] = (await this.#reader.entries([seq])) as [JournalEntry];
-    const { type, item, data } = first.event;
+    const { type, item } = first.event;
     const scopes = item === undefined ? [this.definition] : [this.definition, ...this.definition.kinds.values()];
     const schemas = scopes.map((scope) => scope.events.get(type)?.data);
-    if (!event || (event.type === type && event.item === item && sameData(schemas, event.data, data)))
+    if (
+      !event ||
+      (event.type === type &&
+        event.item === item &&
+        isRepeat(schemas, event.data, first.event.data, first.event.written))
+    )
       return receiptOf(first);
     throw new Problem("key_conflict", "This idempotency key was already used for a different event.", { seq });
   }
 
-  #startAgain({ caller, start }: Omit<CommandOf<"event">, "op">, state: SessionState): Receipt {
-    senderIn(this.definition, state.origin, caller);
-    if (!caller.system && !caller.roles.some((role) => this.definition.roles.get(role)?.start)) throw notFound();
-    if (sameData([this.definition.input], start?.input, state.origin.input)) return { seq: 1 };
+  async #startAgain({ caller, start }: Omit<CommandOf<"event">, "op">, state: SessionState): Promise<Receipt> {
+    const { input, written } = state.origin;
+    senderIn(this.definition, await this.originFor(state, caller), caller);
+    if (!mayStart(this.definition, caller)) throw notFound();
+    if (isRepeat([this.definition.input], start?.input, input, written)) return { seq: 1 };
     throw new Problem("not_possible", "This session was already started with different input.");
   }
 }
 
-function sameData(schemas: Parameters<typeof parseData>[0][], given: unknown, stored: unknown): boolean {
-  if (isDeepStrictEqual(seal(given), stored)) return true;
+/** A repeat is recognised by what was written, since a schema with a computed default gives a new result each time. */
+function isRepeat(
+  schemas: Parameters<typeof parseData>[0][],
+  given: unknown,
+  parsed: unknown,
+  written: unknown,
+): boolean {
+  if (sameValue(seal(given ?? null), written === undefined ? (parsed ?? null) : written)) return true;
+  // Format 1 kept only the parsed result, and that in its JSON form.
   return schemas.some((schema) => {
     try {
-      return isDeepStrictEqual(parseData(schema, given, "The data"), stored);
+      return sameValue(seal(jsonForm(parseData(schema, given, "The data"))), seal(jsonForm(parsed)));
     } catch {
       return false;
     }

@@ -34,6 +34,7 @@ export function restoreState(
   for (const item of items) state.put(upgrade(definition, item));
   for (const effect of numbered<EffectRecord>(records, "e")) state.effects.set(effect.id, effect);
   for (const fault of numbered<FaultRecord>(records, "f")) state.faults.set(fault.id, fault);
+  state.expect(numbered<SendRecord>(records, "s"));
   return state;
 }
 

@@ -53,8 +53,10 @@ export interface Recipient {
 }
 
 /** Callers can be told to come back; results of work that is under way cannot, so only callers are counted. */
-export function isFromCaller({ op }: Command): boolean {
-  return op === "event" || op === "view" || op === "enqueue";
+export function isFromCaller(command: Command): boolean {
+  const { op } = command;
+  // A topic has already accepted its event, and refusing it here would make the other subscribers wait.
+  return (op === "event" && command.topic === undefined) || op === "view" || op === "enqueue";
 }
 
 /** Feeds a session its commands one at a time. Even a refusal waits for the commit of what it was judged on. */

@@ -1,5 +1,5 @@
 import type { ProblemData } from "../machines/problem.ts";
-import type { SendRecord } from "../machines/records.ts";
+import type { InboxRecord, SendRecord } from "../machines/records.ts";
 import type { ClaimDesk } from "./claims.ts";
 import type { Command, Grant, Offer } from "./commands.ts";
 import { Courier } from "./courier.ts";
@@ -11,6 +11,13 @@ import type { Parts } from "./whole-session.ts";
 /** Deadlines further off than this are left to the store's wake-ups, so a waiting session holds no timer. */
 const ALARM_HORIZON_MS = 10_000;
 export const NEVER = Number.POSITIVE_INFINITY;
+
+/** What a topic answers to a new subscription. */
+export interface MissedEvents {
+  readonly messages: readonly InboxRecord[];
+  /** False if the topic does not remember all of the time that was asked for. */
+  readonly complete: boolean;
+}
 
 /** All that a loaded session has to do of its own accord: its effects, sends, timers and unapplied messages. */
 export class Outbox implements ClaimDesk {
@@ -38,9 +45,20 @@ export class Outbox implements ClaimDesk {
     this.#courier.muted = session.state?.origin.fork !== undefined;
   }
 
-  /** A stored event that is not yet applied may be the very fact that invalidates an approval. */
+  /** An event that is stored, here or by a topic, but not yet applied may be the fact that invalidates an approval. */
   get blocked(): boolean {
-    return Boolean(this.session.state?.faults.size || this.#inbox.size);
+    const { state } = this.session;
+    return Boolean(state?.faults.size || state?.catchUps || this.#inbox.size);
+  }
+
+  /** Whether a topic's event must wait in the inbox, so that it does not overtake earlier ones. */
+  get isBehind(): boolean {
+    return Boolean(this.session.state?.catchUps || this.#inbox.size);
+  }
+
+  /** No effect and no awaited send is in flight. */
+  get settled(): boolean {
+    return this.session.settled && (!this.#courier.awaited || this.session.held);
   }
 
   get hasMail(): boolean {
@@ -94,11 +112,21 @@ export class Outbox implements ClaimDesk {
   async sent(id: string, problem: ProblemData | undefined): Promise<void> {
     const { line } = this.#parts;
     const send = this.#courier.get(id) as SendRecord;
-    if (problem && this.session.state && send.serial > 0) await this.session.step({ kind: "refused", send, problem });
+    if (send.catchUpFrom !== undefined) await this.#catchUp(send);
+    else if (problem && this.session.state && send.serial > 0)
+      await this.session.step({ kind: "refused", send, problem });
     this.#courier.remove(send);
     line.writer.set(id, null);
     line.touch();
     line.after({ stored: () => this.#courier.resume(send), failed: () => {} });
+    if (send.catchUpFrom !== undefined) await this.drainInbox();
+  }
+
+  async #catchUp(send: SendRecord): Promise<void> {
+    const { messages = [], complete = false } = (this.#courier.answerTo(send) ?? {}) as Partial<MissedEvents>;
+    const { topic } = send.to as { topic: string };
+    await this.#inbox.applyAhead(this.session, messages);
+    await this.session.step({ kind: "caughtUp", send: send.id, topic, complete });
   }
 
   /** The end of a send could not be recorded, so it goes again. Otherwise its lane would wait for ever. */

@@ -84,8 +84,12 @@ export function writeDump(writer: Writer, address: Address, dump: SessionDump): 
   for (const key in rows) writer.index(key, rows[key] as string);
 }
 
+interface Indexed extends Pick<SessionDump, "effects" | "faults"> {
+  readonly journal: readonly Pick<JournalEntry, "origin" | "items">[];
+}
+
 /** Every index entry that the session has. */
-export function indexOf(address: Address, { journal, effects, faults }: SessionDump): IndexRows {
+export function indexOf(address: Address, { journal, effects, faults }: Indexed): IndexRows {
   const items = new Map<string, ItemRecord>();
   let origin: Origin | undefined;
   for (const entry of journal) {

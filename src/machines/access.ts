@@ -20,7 +20,11 @@ export function rolesIn(
   });
 }
 
-export function senderIn(definition: SessionDefinition, origin: Origin, caller: Caller): Sender {
+export function senderIn(
+  definition: SessionDefinition,
+  origin: Pick<Origin, "members" | "input">,
+  caller: Caller,
+): Sender {
   const roles = rolesIn(definition, origin, caller);
   if (roles.length === 0 && !caller.system) throw notFound();
   return { sub: caller.sub, roles };
@@ -32,7 +36,19 @@ export function holdsAny(sender: Sender, roles: readonly string[]): boolean {
 }
 
 export function mayStart(definition: SessionDefinition, caller: Caller): boolean {
-  return caller.system === true || caller.roles.some((role) => definition.roles.get(role)?.start);
+  if (caller.system) return true;
+  return !definition.childOnly && caller.roles.some((role) => definition.roles.get(role)?.start);
+}
+
+/** The caller's roles that reach a session with this input whether or not the caller is a member. */
+export function rolesBeyondMembership(definition: SessionDefinition, input: unknown, caller: Caller): string[] {
+  const declared = caller.roles.filter((role) => definition.roles.has(role));
+  return [...rolesIn(definition, { members: [], input }, { ...caller, roles: declared, system: undefined })];
+}
+
+/** The person whom a relayed event is carried for. */
+export function personOf(caller: Caller): Caller {
+  return caller.relayed ? { ...caller, system: undefined, relayed: undefined } : caller;
 }
 
 function reaches({ sessions }: RoleDefinition, origin: Pick<Origin, "members" | "input">, caller: Caller): boolean {

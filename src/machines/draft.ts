@@ -1,9 +1,10 @@
-import { type Address, checkName, type SessionRef } from "./address.ts";
+import { personOf, rolesBeyondMembership, rolesIn } from "./access.ts";
+import { type Address, addressFor, checkName, type SessionRef } from "./address.ts";
 import { Agenda } from "./agenda.ts";
 import type { ChartCommand, Move } from "./chart.ts";
 import { carryOut } from "./chart-commands.ts";
 import { doneEvent, errorEvent } from "./durable-machine.ts";
-import { parseData } from "./events.ts";
+import { parseData, WOKE, writtenIfOther } from "./events.ts";
 import type { AnyItemKind, Behaviour, NewItem } from "./item.ts";
 import { Problem, type ProblemCode } from "./problem.ts";
 import {
@@ -14,15 +15,18 @@ import {
   type EventInput,
   type ItemRecord,
   itemId,
+  type Parentage,
   type Revision,
   ROOT,
   revise,
+  rootOf,
   type Sender,
   stateName,
 } from "./records.ts";
 import { merged, seal, without } from "./seal.ts";
 import type { ItemChange } from "./session.ts";
-import type { AddOptions, Item, ItemOf, Step, StepSendOptions } from "./step.ts";
+import type { AddOptions, Item, ItemOf, Step, StepSendOptions, SubscribeOptions } from "./step.ts";
+import { checkFinished } from "./synchronous.ts";
 import type { Workspace } from "./workspace.ts";
 
 const RUNTIME_SENDER: Sender = { sub: "troupe", roles: [] };
@@ -61,7 +65,14 @@ export class Draft implements Step {
     return stateName(this.#work.root.value);
   }
   get members(): readonly string[] {
-    return this.#work.origin.members;
+    return this.#work.members;
+  }
+  get parent(): SessionRef | undefined {
+    const { origin } = this.#work;
+    return rootOf(origin) && origin.parentage?.parent;
+  }
+  get catchingUp(): boolean {
+    return this.#work.catchingUp;
   }
   get startedBy(): Caller {
     return this.#work.origin.by;
@@ -125,7 +136,7 @@ export class Draft implements Step {
   send(to: SessionRef | { readonly topic: string }, event: EventInput, options: StepSendOptions = {}): string {
     const work = this.#work;
     if ("topic" in to) checkName("topic", to.topic);
-    else checkName("session id", to.session);
+    else addressFor(this.address, to);
     const id = this.mint("s");
     const as = { ...(options.as ?? this.caller ?? this.startedBy), tenant: this.address.tenant };
     const key = `${work.origin.uid}.${id}`;
@@ -140,13 +151,18 @@ export class Draft implements Step {
         event,
         as,
         start: options.start,
+        awaited: options.awaited || undefined,
       }),
     );
     return id;
   }
 
-  subscribe(topic: string): void {
+  subscribe(topic: string, { since }: SubscribeOptions = {}): void {
     this.#work.include("topics", checkName("topic", topic), true);
+    if (since === "now") return;
+    if (since !== undefined && !Number.isFinite(since))
+      throw new TypeError('`since` is a time in milliseconds, or "now".');
+    this.#work.catchUpOn(topic, since);
   }
   unsubscribe(topic: string): void {
     this.#work.include("topics", topic, false);
@@ -157,6 +173,28 @@ export class Draft implements Step {
   removeMember(sub: string): void {
     this.#work.include("members", sub, false);
   }
+  rolesOf(caller: Caller): readonly string[] {
+    return rolesIn(this.#work.definition, this.#work, personOf(caller));
+  }
+
+  parentage(actsFor: Caller): Parentage {
+    const { address, definition, origin, rootRunAt } = this.#work;
+    const parent = { agent: address.agent, session: address.session };
+    const root = rootOf(origin);
+    const reachesByRole = root
+      ? origin.members.includes(actsFor.sub)
+      : rolesBeyondMembership(definition, origin.input, actsFor).length > 0;
+    const members = reachesByRole ? [actsFor.sub] : undefined;
+    return { parent, root: root ?? { ...parent, uid: origin.uid }, runAt: rootRunAt ?? this.now, members };
+  }
+
+  setParent({ parent, root, runAt, members = [] }: Parentage): void {
+    const work = this.#work;
+    for (const ref of [parent, root]) addressFor(this.address, ref);
+    if (work.origin.parentage || work.origin.fork) return;
+    work.origin = seal({ ...work.origin, members, parentage: { parent, root, runAt } });
+  }
+
   log(value: unknown): void {
     this.#work.log.push(seal(value));
   }
@@ -224,7 +262,7 @@ export class Draft implements Step {
       this.#agenda.run();
       this.#agenda.beginRound(round);
       if (!onItems || this.#unreported.size === 0) {
-        onQuiet?.(this);
+        checkFinished(onQuiet?.(this), "hook", "onQuiet");
         if (this.#agenda.empty && (!onItems || this.#unreported.size === 0)) return;
         continue;
       }
@@ -235,14 +273,15 @@ export class Draft implements Step {
         }),
       );
       this.#unreported = new Map();
-      this.#agenda.add(ROOT, () => onItems(this, changes));
+      this.#agenda.add(ROOT, () => checkFinished(onItems(this, changes), "hook", "onItems"));
     }
   }
 
   #raised(type: string, schema: Parameters<typeof parseData>[0], data: unknown): Delivered {
     const sender = this.#work.event.sender ?? RUNTIME_SENDER;
     try {
-      return { type, data: parseData(schema, data, `The raised event "${type}"`), sender, seq: this.seq, at: this.now };
+      const parsed = parseData(schema, data, `The raised event "${type}"`);
+      return { type, data: parsed, written: writtenIfOther(data, parsed), sender, seq: this.seq, at: this.now };
     } catch (error) {
       // The handler is at fault, not the caller, so this must not pass for a refusal.
       throw new TypeError((error as Error).message);
@@ -256,13 +295,9 @@ export class Draft implements Step {
 
   #receive(id: string, event: { readonly type: string }): void {
     if (id === ROOT) {
-      const result: unknown = this.#work.definition.handlers.get(event.type)?.(this, event as Delivered);
-      if (result instanceof Promise) {
-        result.catch(() => {});
-        throw new TypeError(
-          `The handler of "${event.type}" is async. Handlers are pure; do outside work in an effect.`,
-        );
-      }
+      const handler = this.#work.definition.handlers.get(event.type);
+      checkFinished(handler?.(this, event as Delivered), "handler of", event.type);
+      if (event.type === WOKE) return;
     }
     const record = this.#work.item(id);
     if (!record?.open) return;
@@ -310,7 +345,7 @@ export class Draft implements Step {
   #act(id: string, kind: Behaviour, { name, data, event, params }: Extract<ChartCommand, { type: "action" }>): void {
     const action = kind.actions[name];
     if (!action) throw new Error(`The action "${name}" of ${kind.kind} cannot be made durable.`);
-    this.#agenda.add(id, () => action({ step: this, id, data, event, params }));
+    this.#agenda.add(id, () => checkFinished(action({ step: this, id, data, event, params }), "action", name));
   }
 
   #merge(record: ItemRecord, fields: object): void {

@@ -1,7 +1,10 @@
 /** Rewrites an author's machine so that `invoke` and `after` become plain commands, and refuses the rest. */
+
 import { type AnyStateMachine, cancel, createMachine, raise } from "xstate";
 import { type Duration, toMs } from "./duration.ts";
 import { DefinitionError } from "./problem.ts";
+import { checkSynchronous } from "./strict-options.ts";
+import { checkAllSynchronous } from "./synchronous.ts";
 
 export const INVOKE = "troupe.invoke";
 export const STOP = "troupe.stop";
@@ -46,6 +49,9 @@ export function durableName(id: string): string | undefined {
 
 export function durableMachine(source: AnyStateMachine, names: ChartNames): AnyStateMachine {
   const { actions, guards, delays } = source.implementations;
+  const isFunction = ([, given]: [string, unknown]): boolean => typeof given === "function";
+  checkAllSynchronous(`${names.owner}: the guard`, Object.fromEntries(Object.entries(guards).filter(isFunction)));
+  checkAllSynchronous(`${names.owner}: the delay`, Object.fromEntries(Object.entries(delays).filter(isFunction)));
 
   function rewrite(node: NodeConfig, path: string): NodeConfig {
     const refuse = (why: string): never => {
@@ -64,6 +70,7 @@ export function durableMachine(source: AnyStateMachine, names: ChartNames): AnyS
     for (const transition of [...transitions.flatMap(list), node.initial]) {
       const { actions: listed, guard } = (transition ?? {}) as { actions?: unknown; guard?: unknown };
       for (const action of list(listed)) checkAction(action, refuse);
+      if (typeof guard === "function") checkSynchronous(`${names.owner}: a guard in "${path}"`, guard);
       const named = nameOf(guard);
       if (named !== undefined && !Object.hasOwn(guards, named)) refuse(`the guard "${named}" is not defined.`);
     }

@@ -4,7 +4,9 @@ import type { EffectFailure } from "./effect.ts";
 import { writeJson } from "./json.ts";
 import { DefinitionError, Problem, type ProblemData } from "./problem.ts";
 import type { EventInput, Sender } from "./records.ts";
-import { parseValue } from "./schemas.ts";
+import { checkSchema, parseValue } from "./schemas.ts";
+import { sameValue, seal } from "./seal.ts";
+import { checkOptions, optionsOf } from "./strict-options.ts";
 
 export interface EventDefinition<Role extends string = string> {
   /** The roles that may send it. With none, only the app's own code can. */
@@ -30,6 +32,8 @@ export type EventOf<Definitions> = {
     readonly seq: number;
     readonly at: number;
     readonly topic?: string;
+    /** What the sender wrote, if the schema made something else of it. */
+    readonly written?: unknown;
   };
 }[keyof Definitions & string];
 
@@ -59,8 +63,6 @@ interface RuntimeEventData {
   "effect.started": AboutEffect;
   /** It said that nothing happened and waits for another try, so facts can stop it again. */
   "effect.unstarted": AboutEffect;
-  /** It failed and will be tried again at `retryAt`. It has been failing `since` that time. */
-  "effect.retrying": AboutEffect & { readonly error: EffectFailure; readonly since: number; readonly retryAt: number };
   "effect.unknown": AboutEffect & { readonly reason: string };
   /** The result of an effect that no `invoke` waits for: one begun by `step.run`, or whose state was left. */
   "effect.settled": AboutEffect & {
@@ -74,6 +76,8 @@ interface RuntimeEventData {
     readonly event: EventInput;
     readonly problem: ProblemData;
   };
+  /** A new subscription has heard what it missed. Unless `complete`, the topic no longer remembered all of it. */
+  "topic.caughtUp": { readonly topic: string; readonly complete: boolean };
 }
 
 /** Events that the runtime raises, and that no caller can send. */
@@ -89,16 +93,19 @@ export type RuntimeEvent = {
 export const RUNTIME_EVENTS: readonly RuntimeEvent["type"][] = [
   "effect.started",
   "effect.unstarted",
-  "effect.retrying",
   "effect.unknown",
   "effect.settled",
   "send.refused",
+  "topic.caughtUp",
 ];
+
+/** The step in which a session's `onWake` changed something. */
+export const WOKE = "session.woke";
 
 const member = z.object({ sub: z.string().min(1).max(256) });
 const fault = z.object({ seq: z.number().int() });
 
-/** Events that every session takes. Those who may start a session may also change its members. */
+/** Events that every session takes. Operators, and those who may start a session, may change its members. */
 export const BUILT_IN_EVENTS = {
   addMember: { from: [], data: member, description: "Let someone into this session." },
   removeMember: { from: [], data: member, description: "Take someone out of this session." },
@@ -116,12 +123,18 @@ export const BUILT_IN_EVENTS = {
   dismissEvent: { from: ["operator"], data: fault, description: "Give up on a failed event." },
 } as const satisfies EventDefinitions;
 
-export function checkEventNames(owner: string, events: EventDefinitions): void {
+/** `model` is read by agents, whose event definitions reach their sessions and items as they are. */
+const EVENT_OPTIONS = [...optionsOf<EventDefinition>({ from: true, data: true, description: true }), "model"];
+
+export function checkEvents(owner: string, events: EventDefinitions): void {
   for (const [type, event] of Object.entries(events)) {
     if (!/^[A-Za-z][\w.:-]{0,127}$/.test(type) || /^(xstate|effect|send|session|timer|audit)\./.test(type)) {
       throw new DefinitionError(`${owner}: "${type}" is reserved or not a valid event name.`);
     }
-    if (Object.hasOwn(BUILT_IN_EVENTS, type)) throw new DefinitionError(`${owner}: "${type}" is a built-in event.`);
+    if (Object.hasOwn(BUILT_IN_EVENTS, type) || type === "topic.caughtUp")
+      throw new DefinitionError(`${owner}: "${type}" is a built-in event.`);
+    checkOptions(`${owner}: event "${type}"`, event, EVENT_OPTIONS);
+    checkSchema(`${owner}: the data of event "${type}"`, event.data);
     if (!Array.isArray(event.from))
       throw new DefinitionError(`${owner}: event "${type}" needs \`from\`, a list of roles.`);
   }
@@ -138,6 +151,14 @@ export function parseData(schema: z.ZodType | undefined, data: unknown, what: st
   const empty = data == null ? parseValue(schema, {}) : parsed;
   if (empty.error === undefined) return empty.value;
   throw new Problem("invalid_event", `${what} is not valid: ${parsed.error}`);
+}
+
+/** What was written, for storing beside its parsed result. Undefined if the two are the same. */
+export function writtenIfOther(written: unknown, parsed: unknown): unknown {
+  if (parsed === undefined) return undefined;
+  // A schema may make something of nothing, and `null` records that nothing was written.
+  const sealed = seal(written ?? null);
+  return sameValue(sealed, parsed) ? undefined : sealed;
 }
 
 export { describeIssues, parseBriefly } from "./schemas.ts";

@@ -1,6 +1,6 @@
 import type { SessionRef } from "./address.ts";
 import type { Logger } from "./logger.ts";
-import type { Caller, EventInput, JournalEntry, StateValue } from "./records.ts";
+import type { Caller, EventInput, JournalEntry, Origin, Start, StateValue } from "./records.ts";
 
 export interface ItemView<Kind extends string = string, State extends string = string, View = unknown> {
   readonly id: string;
@@ -30,6 +30,8 @@ export interface SessionView<Item = ItemView> {
   readonly items: readonly Item[];
   /** Pass it as `before` to get older items. */
   readonly next?: string;
+  /** Set on a fork: the session and the position that it was made from. */
+  readonly fork?: Origin["fork"];
   /** False when a wait for the session to settle ran out of time. */
   readonly settled?: boolean;
 }
@@ -52,7 +54,7 @@ export interface SendOptions {
   /** Further scopes the key, as a CloudEvent's `source` does. */
   readonly source?: string;
   /** Starts the session with this input if it does not exist. */
-  readonly start?: { readonly input?: unknown };
+  readonly start?: Start;
   /** The W3C trace context to record. */
   readonly trace?: string;
 }
@@ -73,6 +75,7 @@ export interface SessionSummary {
   readonly state: string;
   readonly seq: number;
   readonly createdAt: number;
+  readonly fork?: true;
 }
 
 export interface SessionQuery extends ListOptions {
@@ -92,6 +95,10 @@ export interface Peeked {
   readonly value: StateValue;
   readonly state: unknown;
   readonly input: unknown;
+  /** Only with the option `open`: the open items of that kind, oldest first. */
+  readonly items?: readonly { readonly id: string; readonly state: string; readonly data: unknown }[];
+  /** Only with the option `open`: the types of the events that are stored but not yet applied. */
+  readonly unapplied?: readonly string[];
 }
 
 /** Everything that can be asked of sessions, on whichever node they live. Refusals are thrown as `Problem`. */
@@ -100,7 +107,7 @@ export interface Gateway {
   start(caller: Caller, to: SessionRef, input?: unknown): Promise<Receipt>;
   /** Resolves once the event is stored. */
   send(caller: Caller, to: SessionRef, event: EventInput, options?: SendOptions): Promise<Receipt>;
-  /** Resolves with the caller's view once the event is stored and no effect is in flight, or after a minute. */
+  /** Resolves with the caller's view once the event is stored and no effect is in flight, or after 50 seconds. */
   ask(caller: Caller, to: SessionRef, event: EventInput, options?: SendOptions & Page): Promise<SessionView>;
   /** Sends to every live subscriber of a topic, and resolves once each has stored it. */
   publish(caller: Caller, topic: string, event: EventInput, options?: SendOptions): Promise<{ delivered: number }>;

@@ -3,7 +3,7 @@
 import { type Address, checkName, keyPart } from "./address.ts";
 import type { IndexEntry } from "./item.ts";
 import { writeJson } from "./json.ts";
-import { type EffectRecord, type FaultRecord, type Origin, ROOT } from "./records.ts";
+import { type EffectRecord, type FaultRecord, type Origin, ROOT, rootOf } from "./records.ts";
 
 export type IndexRows = Record<string, string>;
 
@@ -27,7 +27,10 @@ export const prefixes = {
   byAge: (tenant: string, agent: string): string => `${keyPart(tenant)}/a/${agent}/`,
   byId: (tenant: string, agent: string): string => `${keyPart(tenant)}/i/${agent}/`,
   byMember: (tenant: string, agent: string, sub: string): string => `${keyPart(tenant)}/m/${agent}/${keyPart(sub)}/`,
+  /** A child's members are not stored with it, so it is listed under the empty name, which nobody has. */
+  children: (tenant: string, agent: string): string => `${keyPart(tenant)}/m/${agent}//`,
   topic: (tenant: string, topic: string): string => `${keyPart(tenant)}/t/${keyPart(topic)}/`,
+  anyList: (tenant: string, list: string): string => `${keyPart(tenant)}/l/${keyPart(list)}/`,
   list: (tenant: string, list: string, role: string): string =>
     `${keyPart(tenant)}/l/${keyPart(list)}/${keyPart(role)}/`,
 };
@@ -51,6 +54,7 @@ export function originRows(address: Address, origin: Origin): IndexRows {
   rows[prefixes.byAge(tenant, agent) + aged] = "";
   rows[prefixes.byId(tenant, agent) + id] = "";
   for (const sub of origin.members) rows[prefixes.byMember(tenant, agent, sub) + aged] = "";
+  if (rootOf(origin)) rows[prefixes.children(tenant, agent) + aged] = "";
   return origin.held ? { ...rows, ...attentionRows(address, "held", 0, { need: "held" }) } : rows;
 }
 

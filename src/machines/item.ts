@@ -3,7 +3,7 @@ import type { z } from "zod";
 import { Chart } from "./chart.ts";
 import { checkEffect, type Effects } from "./effect.ts";
 import {
-  checkEventNames,
+  checkEvents,
   describeIssues,
   type EventDefinitions,
   type EventOf,
@@ -16,7 +16,10 @@ import type { JsonForm } from "./json.ts";
 import { type ChartBuilder, machineBuilder, type TypedMachine } from "./machine-types.ts";
 import { DefinitionError } from "./problem.ts";
 import type { Sender, StateValue } from "./records.ts";
+import { checkSchema } from "./schemas.ts";
 import type { Step } from "./step.ts";
+import { checkOptions, checkSynchronous, optionsOf } from "./strict-options.ts";
+import { checkAllSynchronous } from "./synchronous.ts";
 
 export interface Subject<Data = unknown, State extends string = string> {
   readonly id: string;
@@ -161,7 +164,28 @@ export function isNewItem(value: unknown): value is NewItem {
   return value instanceof Made;
 }
 
-/** Declares a kind of context item: typed data, a statechart, and a view per role. */
+export const BEHAVIOUR_OPTIONS = optionsOf<BehaviourConfig<unknown, string, never, unknown, string, unknown>>({
+  version: true,
+  migrations: true,
+  effects: true,
+  actions: true,
+  machine: true,
+  refuse: true,
+  index: true,
+});
+
+const ITEM_OPTIONS = [...BEHAVIOUR_OPTIONS, "kind", "data", "events", "listens", "topics", "holdsModel", "views"];
+
+/**
+ * Declares a kind of context item: typed data, a statechart, and a view per role.
+ *
+ * @example
+ * const note = defineItem({
+ *   kind: "note",
+ *   data: z.object({ text: z.string() }),
+ *   views: { writer: ({ data }) => data.text },
+ * });
+ */
 export function defineItem<
   const K extends string,
   D extends z.ZodObject,
@@ -186,6 +210,7 @@ export function defineItem<
   if (!/^[A-Za-z][\w-]{0,63}$/.test(config.kind) || config.kind === "session") {
     throw new DefinitionError(`"${config.kind}" cannot name an item kind. Use up to 64 letters, digits, _ and -.`);
   }
+  checkOptions(`Item "${config.kind}"`, config, ITEM_OPTIONS);
   const behaviour = compileBehaviour(`Item "${config.kind}"`, config.kind, config.data, config as LooseConfig);
   const create = (data: unknown): NewItem => {
     const parsed = config.data.safeParse(data);
@@ -211,13 +236,20 @@ export function compileBehaviour(
   config: LooseConfig,
 ): Behaviour {
   const { events = {}, listens = {}, effects = {}, actions = {}, version = 1, migrations = {} } = config;
-  checkEventNames(owner, events);
-  checkEventNames(owner, listens);
+  checkEvents(owner, events);
+  checkEvents(owner, listens);
   if (!Number.isInteger(version) || version < 1)
     throw new DefinitionError(`${owner}: a version is a whole number from 1.`);
   for (const [name, effect] of Object.entries(effects)) {
-    if (!("pick" in effect)) checkEffect(`${owner}: effect "${name}"`, effect);
+    if ("pick" in effect) checkSynchronous(`${owner}: \`pick\` of effect "${name}"`, effect.pick);
+    else checkEffect(`${owner}: effect "${name}"`, effect);
   }
+  checkSchema(`${owner}: its data`, schema);
+  const { refuse, index, topics, holdsModel, machine, views } = config;
+  checkAllSynchronous(`${owner}:`, { refuse, index, topics, holdsModel, machine });
+  checkAllSynchronous(`${owner}: the action`, actions);
+  checkAllSynchronous(`${owner}: the view for`, views);
+  checkAllSynchronous(`${owner}: the migration to`, migrations);
   const names = {
     owner,
     effects: Object.keys(effects),

@@ -12,6 +12,8 @@ export const LIMITS = {
   nameLength: 256,
   members: 1_000,
   topics: 1_000,
+  /** How long a topic remembers an event for new subscribers. */
+  topicMemoryMs: 7 * 24 * 3_600_000,
   /** How deep events may raise further events within one step. */
   raiseDepth: 64,
   /** Handlers, actions and transitions in one step. */

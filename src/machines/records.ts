@@ -1,6 +1,9 @@
-/** The stored format. Every record is plain JSON, and none is XState's own snapshot. */
+/** The stored format. Every record is plain data, and none is XState's own snapshot. */
 import type { SessionRef } from "./address.ts";
 import type { ProblemData } from "./problem.ts";
+
+/** The version of everything that a store holds. A node leaves alone whatever has a later one. */
+export const STORAGE_FORMAT = 2;
 
 /** Who sent an event, with the roles that they hold in this session. */
 export interface Sender {
@@ -40,6 +43,8 @@ export interface EventInput {
 export interface StoredEvent extends EventInput {
   readonly sender?: Sender;
   readonly topic?: string;
+  /** What the sender wrote, if the event's schema made something else of it. */
+  readonly written?: unknown;
 }
 
 /** An event as a handler or a chart receives it. */
@@ -86,15 +91,31 @@ export interface ItemRecord extends Cause {
   readonly index?: Readonly<Record<string, string>>;
 }
 
+/** A child's place in its tree of sessions. */
+export interface Parentage {
+  readonly parent: SessionRef;
+  /** The top of the tree. Its members are the child's, for as long as it is the session with this `uid`. */
+  readonly root: SessionRef & { readonly uid?: string };
+  /** When the root's run began. The child catches up on its topics from then. */
+  readonly runAt?: number;
+  /** Whoever it acts for, if they reach the root by their role and not as a member. */
+  readonly members?: readonly string[];
+}
+
 /** What rarely changes about a session. */
 export interface Origin {
+  /** The storage format of the release that last wrote to the session. */
   readonly format: number;
   /** Random, so that keys made from it differ between sessions and from an erased one of the same name. */
   readonly uid: string;
   readonly at: number;
   readonly by: Caller;
   readonly input?: unknown;
+  /** What the starter wrote, if the session's schema made something else of it. */
+  readonly written?: unknown;
+  /** In a child, the root's members count too. */
   readonly members: readonly string[];
+  readonly parentage?: Omit<Parentage, "members">;
   /** Set on a fork. A fork only reads: it runs no other effect, sends nothing, and is in no list or topic. */
   readonly fork?: { readonly session: string; readonly at: number };
   /** Set on an import until the note `RELEASED`. It takes events and keeps deadlines, but its effects and sends wait. */
@@ -102,6 +123,11 @@ export interface Origin {
   /** Random for each import. It tells the copy from its original, whose `uid` it keeps. */
   readonly copy?: string;
   readonly topics?: readonly string[];
+}
+
+/** The session whose members are this one's too. A fork of a child belongs to no tree. */
+export function rootOf({ parentage, fork }: Origin): Parentage["root"] | undefined {
+  return fork ? undefined : parentage?.root;
 }
 
 export const RELEASED = "audit.released";
@@ -123,6 +149,8 @@ export interface Head extends Cause, Versioned {
   readonly lastFact?: number;
   /** The W3C trace context of the request that began the current work. */
   readonly trace?: string;
+  /** When `run` began. Format 1 does not have it. */
+  readonly runAt?: number;
   readonly root: ItemRecord;
 }
 
@@ -146,13 +174,13 @@ export interface EffectRecord extends Cause, Versioned {
   /** Rises whenever a worker's hold on it ends, and fences that worker's later reports. */
   readonly attempt: number;
   readonly failures?: number;
-  /** When the first of its failures in a row happened. */
-  readonly failingSince?: number;
   readonly losses?: number;
   readonly notBefore?: number;
   /** The nonce of the worker whose start was committed. */
   readonly started?: string;
   readonly cancelled?: true;
+  /** Set while the session's `holdsStart` keeps it from starting. */
+  readonly held?: true;
   /** Set while nobody knows whether it happened. */
   readonly unknown?: { readonly at: number; readonly stopped: boolean; readonly checks: number };
 }
@@ -172,6 +200,10 @@ export interface SendRecord {
   readonly run?: string;
   readonly trace?: string;
   readonly start?: Start;
+  /** The sender is not settled until this is delivered. */
+  readonly awaited?: true;
+  /** Set on a request that sends nothing, but asks a topic for its events since this time. */
+  readonly catchUpFrom?: number;
 }
 
 /** An event on its way to one item, or to the session and all who listen. */
@@ -222,6 +254,8 @@ export interface InboxRecord {
   readonly caller: Caller;
   readonly event: EventInput;
   readonly key: string;
+  /** The key is already scoped by its sender, as that of an event from a topic is. */
+  readonly scoped?: true;
   readonly source?: string;
   readonly trace?: string;
   readonly topic?: string;

@@ -73,11 +73,11 @@ function sealAt(value: unknown, depth: number, exact: boolean): unknown {
   if (!isPlainObject(value)) {
     const rich = sealRich(value, depth, exact);
     if (rich) return rich;
-    // What a promise, an iterator or a buffer holds is not in its fields, so a copy of those would lose it in silence.
-    const opaque =
-      Symbol.iterator in value || Symbol.asyncIterator in value || "then" in value || "byteLength" in value;
+    // What a promise, a stream or a buffer holds is not in its fields, so a copy of those would lose it in silence.
+    const opaque = Symbol.asyncIterator in value || "then" in value || "byteLength" in value;
     if (exact || (opaque && !("toJSON" in value))) throw unstorable(value.constructor?.name || "generator");
   }
+  if (Symbol.iterator in value && !("toJSON" in value)) throw unstorable("collection of this kind");
   const { toJSON } = value as { toJSON?: unknown };
   if (typeof toJSON === "function") return sealAt(toJSON.call(value), depth + 1, exact);
   return sealFields(value as Record<string, unknown>, depth, exact);

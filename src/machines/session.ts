@@ -7,18 +7,24 @@ import {
   type EventOf,
   type NoEvents,
   type RuntimeEvent,
+  WOKE,
 } from "./events.ts";
 import {
   type AnyItemKind,
+  BEHAVIOUR_OPTIONS,
   type Behaviour,
   type BehaviourConfig,
   compileBehaviour,
   type LooseConfig,
+  type Subject,
   type ViewArgs,
 } from "./item.ts";
 import { DefinitionError } from "./problem.ts";
-import { type Delivered, ROOT, type Versioned } from "./records.ts";
+import { type Delivered, type EffectRecord, ROOT, type Versioned } from "./records.ts";
+import { checkSchema, parseValue } from "./schemas.ts";
 import type { Item, Step } from "./step.ts";
+import { checkOptions, checkSynchronous, optionsOf } from "./strict-options.ts";
+import { checkAllSynchronous } from "./synchronous.ts";
 
 export type BuiltInRole = "operator" | "auditor";
 export const BUILT_IN_ROLES: readonly string[] = ["operator", "auditor"];
@@ -41,6 +47,8 @@ export interface ItemChange {
   /** Undefined for a new item. */
   readonly before: Item | undefined;
 }
+
+export type HeldEffect = Pick<EffectRecord, "item" | "kind" | "name" | "background">;
 
 export type Handlers<Event extends { type: string }, S> = {
   readonly [Type in Event["type"]]?: (step: S, event: Extract<Event, { type: Type }>) => void;
@@ -68,7 +76,18 @@ export interface SessionConfig<
   readonly roles: Readonly<Record<Role, RoleDefinition<Parsed<NoInfer<I>, undefined>>>>;
   readonly events?: E;
   readonly items?: readonly Kind[];
+  /** Only another session can start it, as its child: the first step must call `setParent`. */
+  readonly childOnly?: boolean;
+  /** Erases the session once its chart has ended and it has nothing left to send. */
+  readonly eraseWhenDone?: boolean;
   readonly onStart?: (step: S) => void;
+  /**
+   * Runs whenever the session is loaded, and so after each deploy, ahead of any event. The step is stored only if it
+   * changes something. `format` is the storage format that the session was last written in.
+   */
+  readonly onWake?: (step: S, stored: { readonly format: number }) => void;
+  /** While this is true of an effect that needs a committed start, the effect waits and the session counts as settled. */
+  readonly holdsStart?: (root: Subject<Parsed<D, NoEvents>, NoInfer<State>>, effect: HeldEffect) => boolean;
   /** An event reaches the items that listen for it, then its handler here, then the chart. */
   readonly on?: Handlers<EventOf<NoInfer<E>> | RuntimeEvent, S>;
   /** Runs once the step's events are handled, with the items that they added or changed. */
@@ -109,12 +128,33 @@ export interface SessionDefinition<Types extends SessionTypes = SessionTypes> {
   /** The kinds that listen for each event type. */
   readonly listeners: ReadonlyMap<string, readonly string[]>;
   readonly handlers: ReadonlyMap<string, (step: Step, event: Delivered) => void>;
+  readonly childOnly?: boolean;
+  readonly eraseWhenDone?: boolean;
+  readonly holdsStart?: (root: Subject, effect: HeldEffect) => boolean;
   readonly onStart: ((step: Step) => void) | undefined;
   readonly onQuiet: ((step: Step) => void) | undefined;
   readonly onItems: ((step: Step, changes: readonly ItemChange[]) => void) | undefined;
 }
 
-/** Declares an agent of any shape, with or without a model. Names that start with `_` are the runtime's. */
+const SESSION_OPTIONS = [
+  ...BEHAVIOUR_OPTIONS,
+  ...["name", "description", "input", "state", "roles", "events", "items", "views", "childOnly", "eraseWhenDone"],
+  ...["on", "onStart", "onWake", "onItems", "onQuiet", "holdsStart"],
+];
+const ROLE_OPTIONS = optionsOf<RoleDefinition>({ sessions: true, start: true });
+
+/**
+ * Declares an agent of any shape, with or without a model. Names that start with `_` are the runtime's.
+ *
+ * @example
+ * const counter = defineSession({
+ *   name: "counter",
+ *   roles: { user: { sessions: "own", start: true } },
+ *   state: z.object({ count: z.number().default(0) }),
+ *   events: { add: { from: ["user"] } },
+ *   on: { add: (step) => step.setState({ count: step.state.count + 1 }) },
+ * });
+ */
 export function defineSession<
   const Name extends string,
   Role extends string,
@@ -139,7 +179,10 @@ export function defineSession<
   if (typeof config.name !== "string" || !/^_?[A-Za-z][\w-]{0,62}$/.test(config.name)) {
     throw new DefinitionError(`${owner}: a name is a letter and then up to 62 letters, digits, _ and -.`);
   }
-  if (config.state && !config.state.safeParse({}).success) {
+  checkOptions(owner, config, SESSION_OPTIONS);
+  checkSchema(`${owner}: its input`, config.input);
+  checkSchema(`${owner}: its state`, config.state);
+  if (config.state && parseValue(config.state, {}).error !== undefined) {
     throw new DefinitionError(`${owner}: every field of \`state\` needs a default or must be optional.`);
   }
   const roles = new Map(Object.entries(config.roles as Record<string, RoleDefinition>));
@@ -158,10 +201,13 @@ export function defineSession<
   checkRoles(owner, roles, kinds);
   const starters = [...roles].filter(([, role]) => role.start).map(([name]) => name);
   for (const [type, event] of Object.entries(BUILT_IN_EVENTS)) {
-    events.set(type, event.from.length ? event : { ...event, from: starters });
+    events.set(type, event.from.length ? event : { ...event, from: [...starters, "operator"] });
   }
-  const { name, description, input, onStart, onItems, onQuiet } = config;
-  const handlers = new Map(Object.entries(config.on ?? {}));
+  const { name, description, input, childOnly, eraseWhenDone, onStart, onWake, onItems, onQuiet, holdsStart } = config;
+  checkAllSynchronous(`${owner}:`, { onStart, onWake, onItems, onQuiet, holdsStart });
+  checkAllSynchronous(`${owner}: the handler of`, config.on);
+  const handlers = new Map<string, unknown>(Object.entries(config.on ?? {}));
+  if (onWake) handlers.set(WOKE, (step: never, { data }: { data: { format: number } }) => onWake(step, data));
   const raised = (config.items ?? []).filter(({ version }) => version > 1).map(({ kind, version }) => [kind, version]);
   return {
     name,
@@ -174,6 +220,9 @@ export function defineSession<
     events,
     listeners,
     handlers,
+    childOnly,
+    eraseWhenDone,
+    holdsStart,
     onStart,
     onItems,
     onQuiet,
@@ -185,7 +234,10 @@ function checkRoles(
   roles: ReadonlyMap<string, RoleDefinition>,
   kinds: ReadonlyMap<string, Behaviour>,
 ): void {
-  for (const [name, { sessions }] of roles) {
+  for (const [name, role] of roles) {
+    checkOptions(`${owner}: role "${name}"`, role, ROLE_OPTIONS);
+    const { sessions } = role;
+    if (typeof sessions === "function") checkSynchronous(`${owner}: \`sessions\` of role "${name}"`, sessions);
     if ([...BUILT_IN_ROLES, "model", "*"].includes(name)) {
       throw new DefinitionError(`${owner}: "${name}" is built in and cannot be declared as a role.`);
     }

@@ -10,6 +10,8 @@ export interface Change {
   readonly faults: ReadonlyMap<string, FaultRecord | null>;
   readonly sends: readonly SendRecord[];
   readonly index: ReadonlyMap<string, string | null>;
+  /** The id of the catch-up that this step ends. */
+  readonly caughtUp?: string;
   /** What a handler threw, for the log. */
   readonly thrown?: unknown;
 }
@@ -22,6 +24,8 @@ export class SessionState {
   readonly open = new Map<string, ItemRecord>();
   readonly effects = new Map<string, EffectRecord>();
   readonly faults = new Map<string, FaultRecord>();
+  /** The ids of the sends that ask a topic for what a new subscription missed. */
+  #catchUps: Set<string> | undefined;
   readonly #openByKind = new Map<string, Set<string>>();
   /** The earliest timer; undefined when it has to be looked for again. */
   #nextTimerAt: number | undefined;
@@ -34,6 +38,17 @@ export class SessionState {
 
   openIds(kind: string): Iterable<string> {
     return this.#openByKind.get(kind) ?? [];
+  }
+
+  /** How many new subscriptions have yet to hear what they missed. */
+  get catchUps(): number {
+    return this.#catchUps?.size ?? 0;
+  }
+
+  /** Takes note of the catch-ups among these sends. */
+  expect(sends: readonly SendRecord[]): void {
+    for (const { id, catchUpFrom } of sends)
+      if (catchUpFrom !== undefined) this.#catchUps = (this.#catchUps ?? new Set<string>()).add(id);
   }
 
   /** Infinity when there is none. */
@@ -56,14 +71,17 @@ export class SessionState {
   /** No effect is in flight or waiting to be retried. */
   get settled(): boolean {
     if (this.origin.held) return true;
+    if (this.catchUps > 0) return false;
     for (const effect of this.effects.values()) {
-      const held = effect.gated && !effect.started && this.faults.size > 0;
+      const held = effect.held || (effect.gated && !effect.started && this.faults.size > 0);
       if (!effect.unknown && !effect.background && !held) return false;
     }
     return true;
   }
 
-  apply({ entry, head, effects, faults }: Change): void {
+  apply({ entry, head, effects, faults, sends, caughtUp }: Change): void {
+    this.expect(sends);
+    if (caughtUp !== undefined) this.#catchUps?.delete(caughtUp);
     for (const item of entry.items ?? []) this.put(item);
     this.head = head;
     this.origin = entry.origin ?? this.origin;

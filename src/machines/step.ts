@@ -2,7 +2,7 @@ import type { Address, SessionRef } from "./address.ts";
 import type { EventDefinitions, EventToSend } from "./events.ts";
 import type { AnyItemKind, NewItem } from "./item.ts";
 import type { ProblemCode } from "./problem.ts";
-import type { Caller, Cause, EventInput, ItemRecord } from "./records.ts";
+import type { Caller, Cause, EventInput, ItemRecord, Parentage, Start } from "./records.ts";
 
 export interface Item<Data = unknown, State extends string = string> extends Omit<ItemRecord, "data"> {
   readonly data: Data;
@@ -22,7 +22,17 @@ export interface StepSendOptions {
   /** Whose authority it carries. The default is this event's sender or, failing that, whoever started the session. */
   readonly as?: Caller;
   /** Starts the other session with this input if it does not exist. */
-  readonly start?: { readonly input?: unknown };
+  readonly start?: Start;
+  /** This session does not count as settled until the other has stored the event. */
+  readonly awaited?: boolean;
+}
+
+export interface SubscribeOptions {
+  /**
+   * The session first hears what the topic was sent since this time. The default is the start of the current run, or
+   * in a child that of the root's run. Outside a run, and with `"now"`, it hears only what is sent from here on.
+   */
+  readonly since?: number | "now";
 }
 
 /**
@@ -38,7 +48,12 @@ export interface Step<State = unknown, Input = unknown, Events = EventDefinition
   readonly state: State;
   /** The top-level state of the session's own chart. */
   readonly chartState: string;
+  /** In a child, these are the root's members as they are now. */
   readonly members: readonly string[];
+  /** The session that this one is a child of. */
+  readonly parent: SessionRef | undefined;
+  /** True until each new subscription has heard what it missed. Meanwhile no effect that needs a start can start. */
+  readonly catchingUp: boolean;
   /** Who sent this step's event; undefined for timers and effect results. */
   readonly caller: Caller | undefined;
   readonly startedBy: Caller;
@@ -61,10 +76,16 @@ export interface Step<State = unknown, Input = unknown, Events = EventDefinition
   run(effect: string, input?: unknown): string;
   /** Sends through the outbox: in order per receiver, applied once. A refusal returns as `send.refused`. */
   send(to: SessionRef | { readonly topic: string }, event: EventInput, options?: StepSendOptions): string;
-  subscribe(topic: string): void;
+  subscribe(topic: string, options?: SubscribeOptions): void;
   unsubscribe(topic: string): void;
   addMember(sub: string): void;
   removeMember(sub: string): void;
+  /** Those of the caller's roles that reach this session now. A member who was removed has none. */
+  rolesOf(caller: Caller): readonly string[];
+  /** What a child that acts for this caller must pass to `setParent`. */
+  parentage(actsFor: Caller): Parentage;
+  /** Makes this session a child. From here on its members are those of the tree's root, asked for at each access. */
+  setParent(parentage: Parentage): void;
   /** Appends to the session's log, which effects read with `context.log`. */
   log(value: unknown): void;
   /** Returns data to the sender, and to any retry with the same key. */

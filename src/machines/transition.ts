@@ -1,9 +1,11 @@
 /** The step: one input and a session's records in, one change out. It has no I/O, clock or randomness. */
-import { mayStart, notFound, senderIn } from "./access.ts";
+
+import { mayStart, notFound, personOf, senderIn } from "./access.ts";
 import { authorise, eventData, obstacle } from "./admission.ts";
+import { applyBuiltIn } from "./built-in-events.ts";
 import { Draft } from "./draft.ts";
 import { about, applyOutcome, type Outcome } from "./effect-rules.ts";
-import { BUILT_IN_EVENTS, type DataOf, parseData } from "./events.ts";
+import { BUILT_IN_EVENTS, parseData, WOKE, writtenIfOther } from "./events.ts";
 import { messageOf, Problem, type ProblemData } from "./problem.ts";
 import {
   type Caller,
@@ -16,11 +18,15 @@ import {
   ROOT,
   revise,
   type SendRecord,
+  STORAGE_FORMAT,
+  type Start,
   type StoredEvent,
   stateName,
 } from "./records.ts";
-import { seal, without } from "./seal.ts";
+import { parseValue } from "./schemas.ts";
+import { seal, wellFormed, without } from "./seal.ts";
 import type { Change, SessionState } from "./state.ts";
+import { checkFinished } from "./synchronous.ts";
 import { content } from "./view.ts";
 import { type Ground, type Needs, Workspace } from "./workspace.ts";
 
@@ -32,15 +38,20 @@ export type Input = { readonly key?: string; readonly trace?: string } & (
       readonly event?: EventInput;
       readonly topic?: string;
       /** Set when the session does not exist and this may start it. */
-      readonly birth?: { readonly input?: unknown; readonly uid: string; readonly format: number };
+      readonly birth?: Start & { readonly uid: string };
     }
   | { readonly kind: "timer"; readonly item: string; readonly timer: string }
   | { readonly kind: "started"; readonly effect: string; readonly nonce: string }
   | { readonly kind: "outcome"; readonly effect: string; readonly outcome: Outcome }
   | { readonly kind: "refused"; readonly send: SendRecord; readonly problem: ProblemData }
+  | { readonly kind: "caughtUp"; readonly send: string; readonly topic: string; readonly complete: boolean }
+  /** The session has been loaded, and its `onWake` is due. */
+  | { readonly kind: "woke" }
   /** Goes on record and reaches no handler. */
   | { readonly kind: "note"; readonly event: StoredEvent }
 );
+
+const ERROR_LENGTH = 4_000;
 
 type EventArrival = Extract<Input, { kind: "event" }>;
 
@@ -58,17 +69,19 @@ export function transition(ground: Ground, input: Input): Change | { readonly ne
     admitted = true;
     for (const delivery of deliveries) draft.deliver(delivery);
     draft.drain();
+    if (!ground.state && !work.needs) checkParent(work, (input as EventArrival).caller);
     return work.needs ? { needs: work.needs } : work.finish(facts);
   } catch (thrown) {
     if (work.needs) return { needs: work.needs };
     if (thrown instanceof Problem && input.kind === "event") throw thrown;
     if (!admitted || !ground.state) throw thrown;
     const held = new Workspace(ground, origin);
+    held.failed = true;
     const deliveries = prepare(held, ground.state, input);
     // An effect whose start could not be applied has not started.
     if (input.kind === "started") held.effects.clear();
     const id = `f${held.seq}`;
-    const error = messageOf(thrown);
+    const error = wellFormed(messageOf(thrown).slice(0, ERROR_LENGTH));
     held.faults.set(id, {
       id,
       seq: held.seq,
@@ -81,6 +94,29 @@ export function transition(ground: Ground, input: Input): Change | { readonly ne
   }
 }
 
+/** Whether a session that has just been loaded needs the step `woke`. It is tried, and nothing of the trial is kept. */
+export function changesOnWaking(
+  ground: Ground & { readonly state: SessionState },
+): boolean | { readonly needs: Needs } {
+  const { definition, state } = ground;
+  // An operator's retry runs a hook that has failed, so each load need not record the failure again.
+  if (!definition.handlers.has(WOKE) || [...state.faults.values()].some(({ type }) => type === WOKE)) return false;
+  const work = new Workspace(ground, state.origin);
+  const draft = new Draft(work, undefined);
+  try {
+    for (const delivery of prepare(work, state, { kind: "woke" })) draft.deliver(delivery);
+    draft.runTasks();
+    return work.needs ? { needs: work.needs } : work.changed;
+  } catch {
+    return work.needs ? { needs: work.needs } : true;
+  }
+}
+
+function checkParent({ definition, origin }: Workspace, { system, relayed }: Caller): void {
+  if (definition.childOnly && !origin.parentage && (!system || relayed))
+    throw new Problem("forbidden", `A session of "${definition.name}" can be started only by its parent.`);
+}
+
 function originOf({ definition, now }: Ground, { caller, birth, event }: EventArrival): Origin {
   if (!birth || event?.item !== undefined) throw notFound();
   if (!mayStart(definition, caller)) {
@@ -88,16 +124,17 @@ function originOf({ definition, now }: Ground, { caller, birth, event }: EventAr
       ? notFound()
       : new Problem("forbidden", `None of your roles may start a session of "${definition.name}".`);
   }
-  if (event && birth.input === undefined && definition.input?.safeParse(undefined).success === false) {
+  if (event && birth.input === undefined && definition.input && parseValue(definition.input, undefined).error) {
     throw new Problem(
       "not_found",
       `There is no such session. "${definition.name}" needs input: start the session first.`,
     );
   }
-  const input = parseData(definition.input, birth.input, "The session's input");
+  const input = birth.parsed ? birth.input : parseData(definition.input, birth.input, "The session's input");
+  const written = birth.parsed ? undefined : writtenIfOther(birth.input, input);
   const by = personOf(caller);
   const members = by.system ? [] : [by.sub];
-  const origin = seal({ format: birth.format, uid: birth.uid, at: now, by, input, members });
+  const origin = seal({ format: STORAGE_FORMAT, uid: birth.uid, at: now, by, input, written, members });
   const starter = { ...caller, roles: caller.roles.filter((role) => definition.roles.get(role)?.start) };
   try {
     senderIn(definition, origin, starter);
@@ -107,14 +144,10 @@ function originOf({ definition, now }: Ground, { caller, birth, event }: EventAr
   return origin;
 }
 
-function personOf(caller: Caller): Caller {
-  return caller.relayed ? { ...caller, system: undefined, relayed: undefined } : caller;
-}
-
 function begin(work: Workspace, draft: Draft): void {
   const { root, onStart } = work.definition;
   draft.create(ROOT, root, seal(root.schema?.parse({}) ?? {}));
-  onStart?.(draft);
+  checkFinished(onStart?.(draft), "hook", "onStart");
   draft.runTasks();
 }
 
@@ -147,8 +180,15 @@ function prepare(work: Workspace, state: SessionState | undefined, input: Input)
       work.event = { type: "send.refused", item, data: seal({ send: id, to, event, problem: input.problem }) };
       return [{ item: state?.open.has(item) ? item : ROOT, event: { ...work.event, seq, at } }];
     }
+    case "caughtUp":
+      work.caughtUp = input.send;
+      work.event = { type: "topic.caughtUp", data: seal({ topic: input.topic, complete: input.complete }) };
+      return [{ item: ROOT, event: { ...work.event, seq, at } }];
+    case "woke":
+      work.event = { type: WOKE, data: seal({ format: work.origin.format }) };
+      return [{ item: ROOT, event: { ...work.event, seq, at } }];
     case "note":
-      work.event = input.event;
+      work.event = seal(input.event);
       if (input.event.type === RELEASED) work.origin = { ...work.origin, held: undefined };
       return [];
   }
@@ -160,7 +200,7 @@ function admit(
   { caller, event, topic }: EventArrival,
 ): readonly Delivery[] {
   const { definition } = work;
-  const sender = senderIn(definition, work.origin, caller);
+  const sender = senderIn(definition, work, caller);
   if (!event) {
     work.event = { type: "session.started", sender };
     return [];
@@ -169,10 +209,11 @@ function admit(
   const target = work.item(event.item ?? ROOT);
   const data = eventData(authorise(definition, caller, sender, event, target), event);
   if (!target) throw notFound("item");
-  work.event = { type, data, item: event.item, sender, topic };
-  if (Object.hasOwn(BUILT_IN_EVENTS, type)) return builtIn(work, state, type, data, target);
+  const written = writtenIfOther(event.data, data);
+  work.event = { type, data, item: event.item, sender, topic, written };
+  if (Object.hasOwn(BUILT_IN_EVENTS, type)) return applyBuiltIn(work, state, caller, target);
 
-  const delivered = { type, data, sender, topic, seq: work.seq, at: work.now };
+  const delivered = { type, data, written, sender, topic, seq: work.seq, at: work.now };
   const kind = work.kind(target.kind);
   const reason = obstacle(definition, kind, target, delivered);
   if (reason === undefined) return [{ item: event.item, event: delivered }];
@@ -181,42 +222,4 @@ function admit(
   throw sees
     ? new Problem("not_possible", reason, { state: stateName(target.value) })
     : new Problem("not_possible", `The item cannot take "${type}" now.`);
-}
-
-type BuiltInData<Type extends keyof typeof BUILT_IN_EVENTS> = DataOf<(typeof BUILT_IN_EVENTS)[Type]>;
-
-function builtIn(
-  work: Workspace,
-  state: SessionState | undefined,
-  type: string,
-  data: unknown,
-  target: ItemRecord,
-): readonly Delivery[] {
-  if (type === "addMember" || type === "removeMember") {
-    work.include("members", (data as BuiltInData<"addMember">).sub, type === "addMember");
-    return [];
-  }
-  if (type === "resolve") {
-    const { outcome, output, note, effect: named } = data as BuiltInData<"resolve">;
-    const unknown = [...(state?.effects.values() ?? [])].filter(
-      (effect) => effect.unknown && effect.item === target.id && (named ?? effect.id) === effect.id,
-    );
-    if (unknown.length > 1)
-      throw new Problem("invalid_event", "Several outcomes are unknown here. Name one as `effect`.");
-    if (!unknown[0]) throw new Problem("not_possible", `This ${target.kind} has no unknown outcome.`);
-    const error = { code: "failed", message: `An operator found that it did not happen.${note ? ` ${note}` : ""}` };
-    return applyOutcome(
-      work,
-      unknown[0],
-      outcome === "succeeded" ? { type: outcome, output } : { type: outcome, error },
-    );
-  }
-  const fault = state?.faults.get(`f${(data as BuiltInData<"retryEvent">).seq}`);
-  if (!fault) throw new Problem("not_possible", "No failed event is waiting at that position.");
-  work.faults.set(fault.id, null);
-  if (type === "dismissEvent") return [];
-  for (const { item, event } of fault.deliveries) {
-    if (item === undefined && work.definition.listeners.has(event.type)) work.raised.push(event);
-  }
-  return fault.deliveries;
 }

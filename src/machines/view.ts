@@ -6,13 +6,24 @@ import { BUILT_IN_EVENTS } from "./events.ts";
 import type { ItemView, SessionView } from "./gateway.ts";
 import type { Behaviour } from "./item.ts";
 import { jsonForm } from "./json.ts";
-import { type EffectRecord, type ItemRecord, type JournalEntry, ROOT, type Sender, stateName } from "./records.ts";
+import {
+  type EffectRecord,
+  type ItemRecord,
+  type JournalEntry,
+  type Origin,
+  ROOT,
+  rootOf,
+  type Sender,
+  stateName,
+} from "./records.ts";
 import { BUILT_IN_ROLES, type SessionDefinition } from "./session.ts";
 
 /** What an operator can decide, beside the items' own events. */
 export interface Pending {
   readonly effects: ReadonlyMap<string, Pick<EffectRecord, "item" | "unknown">>;
   readonly faults: ReadonlyMap<string, unknown>;
+  /** Left out where no control is shown. */
+  readonly origin?: Origin;
 }
 
 const NONE: readonly string[] = Object.freeze([]);
@@ -53,10 +64,17 @@ export function viewRoot(
   root: ItemRecord,
   viewer: Sender,
   pending: Pending,
-): Pick<SessionView, "state" | "value" | "view" | "can" | "roles"> {
+): Pick<SessionView, "state" | "value" | "view" | "can" | "roles" | "fork"> {
   const view = content(definition.root, root, viewer) ?? undefined;
   const can = controls(definition, definition.root, root, viewer, pending);
-  return { state: stateName(root.value), value: nested(root), view, can, roles: viewer.roles };
+  return {
+    state: stateName(root.value),
+    value: nested(root),
+    view,
+    can,
+    roles: viewer.roles,
+    fork: pending.origin?.fork,
+  };
 }
 
 /** A journal entry without its content: positions, types, ids, states and who acted. */
@@ -82,8 +100,15 @@ export function outline(entry: JournalEntry): JournalEntry {
     effects,
     items,
     error,
-    event: { type: event.type, item: event.item, sender: event.sender },
+    event: { type: event.type, item: event.item, sender: event.sender, data: decisionIn(event) },
   };
+}
+
+/** What an operator decided, without the output or the note that came with it. */
+function decisionIn({ type, data }: JournalEntry["event"]): object | undefined {
+  if (type !== "resolve" && type !== "retryEvent" && type !== "dismissEvent") return undefined;
+  const { seq, outcome, effect } = data as Record<string, unknown>;
+  return { seq, outcome, effect };
 }
 
 function controls(
@@ -102,7 +127,11 @@ function controls(
     if (!isRoot || !Object.hasOwn(BUILT_IN_EVENTS, type)) {
       const probe = { type, sender, seq: item.seq, at: item.at };
       if (guarded(() => obstacle(definition, kind as Behaviour, item, probe)) === undefined) can.push(type);
-    } else if (type.endsWith("Member") || (type !== "resolve" && pending.faults.size > 0)) {
+    } else if (
+      type.endsWith("Member")
+        ? !(pending.origin && rootOf(pending.origin))
+        : type !== "resolve" && pending.faults.size > 0
+    ) {
       can.push(type);
     }
   });

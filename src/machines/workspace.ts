@@ -1,9 +1,10 @@
 import type { Address } from "./address.ts";
 import { pickEffect } from "./effect.ts";
+import { systemCaller } from "./gateway.ts";
 import { diffRows, faultRows, type IndexRows, listRows, originRows, topicRows, unknownRows } from "./index-keys.ts";
 import type { Behaviour } from "./item.ts";
 import { LIMITS } from "./limits.ts";
-import { Problem } from "./problem.ts";
+import { messageOf, Problem } from "./problem.ts";
 import {
   type Cause,
   type Delivered,
@@ -15,23 +16,31 @@ import {
   type Origin,
   type Revision,
   ROOT,
+  rootOf,
   type SendRecord,
+  STORAGE_FORMAT,
   type StoredEvent,
   stateName,
 } from "./records.ts";
 import { seal, some } from "./seal.ts";
 import type { SessionDefinition } from "./session.ts";
 import type { Change, SessionState } from "./state.ts";
+import { checkFinished } from "./synchronous.ts";
 
 /** Stored records that a step turned out to need. Its caller loads them and runs it again. */
 export interface Needs {
   readonly item?: string;
   readonly factsSince?: number;
+  /** The members of the child with this origin, which are its root's. */
+  readonly membersOf?: Origin;
 }
 
 export interface Loaded {
   readonly items: ReadonlyMap<string, ItemRecord>;
   readonly facts?: { readonly since: number; readonly events: readonly Delivered[] };
+  readonly members?: readonly string[];
+  /** Why a record that the step needs is unreadable. The step then fails, as it would for a handler's bug. */
+  readonly failure?: { readonly cause: unknown };
 }
 
 /** What a step starts from. `state` is undefined for a session that does not exist yet. */
@@ -51,7 +60,15 @@ export class Workspace {
   readonly now: number;
   event: StoredEvent = { type: "" };
   origin: Origin;
-  cause: Cause;
+  #cause: Cause;
+  /** When the latest run began. */
+  #runAt: number | undefined;
+  /** The topics subscribed to in this step, each with the time to catch up from if that is not the run's start. */
+  #subscribed: Map<string, number | undefined> | undefined;
+  /** The id of the catch-up that this step ends. */
+  caughtUp: string | undefined;
+  /** Set for the step that records a failure. It runs none of the app's code, which could fail again. */
+  failed = false;
   itemCount: number;
   serial: number;
   reply: unknown;
@@ -72,7 +89,9 @@ export class Workspace {
     this.seq = (state?.head.seq ?? 0) + 1;
     this.now = now;
     this.origin = origin;
-    this.cause = state?.head ?? {};
+    this.#cause = state?.head ?? {};
+    // A run that release 0.1.0 began has no known start, so it counts as older than any topic's memory.
+    this.#runAt = state?.head.run === undefined ? undefined : (state.head.runAt ?? 0);
     this.itemCount = state?.head.items ?? 0;
     this.serial = state?.head.serial ?? 0;
     this.#state = state;
@@ -81,6 +100,48 @@ export class Workspace {
 
   get root(): ItemRecord {
     return this.peek(ROOT) as ItemRecord;
+  }
+
+  get input(): unknown {
+    return this.origin.input;
+  }
+
+  get members(): readonly string[] {
+    const { origin } = this;
+    return rootOf(origin) ? (this.#loaded.members ?? this.#need({ membersOf: origin })) : origin.members;
+  }
+
+  get cause(): Cause {
+    return this.#cause;
+  }
+
+  set cause(cause: Cause) {
+    if (cause.run !== undefined && cause.run !== this.#cause.run) this.#runAt = this.now;
+    this.#cause = cause;
+  }
+
+  /** When the run of the tree's root began. Undefined outside a run. */
+  get rootRunAt(): number | undefined {
+    const { parentage } = this.origin;
+    return parentage ? (parentage.runAt ?? 0) : this.#runAt;
+  }
+
+  get catchingUp(): boolean {
+    return (this.#state?.catchUps ?? 0) > (this.caughtUp === undefined ? 0 : 1) || this.#newCatchUps().length > 0;
+  }
+
+  /** Whether the step has anything to store besides its event. */
+  get changed(): boolean {
+    const { origin, head } = this.#state ?? {};
+    const records = this.#items.size + this.effects.size + this.log.length + this.raised.length;
+    return records > 0 || this.origin !== origin || this.serial !== head?.serial || this.#cause.run !== head.run;
+  }
+
+  /** Has a new subscription hear what it missed. A session that already follows the topic has missed nothing. */
+  catchUpOn(topic: string, since?: number): void {
+    if (this.#state?.origin.topics?.includes(topic) || this.origin.fork) return;
+    this.#subscribed ??= new Map();
+    this.#subscribed.set(topic, since ?? this.#subscribed.get(topic));
   }
 
   kind(name: string): Behaviour {
@@ -103,8 +164,10 @@ export class Workspace {
   /** Takes over a revision, whose data is sealed only when the step ends. */
   put(record: Revision): void {
     this.#items.set(record.id, record);
+    if (this.failed) return;
     const topics = record.open && this.definition.kinds.get(record.kind)?.topics?.(subjectOf(record));
-    record.topics = topics || undefined;
+    if (topics) for (const topic of topics) if (!record.topics?.includes(topic)) this.catchUpOn(topic);
+    record.topics = topics ? seal(topics) : undefined;
   }
 
   openItems(kind: string): ItemRecord[] {
@@ -168,6 +231,8 @@ export class Workspace {
   }
 
   include(list: "members" | "topics", name: string, included: boolean): void {
+    if (list === "members" && rootOf(this.origin))
+      throw new Problem("not_possible", "This session has the members of its parent. Change them there.");
     const names = this.origin[list] ?? [];
     if (names.includes(name) === included) return;
     if (included && names.length >= LIMITS[list]) {
@@ -182,6 +247,9 @@ export class Workspace {
     const state = this.#state;
     const index = new Map<string, string | null>();
     if (!this.root.open && this.origin.topics) this.origin = { ...this.origin, topics: undefined };
+    // From here on, a node of an earlier release declines the session.
+    if (this.origin.format < STORAGE_FORMAT) this.origin = { ...this.origin, format: STORAGE_FORMAT };
+    if (this.definition.holdsStart && !this.failed) this.#holdStarts();
     const origin = this.origin === state?.origin ? undefined : this.origin;
     if (origin) diffRows(index, state && originRows(address, state.origin), originRows(address, origin));
 
@@ -226,7 +294,8 @@ export class Workspace {
     const sameRun = state?.head.run !== undefined && (this.cause.run ?? state.head.run) === state.head.run;
     const earlier = sameRun || about.effect !== undefined ? state?.head.trace : undefined;
     const trace = sameRun ? earlier : (about.trace ?? earlier);
-    const sends = this.sends.map((send) => ({ ...send, run: this.cause.run ?? state?.head.run, trace }));
+    const sends: SendRecord[] = this.sends.map((send) => ({ ...send, run: this.cause.run ?? state?.head.run, trace }));
+    if (this.#subscribed) sends.push(...this.#newCatchUps().map(([topic, since]) => this.#catchUp(topic, since)));
     const head = {
       trace,
       seq,
@@ -237,19 +306,41 @@ export class Workspace {
       lastFact: isFact ? seq : state?.head.lastFact,
       run: this.cause.run,
       turn: this.cause.turn,
+      runAt: this.cause.run === undefined ? undefined : this.#runAt,
       root: items.find((item) => item.id === ROOT) ?? this.root,
     };
-    return { entry, head, effects: this.effects, faults: this.faults, sends, index };
+    return { entry, head, effects: this.effects, faults: this.faults, sends, index, caughtUp: this.caughtUp };
+  }
+
+  #newCatchUps(): [topic: string, since: number][] {
+    return [...(this.#subscribed ?? [])].flatMap(([topic, since = this.rootRunAt]) =>
+      since === undefined ? [] : [[topic, since]],
+    );
+  }
+
+  /** A catch-up goes through the outbox as a send does, so it leaves after its subscription is stored, and survives. */
+  #catchUp(topic: string, catchUpFrom: number): SendRecord {
+    const id = this.mint("s");
+    const { serial, seq } = this;
+    const as = systemCaller(this.address.tenant);
+    return { id, serial, seq, key: id, item: ROOT, to: { topic }, event: { type: "topic.catchUp" }, as, catchUpFrom };
+  }
+
+  #holdStarts(): void {
+    const root = subjectOf(this.root);
+    const review = (effect: EffectRecord): void => {
+      const awaitsStart = effect.gated && effect.started === undefined && !effect.cancelled && !effect.unknown;
+      const held = (awaitsStart && this.definition.holdsStart?.(root, effect)) || undefined;
+      if (held !== effect.held) this.effects.set(effect.id, { ...effect, held, changed: this.seq });
+    };
+    for (const effect of this.effects.values()) if (effect) review(effect);
+    for (const effect of this.#state?.effects.values() ?? []) if (!this.effects.has(effect.id)) review(effect);
   }
 
   #finishItem(item: Revision, index: Map<string, string | null>): ItemRecord {
     item.data = seal(item.data);
     const before = this.#stored(item.id);
-    const entries = this.definition.kinds.get(item.kind)?.index?.(subjectOf(item));
-    const { topics } = item;
-    let rows: IndexRows | undefined = entries?.length ? listRows(this.address, item.id, item.at, entries) : undefined;
-    if (topics?.length) rows = { ...rows, ...topicRows(this.address, item.id, topics) };
-    if (this.origin.fork) rows = undefined;
+    const rows = this.failed ? before?.index : this.#rowsOf(item);
     diffRows(index, before?.index, rows);
     item.index = rows;
     item.changed = before && this.seq;
@@ -257,11 +348,21 @@ export class Workspace {
     return item;
   }
 
+  #rowsOf(item: ItemRecord): IndexRows | undefined {
+    if (this.origin.fork) return undefined;
+    const { id, at, kind, topics } = item;
+    const entries = checkFinished(this.definition.kinds.get(kind)?.index?.(subjectOf(item)), "index of", kind);
+    const rows = entries?.length ? listRows(this.address, id, at, entries) : undefined;
+    return topics?.length ? { ...rows, ...topicRows(this.address, id, topics) } : rows;
+  }
+
   #stored(id: string): ItemRecord | undefined {
     return id === ROOT ? this.#state?.head.root : (this.#state?.open.get(id) ?? this.#loaded.items.get(id));
   }
 
   #need(needs: Needs): never {
+    const { failure } = this.#loaded;
+    if (failure) throw new Error(`A stored record cannot be read: ${messageOf(failure.cause)}`);
     this.needs = needs;
     throw new Error("The step needs records that are not loaded, and will run again.");
   }

@@ -6,7 +6,7 @@ import { BUILT_IN_EVENTS } from "../machines/events.ts";
 import { writeJson } from "../machines/json.ts";
 import { LIMITS } from "../machines/limits.ts";
 import { messageOf, Problem } from "../machines/problem.ts";
-import type { Caller, EventInput } from "../machines/records.ts";
+import type { Caller, EventInput, Start } from "../machines/records.ts";
 import { seal } from "../machines/seal.ts";
 import type { SessionDefinition } from "../machines/session.ts";
 
@@ -23,6 +23,11 @@ export function checkSize<T>(value: T, what: string): T {
     throw new Problem("too_large", `${what} is larger than ${LIMITS.eventBytes} bytes.`);
   }
   return sealed;
+}
+
+/** Only the app's own code may say that an input is already parsed. */
+export function checkStart(caller: Caller, start: Start | undefined): Start | undefined {
+  return start && { input: checkSize(start.input, "The session's input"), parsed: caller.system && start.parsed };
 }
 
 export function checkEvent(event: EventInput): EventInput {

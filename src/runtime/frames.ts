@@ -19,6 +19,8 @@ export type Frame<Item = ItemView> =
   | {
       readonly type: "token";
       readonly stream: string;
+      /** Left out for the main text. A model's reasoning, for one, comes on a channel of its own. */
+      readonly channel?: string;
       readonly item: string;
       readonly text: string;
       readonly provisional: true;

@@ -12,6 +12,7 @@ import type { Store } from "../store/store.ts";
 
 /** How many entries one page may pass over, for a caller who may see few of them. */
 const SCANNED_PER_PAGE = 2_000;
+const SUBSCRIBERS_PER_READ = 256;
 
 export interface Source {
   readonly store: Store;
@@ -41,14 +42,15 @@ export async function listSessions(
   const ownOnly = !caller.system && reach.every((rule) => rule === undefined || rule === "own");
   let prefix = ownOnly ? prefixes.byMember(tenant, agent, caller.sub) : prefixes.byAge(tenant, agent);
   if (query.prefix && !ownOnly) prefix = prefixes.byId(tenant, agent) + keyPart(query.prefix);
-  const { found, next } = await page(source.store, [prefix], query, async ({ suffix }) => {
+  const ranges = ownOnly ? [prefix, prefixes.children(tenant, agent)] : [prefix];
+  const { found, next } = await page(source.store, ranges, query, async ({ suffix }) => {
     const id = sessionOfKey(prefix + suffix);
     if (!id.startsWith(query.prefix ?? "")) return undefined;
     const stored = await outlineOf(source, { tenant, agent, session: id });
     if (!stored || (!caller.system && rolesIn(definition, stored.origin, caller).length === 0)) return undefined;
     const state = stateName(stored.head.root.value);
     return (query.state ?? state) === state
-      ? { id, state, seq: stored.head.seq, createdAt: stored.origin.at }
+      ? { id, state, seq: stored.head.seq, createdAt: stored.origin.at, fork: stored.origin.fork && (true as const) }
       : undefined;
   });
   return { sessions: found, next };
@@ -83,18 +85,24 @@ export async function listEntries(
 
 /** Every session with a live subscription to a topic, a batch at a time. */
 export async function* subscribers(store: Store, tenant: string, topic: string): AsyncGenerator<Address[]> {
-  const prefix = prefixes.topic(tenant, topic);
   let previous = "";
-  for (let after: string | undefined; ; ) {
-    const rows = await scan(store, prefix, after, 256);
-    yield rows.flatMap(([key]) => {
+  for await (const keys of keyBatches(store, prefixes.topic(tenant, topic), SUBSCRIBERS_PER_READ)) {
+    yield keys.flatMap((key) => {
       const { agent, session } = itemOfKey(key);
       const repeated = previous === `${agent}/${session}`;
       previous = `${agent}/${session}`;
       return repeated ? [] : [{ tenant, agent, session }];
     });
-    if (rows.length < 256) return;
-    after = rows.at(-1)?.[0];
+  }
+}
+
+/** Every key of the index that starts with `prefix`, in order. */
+export async function* keyBatches(store: Store, prefix: string, size: number): AsyncGenerator<string[]> {
+  for (let after: string | undefined; ; ) {
+    const keys = (await scan(store, prefix, after, size)).map(([key]) => key);
+    yield keys;
+    if (keys.length < size) return;
+    after = keys.at(-1);
   }
 }
 

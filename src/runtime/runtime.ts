@@ -19,6 +19,7 @@ import { type App, catalogOf, inSetUpOrder, type NodeExtension, queuesOf, type T
 import { withBlobs } from "./blob-storage.ts";
 import { deadLetters } from "./dead-letters.ts";
 import { Sessions } from "./sessions.ts";
+import { topicHours } from "./topic-memory.ts";
 
 export type NodeRole = "api" | "actors" | "workers";
 export const NODE_ROLES: readonly NodeRole[] = ["api", "actors", "workers"];
@@ -106,6 +107,7 @@ export class Runtime extends Sessions {
     this.definitions = catalogOf([
       ...app.agents,
       deadLetters,
+      topicHours,
       ...this.extensions.flatMap(({ sessions = [] }) => sessions),
     ]);
     const context: { -readonly [Key in keyof NodeContext]: NodeContext[Key] } = {

@@ -43,16 +43,18 @@ import { BUILT_IN_ROLES, type SessionDefinition } from "../machines/session.ts";
 import { outline } from "../machines/view.ts";
 import type { Reader } from "../store/reader.ts";
 import type { Admin } from "./admin.ts";
-import { checkEvent, checkSize, checkTopicEvent } from "./checks.ts";
+import { checkEvent, checkStart, checkTopicEvent } from "./checks.ts";
 import { Door } from "./door.ts";
 import { viewAt } from "./history.ts";
 import { listEntries, listSessions, type Source } from "./lists.ts";
-import type { Watcher } from "./seat.ts";
 import { Services } from "./services.ts";
-import { fanOut } from "./topics.ts";
-import { Gallery } from "./watching.ts";
+import type { TopicEvent } from "./topic-memory.ts";
+import { Topics } from "./topics.ts";
+import type { Watcher } from "./watch.ts";
+import { WatchGroup } from "./watch-group.ts";
 
-export const SETTLE_MS = 60_000;
+/** Shorter than the 60 seconds after which common proxies give up on a request. */
+export const SETTLE_MS = 50_000;
 
 /** Provide it to extend a wait to work that other sessions do for this one. `own` waits for the session alone. */
 export const settlingService: Service<(address: Address, own: () => Promise<SessionView>) => Promise<SessionView>> = {
@@ -72,12 +74,13 @@ export abstract class Sessions implements Gateway {
   /** The definitions in the app's code, by name. */
   abstract readonly definitions: ReadonlyMap<string, SessionDefinition>;
   readonly door: Door = new Door(() => this.runningEffects);
-  readonly #galleries = new Map<string, Gallery>();
+  readonly #watchGroups = new Map<string, WatchGroup>();
+  /** Made on first use, since `context` is set only by the subclass. */
+  #madeTopics: Topics | undefined;
   protected readonly services = new Services();
 
   async start(caller: Caller, to: SessionRef, input?: unknown): Promise<Receipt> {
-    checkSize(input, "The session's input");
-    return this.#enter(caller, to, { op: "event", caller, start: { input } });
+    return this.#enter(caller, to, { op: "event", caller, start: checkStart(caller, { input }) });
   }
 
   async send(caller: Caller, to: SessionRef, event: EventInput, options: SendOptions = {}): Promise<Receipt> {
@@ -91,7 +94,7 @@ export abstract class Sessions implements Gateway {
     return this.#settled(caller, to, page, view);
   }
 
-  /** The caller's view once no effect is in flight, or after a minute. */
+  /** The caller's view once no effect is in flight, or after 50 seconds. */
   async settled(caller: Caller, of: SessionRef, page: Page = {}): Promise<SessionView> {
     return this.#settled(caller, of, page, undefined);
   }
@@ -102,11 +105,12 @@ export abstract class Sessions implements Gateway {
     event: EventInput,
     options: SendOptions = {},
   ): Promise<{ delivered: number }> {
-    checkTopicEvent(this.definitions.values(), caller, event);
-    return fanOut(this.context.ports.store, this.route, {
-      ...eventCommand(caller, event, options),
-      topic: checkName("topic", topic),
-    });
+    return this.#topics.publish(this.#topicEvent(caller, topic, event, options));
+  }
+
+  /** The first half of `publish`, for an integration that takes the event to the subscribers' inboxes itself. */
+  async rememberTopicEvent(caller: Caller, topic: string, event: EventInput, options: SendOptions): Promise<void> {
+    await this.#topics.memory.remember(this.#topicEvent(caller, topic, event, options));
   }
 
   /**
@@ -117,10 +121,13 @@ export abstract class Sessions implements Gateway {
     caller: Caller,
     to: SessionRef,
     event: EventInput,
-    { key, source, start, topic, trace, label }: Omit<InboxRecord, "caller" | "event">,
+    { key, source, start, topic, trace, label }: Omit<InboxRecord, "caller" | "event" | "scoped">,
   ): Promise<void> {
-    const message = { caller, event: checkEvent(event), key: checkName("idempotency key", key), source, start, topic };
-    await this.#command(caller, to, { op: "enqueue", message: { ...message, trace, label } });
+    const message = { caller, event: checkEvent(event), key: checkName("idempotency key", key), source, topic, trace };
+    await this.#command(caller, to, {
+      op: "enqueue",
+      message: { ...message, start: checkStart(caller, start), label },
+    });
   }
 
   /** Puts a message that can never apply on the operators' list. */
@@ -161,11 +168,11 @@ export abstract class Sessions implements Gateway {
     const definition = await this.definitionOf(address);
     const reader = this.admin.reader(address);
     const { key } = reader.slot;
-    const gallery =
-      this.#galleries.get(key) ??
-      new Gallery(this.context, this.route, address, definition, reader, () => this.#galleries.delete(key));
-    this.#galleries.set(key, gallery);
-    return gallery.join(caller, watcher, options.after, () => this.view(caller, of));
+    const group =
+      this.#watchGroups.get(key) ??
+      new WatchGroup(this.context, this.route, address, definition, reader, () => this.#watchGroups.delete(key));
+    this.#watchGroups.set(key, group);
+    return group.join(caller, watcher, options.after, () => this.view(caller, of));
   }
 
   async sessions(
@@ -204,20 +211,33 @@ export abstract class Sessions implements Gateway {
   }
 
   protected get watcherCount(): number {
-    return [...this.#galleries.values()].reduce((count, gallery) => count + gallery.size, 0);
+    return [...this.#watchGroups.values()].reduce((count, group) => count + group.size, 0);
   }
 
   protected endWatches(problem: Problem): void {
-    for (const gallery of [...this.#galleries.values()]) gallery.close(problem);
+    for (const group of [...this.#watchGroups.values()]) group.close(problem);
   }
 
   protected async deliver(send: SendRecord): Promise<unknown> {
-    const { as: caller, to, event, key, start } = send;
+    const { as: caller, to, event, start, catchUpFrom } = send;
+    if ("topic" in to && catchUpFrom !== undefined)
+      return this.#topics.memory.since(caller.tenant, to.topic, catchUpFrom);
     const trace = this.context.observers.reduce((known, observer) => observer.send?.(send) ?? known, send.trace);
-    const command = { op: "event", caller, event, key: runtimeKey(key), start, trace } as const;
+    const key = runtimeKey(send.key);
     return "topic" in to
-      ? fanOut(this.context.ports.store, this.route, { ...command, topic: to.topic })
-      : this.#command(caller, to, command);
+      ? this.#topics.publish({ caller, topic: to.topic, event, key, trace })
+      : this.#command(caller, to, { op: "event", caller, event, key, start, trace });
+  }
+
+  get #topics(): Topics {
+    this.#madeTopics ??= new Topics(this.context, this.route, (letter) => this.deadLetter(letter));
+    return this.#madeTopics;
+  }
+
+  #topicEvent(caller: Caller, topic: string, event: EventInput, options: SendOptions): TopicEvent {
+    checkTopicEvent(this.definitions.values(), caller, event);
+    const { key = runtimeKey(this.context.token()), trace } = eventCommand(caller, event, options);
+    return { caller, topic: checkName("topic", topic), event: checkEvent(event), key, trace };
   }
 
   get #source(): Source {
@@ -293,7 +313,6 @@ function eventCommand(
   { key, source, start, trace }: SendOptions,
   look?: Look,
 ): EventCommand {
-  if (start) checkSize(start.input, "The session's input");
   const scoped = key === undefined ? undefined : callerKey(caller, checkName("idempotency key", key), source);
-  return { op: "event", caller, event: checkEvent(event), key: scoped, start, trace, look };
+  return { op: "event", caller, event: checkEvent(event), key: scoped, start: checkStart(caller, start), trace, look };
 }

@@ -1,9 +1,11 @@
+import { addressOf, sessionKey } from "../machines/address.ts";
 import type { LogRecord } from "../machines/effect.ts";
 import { Problem } from "../machines/problem.ts";
-import type { Head, ItemRecord, JournalEntry, Origin } from "../machines/records.ts";
+import { type Head, type ItemRecord, type JournalEntry, type Origin, rootOf } from "../machines/records.ts";
 import { seal } from "../machines/seal.ts";
 import { unpack } from "./packing.ts";
 import { ENTRY_ROW, layoutFor, type Row } from "./rows.ts";
+import { slotOf } from "./slot.ts";
 import type { HotRecords, Slot, Store } from "./store.ts";
 
 /**
@@ -35,9 +37,12 @@ export function frozen<T>(value: T): T {
 export class Reader {
   readonly #store: Store;
   readonly slot: Slot;
+  readonly #shards: number | undefined;
 
-  constructor(store: Store, slot: Slot) {
+  /** Without the store's number of `shards` it reads no other session, so a child has only its own members. */
+  constructor(store: Store, slot: Slot, shards?: number) {
     this.#store = store;
+    this.#shards = shards;
     this.slot = slot;
   }
 
@@ -54,11 +59,24 @@ export class Reader {
     return new Map([...records.keys()].map((name, at) => [name, decode(name, values[at] as never)]));
   }
 
-  /** Undefined for a session that does not exist. */
+  /** Undefined for a session that does not exist. The origin has the session's members as they are now. */
   async outline(): Promise<{ head: Head; origin: Origin } | undefined> {
     const records = await this.parse((await this.hot([HEAD, ORIGIN])).records);
     const head = records.get(HEAD) as Head | undefined;
-    return head && { head, origin: records.get(ORIGIN) as Origin };
+    if (!head) return undefined;
+    const origin = records.get(ORIGIN) as Origin;
+    return { head, origin: rootOf(origin) ? await this.withMembers(origin) : origin };
+  }
+
+  /** This session's origin with its members as they are now. A child asks its root, and has none of a root that is gone. */
+  async withMembers(origin: Origin): Promise<Origin> {
+    const root = rootOf(origin);
+    if (!root || this.#shards === undefined) return origin;
+    const key = sessionKey({ ...root, tenant: addressOf(this.slot.key).tenant });
+    const reader = new Reader(this.#store, slotOf(key, this.#shards));
+    const above = (await reader.parse((await reader.hot([ORIGIN])).records)).get(ORIGIN) as Origin | undefined;
+    if (!above || (root.uid === undefined ? above.at > origin.at : above.uid !== root.uid)) return origin;
+    return { ...origin, members: [...new Set([...origin.members, ...above.members])] };
   }
 
   /** Entries by position; with `field`, only that field of each. */

@@ -83,19 +83,19 @@ export const ITEM_ROW = layoutOf<ItemRecord>()(
   "id kind value seq at data open changed was by run turn invokes index timers topics history version",
 );
 
-export const HEAD_ROW = layoutOf<Head>()("root seq version items serial run turn lastFact trace kindVersions", {
+export const HEAD_ROW = layoutOf<Head>()("root seq version items serial run turn lastFact trace kindVersions runAt", {
   root: packedApart(ITEM_ROW),
 });
 
 export const EFFECT_ROW = layoutOf<EffectRecord>()(
-  "id item kind name mode version seq changed attempt input run turn streams gated started queue background reconciles failures losses notBefore cancelled unknown kindVersions failingSince",
+  "id item kind name mode version seq changed attempt input run turn streams gated started queue background reconciles failures losses notBefore cancelled unknown kindVersions held",
 );
 
 export const ENTRY_ROW = layoutOf<JournalEntry>()(
   "items seq at event key run turn effect effects ended log reply origin sends raised trace error",
   {
     items: packedApart(listOf(ITEM_ROW)),
-    event: layoutOf<StoredEvent>()("type data item sender topic"),
+    event: layoutOf<StoredEvent>()("type data item sender topic written"),
     effects: listOf(layoutOf<NonNullable<JournalEntry["effects"]>[number]>()("id item name mode")),
   },
 );

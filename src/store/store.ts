@@ -1,7 +1,6 @@
 import type { StoreUsage } from "./usage.ts";
 
-/** The version of everything that a store holds. A store refuses to open data of a later format. */
-export const STORAGE_FORMAT = 1;
+export { STORAGE_FORMAT } from "../machines/records.ts";
 
 /** Where a session lives. `key` is printable ASCII without spaces or braces, and `shard` follows from it. */
 export interface Slot {

@@ -2,13 +2,13 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { EFFECT_ROW, ENTRY_ROW, HEAD_ROW, ITEM_ROW, withFirst } from "../../src/store/rows.ts";
 
-/** The order of storage format 1. A list here may grow at its end, and change in no other way. */
+/** The order of the storage format. A list here may grow at its end, and change in no other way. */
 const ITEM = "id kind value seq at data open changed was by run turn invokes index timers topics history version";
-const HEAD = "root seq version items serial run turn lastFact trace kindVersions";
+const HEAD = "root seq version items serial run turn lastFact trace kindVersions runAt";
 const EFFECT = `id item kind name mode version seq changed attempt input run turn streams gated started queue background
-  reconciles failures losses notBefore cancelled unknown kindVersions failingSince`;
+  reconciles failures losses notBefore cancelled unknown kindVersions held`;
 const ENTRY = "items seq at event key run turn effect effects ended log reply origin sends raised trace error";
-const EVENT = "type data item sender topic";
+const EVENT = "type data item sender topic written";
 
 const recordOf = (names, special = {}) =>
   fc.record(

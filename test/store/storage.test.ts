@@ -80,7 +80,9 @@ test("any JSON comes back from storage as it went in, and as `seal` keeps it in 
       const kept = new Map();
       const text = pack(seal({ value }), (name, large) => kept.set(name, large));
       const [back] = await unpack([text], async (names) => names.map((name) => kept.get(name)));
-      const mended = JSON.stringify({ value }, (_, part) => (typeof part === "string" ? part.toWellFormed() : part));
+      const mended = JSON.stringify({ value }).replace(/\\(?:\\|ud[89a-f]..)/g, (escaped) =>
+        escaped.length > 2 ? "\ufffd" : escaped,
+      );
       expect(JSON.stringify(back)).toBe(mended);
       expect(JSON.stringify(seal({ value }))).toBe(mended);
     }),

@@ -1,7 +1,6 @@
 import type { JsMsg } from "@nats-io/jetstream";
 import { type SessionRef, sessionKey } from "../../machines/address.ts";
 import type { DeadLetter } from "../../machines/records.ts";
-import { checkTopicEvent } from "../checks.ts";
 import { subscribers } from "../lists.ts";
 import type { Runtime } from "../runtime.ts";
 import { asText, type Inbound, readInbound } from "./inbound-message.ts";
@@ -44,10 +43,10 @@ export class Ingress {
   }
 
   async #subscribers(message: JsMsg, inbound: Inbound): Promise<SessionRef[]> {
-    const { caller, event, topic = "" } = inbound;
+    const { caller, event, key, source, trace, topic = "" } = inbound;
     const sessions: SessionRef[] = [];
     try {
-      checkTopicEvent(this.#runtime.definitions.values(), caller, event);
+      await this.#runtime.rememberTopicEvent(caller, topic, event, { key, source, trace });
       for await (const batch of subscribers(this.#runtime.ports.store, caller.tenant, topic)) sessions.push(...batch);
     } catch (error) {
       await this.#refused(message, inbound, error);

@@ -5,15 +5,23 @@ import { internal } from "../actors/mailbox.ts";
 import type { NodeContext } from "../actors/node.ts";
 import { ARCHIVED } from "../actors/transfer.ts";
 import { notFound } from "../machines/access.ts";
-import type { Address } from "../machines/address.ts";
+import { type Address, sessionKey } from "../machines/address.ts";
 import type { SessionView } from "../machines/gateway.ts";
 import { Problem } from "../machines/problem.ts";
-import { type Caller, type ItemRecord, itemNumber, type JournalEntry, ROOT } from "../machines/records.ts";
+import {
+  type Caller,
+  type ItemRecord,
+  itemNumber,
+  type JournalEntry,
+  type Origin,
+  ROOT,
+  rootOf,
+} from "../machines/records.ts";
 import type { SessionDefinition } from "../machines/session.ts";
 import type { SessionState } from "../machines/state.ts";
 import { upgrade } from "../machines/upgrade.ts";
 import { frozen, type Reader } from "../store/reader.ts";
-import { Seat, type Watcher } from "./seat.ts";
+import { Watch, type Watcher } from "./watch.ts";
 
 /** A notice may be lost, so a watched session's head is looked at this often. */
 const RECHECK_MS = 3_000;
@@ -22,14 +30,14 @@ const MAX_CATCH_UP = 1_000;
 const REMEMBERED_ENDS = 64;
 
 /** One session's watchers on this node. They share one subscription and one read of each journal entry. */
-export class Gallery {
+export class WatchGroup {
   readonly #node: NodeContext;
   readonly #route: Route;
   readonly #address: Address;
   readonly #definition: SessionDefinition;
   readonly #reader: Reader;
   readonly #emptied: () => void;
-  readonly #seats = new Set<Seat>();
+  readonly #watches = new Set<Watch>();
   readonly #ended = new Set<string>();
   #state: SessionState | undefined;
   #target = 0;
@@ -37,6 +45,8 @@ export class Gallery {
   #following = false;
   #turn: Promise<unknown>;
   #unsubscribe: (() => void) | undefined;
+  #unsubscribeRoot: (() => void) | undefined;
+  #checkingRights = false;
   #cancelRecheck: (() => void) | undefined;
   #closed = false;
 
@@ -65,7 +75,7 @@ export class Gallery {
   }
 
   get size(): number {
-    return this.#seats.size;
+    return this.#watches.size;
   }
 
   /** `look` returns the caller's view. Resolves with the function that stops watching. */
@@ -75,12 +85,12 @@ export class Gallery {
     after: number | undefined,
     look: () => Promise<SessionView>,
   ): Promise<() => void> {
-    let seat: Seat;
+    let watch: Watch;
     this.#joining++;
     try {
       const view = await look();
-      seat = new Seat(this.#definition, caller, view, watcher);
-      await this.#inTurn(() => this.#seat(seat, view, after));
+      watch = new Watch(this.#definition, caller, view, watcher);
+      await this.#inTurn(() => this.#admit(watch, view, after));
     } finally {
       this.#joining--;
       this.#leave(undefined);
@@ -88,54 +98,56 @@ export class Gallery {
     // Only an owner knows who is streaming; a watcher misses nothing that is committed if this is lost.
     if (this.#state?.head.root.invokes || this.#state?.open.size)
       this.#route(this.#reader.slot.key, { op: "replay" }).catch(() => {});
-    return () => this.#leave(seat);
+    return () => this.#leave(watch);
   }
 
   close(problem: Problem): void {
     if (this.#closed) return;
     this.#closed = true;
     this.#unsubscribe?.();
+    this.#unsubscribeRoot?.();
     this.#cancelRecheck?.();
     this.#emptied();
-    for (const seat of this.#seats) seat.watcher.end(problem);
-    this.#seats.clear();
+    for (const watch of this.#watches) watch.watcher.end(problem);
+    this.#watches.clear();
   }
 
-  async #seat(seat: Seat, view: SessionView, after: number | undefined): Promise<void> {
+  async #admit(watch: Watch, view: SessionView, after: number | undefined): Promise<void> {
     this.#target = Math.max(this.#target, view.seq);
     await this.#advance();
     const state = this.#state as SessionState;
     const resumes = after !== undefined && after <= state.head.seq && state.head.seq - after <= MAX_CATCH_UP;
     const entries = await this.#reader.range(resumes ? after : view.seq, state.head.seq, "items");
+    await this.#followRoot(state.origin);
+    const outdated = watch.outdated(await this.#reader.withMembers(state.origin));
     if (this.#closed) throw moved();
-    const outdated = seat.outdated(state);
     if (outdated) throw outdated;
     const changed = this.#latest(entries);
-    if (after !== undefined) seat.watcher.frame({ type: "reset" });
-    if (resumes) seat.resume(state, view, changed);
-    else seat.snapshot(state, view, changed);
-    this.#seats.add(seat);
+    if (after !== undefined) watch.watcher.frame({ type: "reset" });
+    if (resumes) watch.resume(state, view, changed);
+    else watch.snapshot(state, view, changed);
+    this.#watches.add(watch);
   }
 
-  #leave(seat: Seat | undefined): void {
-    if (seat) this.#seats.delete(seat);
-    if (this.#seats.size === 0 && this.#joining === 0) this.close(moved());
+  #leave(watch: Watch | undefined): void {
+    if (watch) this.#watches.delete(watch);
+    if (this.#watches.size === 0 && this.#joining === 0) this.close(moved());
   }
 
   #hear(notice: Notice): void {
     if ("erased" in notice) this.close(notFound());
     else if ("seq" in notice) this.#follow(notice.seq);
-    else if (!this.#ended.has(notice.effect)) for (const seat of this.#seats) seat.tokens(notice);
+    else if (!this.#ended.has(notice.effect)) for (const watch of this.#watches) watch.tokens(notice);
   }
 
   #follow(seq: number): void {
     this.#target = Math.max(this.#target, seq);
     if (this.#following || !this.#state) return;
     this.#following = true;
-    this.#inTurn(() => {
+    this.#inBackground(() => {
       this.#following = false;
       return this.#advance();
-    }).catch((error: unknown) => this.close(error instanceof Problem ? error : internal(error)));
+    });
   }
 
   async #advance(): Promise<void> {
@@ -157,15 +169,44 @@ export class Gallery {
       const ended = entries.flatMap((entry) => entry.ended ?? []);
       for (const id of ended) this.#ended.add(id);
       for (const id of this.#ended) if (this.#ended.size > REMEMBERED_ENDS) this.#ended.delete(id);
-      const rightsMayDiffer = entries.some((entry) => entry.origin);
-      for (const seat of this.#seats) {
-        const outdated = rightsMayDiffer ? seat.outdated(state) : undefined;
-        if (outdated) {
-          seat.watcher.end(outdated);
-          this.#leave(seat);
-        } else seat.change(state, changed, before, ended);
-      }
+      if (rootOf(state.origin) || entries.some((entry) => entry.origin)) await this.#checkRights();
+      for (const watch of this.#watches) watch.change(state, changed, before, ended);
     }
+  }
+
+  /** Ends the watch of everyone whose roles in the session are no longer those that they began with. */
+  async #checkRights(): Promise<void> {
+    const origin = await this.#reader.withMembers((this.#state as SessionState).origin);
+    for (const watch of this.#watches) {
+      const outdated = watch.outdated(origin);
+      if (!outdated) continue;
+      watch.watcher.end(outdated);
+      this.#leave(watch);
+    }
+  }
+
+  /** A child's members change in its root, with no commit of the child's own, so its watchers listen there too. */
+  async #followRoot(origin: Origin): Promise<void> {
+    const root = rootOf(origin);
+    if (!root || this.#unsubscribeRoot) return;
+    const channel = sessionKey({ ...root, tenant: this.#address.tenant });
+    this.#unsubscribeRoot = await this.#node.ports.bus
+      .subscribe(channel, (notice) => "effect" in (notice as Notice) || this.#rootChanged())
+      .catch(() => Promise.reject(moved()));
+    if (this.#closed) this.#unsubscribeRoot?.();
+  }
+
+  #rootChanged(): void {
+    if (this.#checkingRights) return;
+    this.#checkingRights = true;
+    this.#inBackground(() => {
+      this.#checkingRights = false;
+      return this.#checkRights();
+    });
+  }
+
+  #inBackground(task: () => Promise<void>): void {
+    this.#inTurn(task).catch((error: unknown) => this.close(error instanceof Problem ? error : internal(error)));
   }
 
   #absorb(
@@ -229,6 +270,7 @@ export class Gallery {
       if (this.#closed) return;
       if (seq < known) return this.close(seq === 0 ? notFound() : moved());
       if (seq > known) this.#follow(seq);
+      if (this.#unsubscribeRoot) this.#rootChanged();
       this.#recheckLater();
     });
   }

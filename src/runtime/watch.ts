@@ -3,7 +3,7 @@ import { moved } from "../actors/commit-line.ts";
 import { holdsAny, notFound, rolesIn } from "../machines/access.ts";
 import type { SessionView } from "../machines/gateway.ts";
 import type { Problem } from "../machines/problem.ts";
-import type { Caller, ItemRecord, Sender } from "../machines/records.ts";
+import type { Caller, ItemRecord, Origin, Sender } from "../machines/records.ts";
 import { some } from "../machines/seal.ts";
 import type { SessionDefinition } from "../machines/session.ts";
 import type { SessionState } from "../machines/state.ts";
@@ -21,13 +21,13 @@ type Tokens = Extract<Notice, { text: string }>;
 type ChangeFrame = Extract<Frame, { type: "change" }>;
 
 /** One watcher of a session: it turns what happened into the frames that this caller may see. */
-export class Seat {
+export class Watch {
   readonly watcher: Watcher;
   readonly #definition: SessionDefinition;
   readonly #caller: Caller;
   readonly #viewer: Sender;
   /** How much of each provisional text it has been sent. */
-  readonly #streams = new Map<string, { attempt: number; length: number }>();
+  readonly #streams = new Map<string, { effect: string; attempt: number; restarts: number; length: number }>();
 
   constructor(definition: SessionDefinition, caller: Caller, { roles }: SessionView, watcher: Watcher) {
     this.watcher = watcher;
@@ -37,7 +37,7 @@ export class Seat {
   }
 
   /** Why it cannot go on, if the caller's roles in the session are no longer those that it began with. */
-  outdated({ origin }: SessionState): Problem | undefined {
+  outdated(origin: Origin): Problem | undefined {
     const { length } = rolesIn(this.#definition, origin, this.#caller);
     if (length === 0) return notFound();
     return length === this.#viewer.roles.length ? undefined : moved();
@@ -69,20 +69,44 @@ export class Seat {
     const frame = this.#frameOf(state, changed);
     const shown = new Set(frame.items.map(({ id }) => id));
     const removed = before.filter((item) => !shown.has(item.id) && this.#sees(item)).map(({ id }) => id);
-    const over = ended.filter((id) => this.#streams.delete(id));
+    const over = ended.length === 0 ? [] : this.#streamsOf(ended);
+    for (const stream of over) this.#streams.delete(stream);
     this.watcher.frame({ ...frame, removed: some(removed), ended: some(over) });
   }
 
-  tokens({ effect: stream, item, attempt, offset, text, to }: Tokens): void {
+  tokens({ effect, channel, item, attempt, restarts = 0, offset, text, to }: Tokens): void {
     if (!holdsAny(this.#viewer, to)) return;
+    const stream = channel === undefined ? effect : `${effect}.${channel}`;
     let sent = this.#streams.get(stream);
-    if (sent && attempt > sent.attempt) this.watcher.frame({ type: "reset", stream });
-    if (!sent || attempt > sent.attempt) sent = { attempt, length: 0 };
-    this.#streams.set(stream, sent);
+    const age = sent ? sent.attempt - attempt || sent.restarts - restarts : -1;
+    if (age > 0) return;
+    if (age < 0) {
+      // A new attempt or a restart withdraws the effect's text on every channel.
+      for (const [other, old] of this.#streams) {
+        if (old.effect !== effect || (old.attempt === attempt && old.restarts === restarts)) continue;
+        if (old.length > 0) this.watcher.frame({ type: "reset", stream: other });
+        this.#streams.set(other, { effect, attempt, restarts, length: 0 });
+      }
+    }
+    if (!sent || age < 0) {
+      sent = { effect, attempt, restarts, length: 0 };
+      this.#streams.set(stream, sent);
+    }
     // After a gap nothing is shown until a replay fills it, or the committed item arrives.
-    if (attempt < sent.attempt || offset > sent.length || offset + text.length <= sent.length) return;
-    this.watcher.frame({ type: "token", stream, item, text: text.slice(sent.length - offset), provisional: true });
+    if (offset > sent.length || offset + text.length <= sent.length) return;
+    this.watcher.frame({
+      type: "token",
+      stream,
+      channel,
+      item,
+      text: text.slice(sent.length - offset),
+      provisional: true,
+    });
     sent.length = offset + text.length;
+  }
+
+  #streamsOf(effects: readonly string[]): string[] {
+    return [...this.#streams].filter(([, { effect }]) => effects.includes(effect)).map(([stream]) => stream);
   }
 
   #frameOf(state: SessionState, changed: readonly ItemRecord[]): ChangeFrame {
