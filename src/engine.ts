@@ -55,7 +55,7 @@ export { type JsonForm, jsonForm, readJson, writeExactJson, writeJson } from "./
 export { LIMITS } from "./machines/limits.ts";
 export { isDeeper } from "./machines/nesting.ts";
 export { DefinitionError, messageOf, Problem, type ProblemCode, type ProblemData } from "./machines/problem.ts";
-export type { Start } from "./machines/records.ts";
+export type { Parentage, Start } from "./machines/records.ts";
 export {
   type Caller,
   type Cause,
@@ -75,6 +75,7 @@ export {
 } from "./machines/records.ts";
 export { checkSchema, jsonSchemaOf, parseValue } from "./machines/schemas.ts";
 export { sameValue, seal, sealResult, wellFormed } from "./machines/seal.ts";
+export type { HeldEffect } from "./machines/session.ts";
 export {
   BUILT_IN_ROLES,
   type BuiltInRole,
@@ -87,7 +88,7 @@ export {
   type SessionDefinition,
   type SessionTypes,
 } from "./machines/session.ts";
-export type { Item, ItemOf, Step, StepSendOptions } from "./machines/step.ts";
+export type { Item, ItemOf, Step, StepSendOptions, SubscribeOptions } from "./machines/step.ts";
 export { checkOptions, checkSynchronous, hint, optionsOf } from "./machines/strict-options.ts";
 export { copyOf } from "./machines/wire.ts";
 export { type Admin, adminService } from "./runtime/admin.ts";
