@@ -50,6 +50,7 @@ export {
   systemCaller,
   writeJson,
 } from "./engine.ts";
+export type { RemoteAgentConfig, RemoteAuth } from "./features/a2a/config.ts";
 export { type ArchiveReport, archiveSessions } from "./features/archive/archive-sessions.ts";
 export type { ArchiveOptions } from "./features/archive/extension.ts";
 export { ARTIFACT_LIMITS, type Artifact, type ArtifactContent } from "./features/artifacts/artifact.ts";

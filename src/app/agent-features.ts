@@ -5,6 +5,7 @@ import type { Feature } from "../agent/feature.ts";
 import { checkWhenUnsure, interaction } from "../agent/questions/interaction.ts";
 import type { QuestionOptions } from "../agent/questions/question.ts";
 import { questions } from "../agent/questions/question.ts";
+import { remoteAgentsFeature } from "../features/a2a/feature.ts";
 import { allowancesOf, budgets } from "../features/budgets/budgets.ts";
 import { capabilitiesFeature } from "../features/capabilities/feature.ts";
 import { forkModel } from "../features/checkpoints/fork-model.ts";
@@ -82,9 +83,15 @@ function runFeatures(agent: Config, app: AppConfig): Feature[] {
   const delegation =
     agent.subagents?.length || agent.workflows?.length || agent.proposals ? delegationOf(agent, app) : undefined;
   const hasTask = Boolean(agent.task || (agent.result && agent.input));
+  const remote = agent.remoteAgents && remoteAgentsFeature(agent, agent.remoteAgents);
   return [
     delegation?.feature(true),
-    ...intakeFeatures(agent, app, hasTask, [...(agent.items ?? []), ...(delegation ? [delegation.kind] : [])]),
+    remote,
+    ...intakeFeatures(agent, app, hasTask, [
+      ...(agent.items ?? []),
+      ...(remote?.items ?? []),
+      ...(delegation ? [delegation.kind] : []),
+    ]),
     asks ? questions(from, expiresAfter) : undefined,
     schedules ? scheduleTools(schedules === true ? {} : schedules) : undefined,
     interaction({ asks, byTrigger: whenUnsure, readers: starters }),

@@ -4,6 +4,7 @@ import type { TriggerType } from "../agent/questions/interaction.ts";
 import type { QuestionOptions } from "../agent/questions/question.ts";
 import type { AnyEventData } from "../agent/tool.ts";
 import { type Duration, optionsOf } from "../engine.ts";
+import type { RemoteAgentConfig } from "../features/a2a/config.ts";
 import type { AgentBudget } from "../features/budgets/budgets.ts";
 import type { CapabilityOptions } from "../features/capabilities/feature.ts";
 import type { CompactionOptions } from "../features/compaction/feature.ts";
@@ -27,6 +28,8 @@ export interface AgentOptions<
   readonly schedules?: boolean | ScheduleRules<Role, Event, Data>;
   /** Agents that it may hand work to, each offered as a tool of its name. A name stands for one of the app's, or itself. */
   readonly subagents?: readonly Delegate<Role, Event, Data>[];
+  /** Other teams' agents, reached over A2A. Each is offered as a tool of its name. */
+  readonly remoteAgents?: Readonly<Record<string, RemoteAgentConfig<Role | "operator" | "auditor", Event, Data>>>;
   /** Workflows that it may start, offered in the same way. */
   readonly workflows?: readonly Delegate<Role, Event, Data>[];
   /** How deep delegation may go below the root of a tree. The default is 5, and a child can only lower it. */
@@ -60,6 +63,7 @@ export const AGENT_OPTIONS = optionsOf<AgentOptions>({
   triggers: true,
   schedules: true,
   subagents: true,
+  remoteAgents: true,
   workflows: true,
   maxDepth: true,
   questions: true,

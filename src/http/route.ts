@@ -12,8 +12,11 @@ export const SESSION_PATH = "/v1/agents/{agent}/sessions/{id}";
 /** Leaves room for an event of the largest size whose sender escapes its text. */
 export const BODY_BYTES = 2 * LIMITS.eventBytes;
 
-/** `token` is anyone with a valid token. A list admits those who hold one of its roles. */
-export type Access = "public" | "token" | readonly string[];
+/**
+ * `public` asks for no token, and `token` for a valid one. `anyone` names the caller if they are signed in, and admits
+ * them if not. A list admits those who hold one of its roles.
+ */
+export type Access = "public" | "anyone" | "token" | readonly string[];
 
 type ParamNames<Path> = Path extends `${string}{${infer Name}}${infer Rest}` ? Name | ParamNames<Rest> : never;
 type Parsed<Schema> = Schema extends z.ZodType
@@ -68,7 +71,7 @@ export interface RouteConfig<Path extends string, A, Query, Body> {
       Readonly<Record<ParamNames<Path>, string>>,
       Parsed<Query>,
       Parsed<Body>,
-      A extends "public" ? undefined : Caller
+      A extends "public" ? undefined : A extends "anyone" ? Caller | undefined : Caller
     >,
   ): unknown;
 }

@@ -28,6 +28,8 @@ export interface RouteServices {
   readonly mountedAt: string | undefined;
 }
 
+const isSignedOut = (error: Error): boolean => error instanceof Problem && error.code === "unauthenticated";
+
 /** Serves one route: the token and the role before the body is read, then the schemas, then the handler. */
 export function mount(server: FastifyInstance, route: Route, services: RouteServices): void {
   const { runtime, authenticator, streams, metrics, refusals } = services;
@@ -85,7 +87,11 @@ export function mount(server: FastifyInstance, route: Route, services: RouteServ
       if (overload) return refusals.add(() => refuse(overload, reply));
       const known = authenticator.cached(request.raw);
       if (known) done(admit(request, known));
-      else authenticator.verify(request.raw).then((signedIn) => done(admit(request, signedIn)), done);
+      else
+        authenticator.verify(request.raw).then(
+          (signedIn) => done(admit(request, signedIn)),
+          (error: Error) => done(access === "anyone" && isSignedOut(error) ? undefined : error),
+        );
     },
     handler(request, reply) {
       if (around) void around({ method, path, headers: request.raw.headers }, () => answer(request, reply));

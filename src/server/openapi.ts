@@ -37,7 +37,7 @@ function operation({ method, path, summary, access, query, body, headers = {}, r
     operationId: [method.toLowerCase(), ...words].join("_"),
     summary,
     description: typeof access === "string" ? undefined : `Needs the role ${access.join(" or ")}.`,
-    security: access === "public" ? [] : [{ token: [] }],
+    security: access === "public" ? [] : [{ token: [] }, ...(access === "anyone" ? [{}] : [])],
     parameters: [
       ...[...path.matchAll(PARAMETER)].map(([, name]) => ({ name, in: "path", required: true, schema: TEXT })),
       ...Object.entries(properties).map(([name, schema]) => ({

@@ -1,6 +1,7 @@
 import type { Extension } from "../http/extension.ts";
 import type { Route } from "../http/route.ts";
 import { DefinitionError } from "../machines/problem.ts";
+import { a2aRoutes } from "./a2a/routes.ts";
 import { agUiRoutes } from "./ag-ui/routes.ts";
 import { inspectorRoutes } from "./inspector/routes.ts";
 import { mcpRoutes } from "./mcp/routes.ts";
@@ -19,6 +20,7 @@ const server: Extension = {
     ...oversightRoutes,
     ...consoleRoutes,
     ...inspectorRoutes,
+    ...a2aRoutes,
     ...agUiRoutes,
     ...uiChatRoutes,
     ...mcpRoutes,

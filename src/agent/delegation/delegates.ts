@@ -29,6 +29,7 @@ export interface Party {
   readonly mcp?: Readonly<
     Record<string, { readonly tools: Readonly<Record<string, Pick<DelegateOptions, "approval">>> }>
   >;
+  readonly remoteAgents?: Readonly<Record<string, { readonly approval?: ApprovalRule }>>;
   readonly schedules?: boolean | { readonly approval?: ApprovalRule };
   readonly items?: readonly AnyItemKind[];
   readonly policy?: unknown;
@@ -96,12 +97,16 @@ export function childrenOf(party: Party, known: ReadonlyMap<string, Party>, stri
 
 /** The events that its capabilities list under `invalidatedBy`. */
 export function namedInvalidators(party: Party): string[] {
-  const { tools = {}, mcp = {}, schedules } = party;
+  const { tools = {}, mcp = {}, remoteAgents = {}, schedules } = party;
   const remote = Object.values(mcp).flatMap((server) => Object.values(server?.tools ?? {}));
   const scheduling = typeof schedules === "object" ? [schedules] : [];
-  return [...Object.values(tools), ...remote, ...entriesOf(party), ...scheduling].flatMap(
-    (capability) => capability?.approval?.invalidatedBy?.map(eventName) ?? [],
-  );
+  return [
+    ...Object.values(tools),
+    ...remote,
+    ...Object.values(remoteAgents),
+    ...entriesOf(party),
+    ...scheduling,
+  ].flatMap((capability) => capability?.approval?.invalidatedBy?.map(eventName) ?? []);
 }
 
 /** The events that its approvals, or items of its own kinds, answer to. A policy may name any. */

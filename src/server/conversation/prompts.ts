@@ -44,7 +44,6 @@ export interface Standing {
 }
 
 const AT_REST = ["idle", "done", "succeeded", "failed", "paused", "cancelled"];
-const DELEGATING = ["delegation", "remoteTask"];
 
 export function promptKindOf({ kind, can }: ItemView): PromptKind | undefined {
   if (kind === "approval") return can.includes("approve") ? "approval" : undefined;
@@ -69,7 +68,10 @@ export async function standingOf(
   session: SessionRef,
   { state, items }: SessionView,
 ): Promise<Standing> {
-  const running = items.filter((item) => item.state === "running" && DELEGATING.includes(item.kind));
+  const running = items.filter((item) => item.state === "running" && item.kind === "delegation");
+  const remote = items.filter((item) => item.state === "running" && item.kind === "remoteTask");
+  const waitsThere = ({ view }: ItemView): boolean =>
+    (view as { waitsForPeople?: boolean } | null)?.waitsForPeople === true;
   const below = await Promise.all(running.map((item) => needsOf(gateway, caller, item)));
   const prompts = [
     ...items.flatMap((item) => promptOf(item.id, session, item)),
@@ -77,11 +79,14 @@ export async function standingOf(
   ];
   const isUnderWay =
     items.some((item) => item.kind === "toolCall" && item.state === "running") ||
+    !remote.every(waitsThere) ||
     below.some((needs) => needs.length === 0);
   const working =
     state === "thinking" || state === "acting" || (!AT_REST.includes(state) && isUnderWay && prompts.length === 0);
   const waitsForPeople =
-    below.flat().length > 0 || items.some((item) => ["awaitingApproval", "awaitingClient"].includes(item.state));
+    below.flat().length > 0 ||
+    remote.some(waitsThere) ||
+    items.some((item) => ["awaitingApproval", "awaitingClient"].includes(item.state));
   return { working, prompts, waitsForOthers: waitsForPeople && prompts.length === 0 };
 }
 
