@@ -1,5 +1,5 @@
 /**
- * `npm run build && npx jiti test/stored-data/write.ts` writes the data set of the current storage format.
+ * `npm run build && npx jiti test/stored-data/write.ts [busy]` writes a data set of the current storage format.
  * It never replaces one: each stands for data that users hold, and every later release must open it.
  */
 import { mkdirSync, writeFileSync } from "node:fs";
@@ -15,9 +15,10 @@ import { openEmbedded } from "../../dist/runtime/embedded.js";
 import { STORAGE_FORMAT } from "../../dist/store/store.js";
 import { startNats, startRedis } from "../support/servers.ts";
 import { FIRST_MESSAGE, LESSON, shop, WRITTEN_AT } from "./app.ts";
+import { playBusyDay } from "./busy/story.ts";
 import { dumpKeys } from "./redis-dump.ts";
 
-async function write(ports: StageOptions["ports"]): Promise<void> {
+async function playQuietDay(ports: StageOptions["ports"]): Promise<void> {
   const stage = await createStage(shop().app, { now: WRITTEN_AT, ports });
   const ann = (session: string, agent = "desk") => stage.as("customer", { sub: "ann", session, agent });
   await lessonsOf(stage.runtime, ann("chat").caller, "desk").add(LESSON);
@@ -37,7 +38,9 @@ async function write(ports: StageOptions["ports"]): Promise<void> {
   await stage.close();
 }
 
-const folder = fileURLToPath(new URL(`format-${STORAGE_FORMAT}`, import.meta.url));
+const busy = process.argv[2] === "busy";
+const write = busy ? playBusyDay : playQuietDay;
+const folder = fileURLToPath(new URL(`${busy ? "busy/" : ""}format-${STORAGE_FORMAT}`, import.meta.url));
 mkdirSync(folder);
 // A node is named for its host, and its name is stored with the effects that it ran.
 os.hostname = () => "node";
