@@ -92,9 +92,10 @@ export type { Item, ItemOf, Step, StepSendOptions, SubscribeOptions } from "./ma
 export { checkOptions, checkSynchronous, hint, optionsOf } from "./machines/strict-options.ts";
 export { copyOf } from "./machines/wire.ts";
 export { type Admin, adminService } from "./runtime/admin.ts";
-export type { App, Provide, Teardown } from "./runtime/app.ts";
+export type { Provide, Teardown } from "./runtime/app.ts";
 export { type EmbeddedOptions, startRuntime } from "./runtime/embedded.ts";
 export type { Frame } from "./runtime/frames.ts";
+export type { App } from "./runtime/runtime.ts";
 export {
   archiveService,
   clockService,

@@ -4,7 +4,7 @@ import { dirname, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { Welcome } from "../app/welcome.ts";
 import { DefinitionError, messageOf } from "../machines/problem.ts";
-import { type App, isApp } from "../runtime/app.ts";
+import type { App } from "../runtime/runtime.ts";
 import { packagePath } from "../server/package.ts";
 import { setAppFolder } from "../store/app-folder.ts";
 
@@ -37,6 +37,11 @@ export async function loadApp(path: string): Promise<AppModule> {
   const { default: app, welcome } = await importModule(path);
   if (!isApp(app)) throw new Error(`${path} must have \`export default defineApp({ agents: [...] })\`.`);
   return { app, welcome: typeof welcome === "function" ? (welcome as Welcome) : undefined };
+}
+
+function isApp(value: unknown): value is App {
+  const { agents, extensions } = (value ?? {}) as Partial<App>;
+  return Array.isArray(agents) && Array.isArray(extensions);
 }
 
 function findsThisCopy(file: string): boolean {

@@ -1,5 +1,5 @@
 import type { WelcomeContext } from "../app/welcome.ts";
-import type { App } from "../runtime/app.ts";
+import type { App } from "../runtime/runtime.ts";
 
 /** Each agent's first role that may start a session. */
 export function startersOf(app: App): Record<string, string | undefined> {

@@ -10,6 +10,8 @@ export type ConnectionStatus = "connecting" | "live" | "reconnecting" | "missing
 /** Text that a model is still writing. It may be dropped, and it ends when its item is committed. */
 export interface ProvisionalText {
   readonly stream: string;
+  /** Left out for the main text. A model's reasoning comes on the channel `reasoning`. */
+  readonly channel?: string;
   readonly item: string;
   readonly text: string;
 }
@@ -48,9 +50,10 @@ export function applyFrame(state: LiveState, frame: Frame): LiveState {
       };
     }
     case "token": {
-      const { stream, item, text } = frame;
-      const known = texts.some((other) => other.stream === stream) ? texts : [...texts, { stream, item, text: "" }];
-      return { ...state, texts: known.map((old) => (old.stream === stream ? { ...old, text: old.text + text } : old)) };
+      const { stream, channel, item, text } = frame;
+      const isSame = (other: ProvisionalText): boolean => other.stream === stream && other.channel === channel;
+      const known = texts.some(isSame) ? texts : [...texts, { stream, ...(channel && { channel }), item, text: "" }];
+      return { ...state, texts: known.map((old) => (isSame(old) ? { ...old, text: old.text + text } : old)) };
     }
     case "reset":
       return { ...state, texts: texts.filter(({ stream }) => stream !== (frame.stream ?? stream)) };

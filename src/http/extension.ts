@@ -1,5 +1,5 @@
 import { checkOptions, optionsOf } from "../machines/strict-options.ts";
-import type { NodeExtension } from "../runtime/app.ts";
+import type { NodeExtension } from "../runtime/runtime.ts";
 import type { CliCommand } from "./command.ts";
 import type { Route } from "./route.ts";
 

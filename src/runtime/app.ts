@@ -5,27 +5,26 @@ import type { Service } from "../machines/gateway.ts";
 import { DefinitionError } from "../machines/problem.ts";
 import type { SessionDefinition } from "../machines/session.ts";
 import type { Blobs } from "../store/blobs/blobs.ts";
-import type { Runtime } from "./runtime.ts";
 
-/** The part of an `Extension` that a node runs, whether or not it serves HTTP. */
-export interface NodeExtension {
+/** The part of an `Extension` that a node runs, whether or not it serves HTTP. `Node` is the `Runtime`. */
+export interface ExtensionFor<Node> {
   /** No two extensions of an app may share a name. Troupe's own names start with `troupe.`. */
   readonly name: string;
   /** The extensions whose services this one uses. They are added to the app, and set up first. */
-  readonly requires?: readonly NodeExtension[];
+  readonly requires?: readonly ExtensionFor<Node>[];
   readonly sessions?: readonly SessionDefinition[];
   /** Agents that `defineApp` serves as the app's own, under its policy and with all that they need. */
   readonly agents?: readonly SessionDefinition[];
   readonly observer?: Observer;
   readonly aroundEffect?: AroundEffect;
   /** Runs on every node before it takes work, and provides the extension's services. May return what undoes that. */
-  setUp?(runtime: Runtime, provide: Provide): Teardown | Promise<Teardown>;
+  setUp?(runtime: Node, provide: Provide): Teardown | Promise<Teardown>;
   /** Runs on every node once sessions can be reached. May return what stops it. */
-  start?(runtime: Runtime): Teardown | Promise<Teardown>;
+  start?(runtime: Node): Teardown | Promise<Teardown>;
   /** Runs on the node that erased a session, for what it left outside the store. */
-  erased?(address: Address, runtime: Runtime): unknown;
+  erased?(address: Address, runtime: Node): unknown;
   /** Defines an agent that the app's code does not. It must return the same object while the definition stands. */
-  define?(address: Address, runtime: Runtime): Promise<SessionDefinition | undefined>;
+  define?(address: Address, runtime: Node): Promise<SessionDefinition | undefined>;
 }
 
 /** Gives a service its value on this node. Routes, effects and other extensions get it with `runtime.require`. */
@@ -34,18 +33,13 @@ export type Provide = <T>(service: Service<T>, value: T) => void;
 // biome-ignore lint/suspicious/noConfusingVoidType: a hook with nothing to undo need not return anything
 export type Teardown = void | (() => unknown);
 
-export interface App<Agent extends SessionDefinition = SessionDefinition> {
+export interface AppFor<Node, Agent extends SessionDefinition> {
   readonly agents: readonly Agent[];
   /** The roles that integrations may act in over NATS. */
   readonly natsRoles: readonly string[];
-  readonly extensions: readonly NodeExtension[];
+  readonly extensions: readonly ExtensionFor<Node>[];
   /** Where uploads and large values are kept. With none, they are in the store. */
   readonly blobs?: Blobs;
-}
-
-export function isApp(value: unknown): value is App {
-  const { agents, extensions } = (value ?? {}) as Partial<App>;
-  return Array.isArray(agents) && Array.isArray(extensions);
 }
 
 /** Each extension once, after those that it requires. */

@@ -3,7 +3,7 @@ import { SoleOwnership } from "../actors/sole-ownership.ts";
 import { LocalBus } from "../bus/local.ts";
 import { LocalQueue } from "../effects/local-queue.ts";
 import { SOLE_FENCE, SqliteStore } from "../store/sqlite/store.ts";
-import type { App } from "./app.ts";
+import type { App } from "./runtime.ts";
 import { defaultLogger, Runtime, type RuntimeOptions } from "./runtime.ts";
 
 export interface EmbeddedOptions extends Omit<RuntimeOptions, "roles"> {

@@ -15,11 +15,14 @@ import { type Duration, toMs } from "../machines/duration.ts";
 import type { Service } from "../machines/gateway.ts";
 import type { SessionDefinition } from "../machines/session.ts";
 import { Admin, adminService } from "./admin.ts";
-import { type App, catalogOf, inSetUpOrder, type NodeExtension, queuesOf, type Teardown } from "./app.ts";
+import { type AppFor, catalogOf, type ExtensionFor, inSetUpOrder, queuesOf, type Teardown } from "./app.ts";
 import { withBlobs } from "./blob-storage.ts";
 import { deadLetters } from "./dead-letters.ts";
 import { Sessions } from "./sessions.ts";
 import { topicHours } from "./topic-memory.ts";
+
+export type NodeExtension = ExtensionFor<Runtime>;
+export interface App<Agent extends SessionDefinition = SessionDefinition> extends AppFor<Runtime, Agent> {}
 
 export type NodeRole = "api" | "actors" | "workers";
 export const NODE_ROLES: readonly NodeRole[] = ["api", "actors", "workers"];

@@ -1,5 +1,5 @@
 import { type Logger, pino } from "pino";
-import type { App } from "../runtime/app.ts";
+import type { App } from "../runtime/runtime.ts";
 import { NODE_ROLES, type Runtime, type RuntimeOptions } from "../runtime/runtime.ts";
 import type { Environment } from "./keys.ts";
 

@@ -62,10 +62,10 @@ function Results({ agent, prefix, state }: { agent: string; prefix?: string; sta
             </Empty>
           ) : (
             <Table name="Sessions" columns={["Session", "State", "Events", "Started"]}>
-              {sessions.map(({ id, state, seq, createdAt }) => (
+              {sessions.map(({ id, state, seq, createdAt, fork }) => (
                 <tr key={id}>
                   <td>
-                    <a href={sessionLink({ agent, session: id })}>{id}</a>
+                    <a href={sessionLink({ agent, session: id })}>{id}</a> {fork && <Badge state="fork" />}
                   </td>
                   <td>{state && <Badge state={state} />}</td>
                   <td>{seq.toLocaleString()}</td>

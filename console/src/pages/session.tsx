@@ -39,6 +39,12 @@ export function SessionPage({ of, tab: asked = "live" }: { of: Ref; tab?: string
         }
       >
         <Tabs base={sessionLink(of)} tabs={tabs} current={tab} />
+        {session?.fork && (
+          <Notice>
+            This is a fork of <a href={sessionLink({ ...of, session: session.fork.session })}>{session.fork.session}</a>
+            , from position {session.fork.at}. It never acts on the world.
+          </Notice>
+        )}
         {session?.can.includes("retryEvent") && (
           <Notice tone="bad">
             An event could not be applied. Retry or dismiss it under <a href="#/attention">Attention</a>.

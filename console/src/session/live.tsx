@@ -13,7 +13,7 @@ import { Composer } from "./composer.tsx";
 import { type Scene, useScene } from "./context.ts";
 import { actionOf, Controls, RUN_CONTROLS } from "./controls.tsx";
 import { Item } from "./item.tsx";
-import { Draft, Sending } from "./message.tsx";
+import { Provisional, Sending } from "./message.tsx";
 import { Overtaken } from "./overtaken.tsx";
 
 /** Events that the page's header and the list of what needs attention offer. */
@@ -105,8 +105,12 @@ export function LiveView({ live, suggestion }: { live: SessionState; suggestion?
             {items.map((item) => (
               <Item key={item.id} item={item} />
             ))}
-            {texts.map(({ stream, text }) => (
-              <Draft key={stream} text={text} />
+            {texts.map((text) => (
+              <Provisional
+                key={`${text.stream}/${text.channel}`}
+                of={text}
+                source={items.find(({ id }) => id === text.item)}
+              />
             ))}
           </div>
         )}

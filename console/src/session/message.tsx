@@ -1,5 +1,5 @@
 import { type ReactNode, useDeferredValue } from "react";
-import type { ItemView } from "troupe-runtime/client";
+import type { ItemView, ProvisionalText } from "troupe-runtime/client";
 import { useUnsent } from "troupe-runtime/react";
 import { sessionPath } from "../address.ts";
 import { useViewer } from "../identity/viewer.tsx";
@@ -7,9 +7,13 @@ import { Badge, Time } from "../parts/basics.tsx";
 import { Boundary } from "../parts/boundary.tsx";
 import { onDemand } from "../parts/on-demand.tsx";
 import { counted, fieldsOf, label } from "../words.ts";
+import { titleOf } from "./bodies.tsx";
 import { useScene } from "./context.ts";
 
 const Markdown = onDemand(() => import("../parts/markdown.tsx"));
+
+/** Of reasoning or progress, only the end is of interest. */
+const SHOWN_CHARACTERS = 600;
 
 interface MessageView {
   readonly role: "user" | "assistant";
@@ -76,8 +80,19 @@ export function Sending(): ReactNode {
     ));
 }
 
-/** Text that the model is still writing. Screen readers wait for the committed message. */
-export function Draft({ text }: { text: string }): ReactNode {
+/** Text that is not stored yet: the model's answer or its reasoning, or the progress of the call `source`. */
+export function Provisional({ of: { channel, text }, source }: { of: ProvisionalText; source?: ItemView }): ReactNode {
+  if (!source && channel === undefined) return <Draft text={text} />;
+  return (
+    <div className="line">
+      <strong>{source ? `Progress of ${titleOf(source)}` : label(channel ?? "")}</strong>
+      <p className="text">{text.slice(-SHOWN_CHARACTERS)}</p>
+    </div>
+  );
+}
+
+/** Screen readers wait for the committed message. */
+function Draft({ text }: { text: string }): ReactNode {
   return (
     <div className="message draft" aria-hidden>
       <header>

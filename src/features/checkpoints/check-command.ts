@@ -1,5 +1,5 @@
 import { sessionKey } from "../../machines/address.ts";
-import type { App } from "../../runtime/app.ts";
+import type { App } from "../../runtime/runtime.ts";
 import { type Checked, checkStored } from "./check.ts";
 import { openConfiguredStore } from "./open-store.ts";
 

@@ -10,7 +10,7 @@ import { describeIssues } from "../../machines/events.ts";
 import { messageOf, Problem } from "../../machines/problem.ts";
 import type { SessionDefinition } from "../../machines/session.ts";
 import { upgrade } from "../../machines/upgrade.ts";
-import type { App } from "../../runtime/app.ts";
+import type { App } from "../../runtime/runtime.ts";
 import { Runtime } from "../../runtime/runtime.ts";
 import { frozen } from "../../store/reader.ts";
 import type { Store } from "../../store/store.ts";

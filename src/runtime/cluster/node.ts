@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import type { App, NodeExtension } from "../app.ts";
+import type { App, NodeExtension } from "../runtime.ts";
 import { NODE_ROLES, Runtime, type RuntimeOptions } from "../runtime.ts";
 import { Ingress } from "./ingress.ts";
 import { type ClusterPorts, openCluster } from "./open.ts";

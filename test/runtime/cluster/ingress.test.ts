@@ -56,7 +56,7 @@ async function setUp() {
     drained: () =>
       until("the stream is empty", async () => (await impatient.streams.info(stream)).state.messages === 0),
     results: async (session, on = runtime, tenant = "default") =>
-      (await on.peek({ tenant, agent: "chart", session }))?.state.results,
+      (await on.admin.peek({ tenant, agent: "chart", session }))?.state.results,
     deadLetters: async () => (await runtime.list(operator, ATTENTION)).entries,
   };
 }
