@@ -1,7 +1,7 @@
 /** Takes a schedule's occurrences from due to ended. Each step is one commit, so each occurrence starts once. */
 import { type Assignment, asSession, idOf, type Report, relayed } from "../agent/assignments/assignment.ts";
 import type { Notifier } from "../agent/notifications/notifier.ts";
-import type { Caller, EffectFailure, Start } from "../engine.ts";
+import type { Caller, EffectFailure } from "../engine.ts";
 import { hasLapsed, nextReviewAt } from "./lapse.ts";
 import { iso, type Occurrence, type PastOccurrence, type ScheduleStep, termsOf } from "./schedule-state.ts";
 import { dueAt, MAX_CATCH_UP, nextAfter } from "./timing.ts";
@@ -108,7 +108,7 @@ export function cleared(step: ScheduleStep, id: string, { as, salt }: Clearance)
   const { running, lastSuccess } = step.state;
   const occurrence = running.find((other) => other.id === id);
   if (!occurrence) return;
-  const { agent, name, instruction, input, parsed, session: fixed, whenUnsure } = termsOf(step);
+  const { agent, name, instruction, input, parsed, session: fixed, join, whenUnsure } = termsOf(step);
   const session = fixed ?? `${name}-${iso(occurrence.scheduledFor).replace(/[-:]|\.\d+/g, "")}-${salt}`;
   const times = { scheduledFor: iso(occurrence.scheduledFor), lastSuccess: lastSuccess && iso(lastSuccess) };
   const assignment: Assignment = {
@@ -118,12 +118,12 @@ export function cleared(step: ScheduleStep, id: string, { as, salt }: Clearance)
     instruction,
     whenUnsure,
     shared: fixed !== undefined,
+    join,
     history: `past:${idOf(step.address.session, as.sub)}`,
     replyTo: { agent: step.address.agent, session: step.address.session },
   };
   const event = { type: "work.assigned", data: assignment };
-  const start: Start = { input, parsed };
-  step.send({ agent, session }, event, { as: relayed(as), start });
+  step.send({ agent, session }, event, { as: relayed(as), start: { input, parsed } });
   const marked = running.map((other) => (other === occurrence ? { ...other, session, assigned: step.now } : other));
   step.setState({ running: marked, undeclaredSince: undefined, refusal: undefined });
 }

@@ -81,6 +81,7 @@ export async function receive(runtime: Runtime, source: Source, arrival: Arrival
     instruction,
     data: typeof data === "string" ? data : writeJson(data),
     shared,
+    join: route.join,
     whenUnsure,
   };
   const event = { type: "work.assigned", data: assignment };

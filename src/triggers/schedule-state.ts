@@ -16,6 +16,7 @@ export interface ScheduleTerms extends SchedulePolicies {
   /** The agent's schema has run on `input`, so every occurrence takes it as it is. */
   readonly parsed?: boolean;
   readonly session?: string;
+  readonly join?: boolean;
   readonly whenUnsure?: WhenUnsure;
   /** Left out for a trigger in code that names nobody. */
   readonly runAs?: Caller;

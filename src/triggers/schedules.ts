@@ -187,10 +187,23 @@ async function define(gateway: Gateway, caller: Caller, session: string, terms: 
 
 /** Brings the stored schedule into line with the code. Any number of nodes may do so, any number of times. */
 export async function declare(runtime: Runtime, agent: string, name: string, trigger: ScheduleTrigger): Promise<void> {
-  const { timing, instruction, input, session, whenUnsure, missed, overlap, tenant = "default" } = trigger;
+  const { timing, instruction, input, session, join, whenUnsure, missed, overlap, tenant = "default" } = trigger;
   const runAs = trigger.runAs && { ...trigger.runAs, tenant };
   const declaredIn = runtime.definitions.get(agent)?.root.version ?? 1;
-  const terms = { agent, name, timing, instruction, input, session, whenUnsure, missed, overlap, runAs, declaredIn };
+  const terms = {
+    agent,
+    name,
+    timing,
+    instruction,
+    input,
+    session,
+    join,
+    whenUnsure,
+    missed,
+    overlap,
+    runAs,
+    declaredIn,
+  };
   const id = scheduleId(agent, name);
   const stored = await runtime.admin.peek({ tenant, agent: SCHEDULE, session: id });
   const same = sameValue((stored?.state as ScheduleState | undefined)?.terms, seal(terms));

@@ -38,6 +38,8 @@ export interface TriggerOptions {
 export interface ScheduleOptions extends TriggerOptions, TimingOptions, Partial<SchedulePolicies> {
   /** Runs every occurrence in this one session. The default is a new session for each. */
   readonly session?: string;
+  /** Lets it run in `session` though somebody else started that, and reads what its runs say. */
+  readonly join?: boolean;
 }
 
 /** Where an outside event goes: to a run, or as a typed event to a session or a topic. */
@@ -45,6 +47,8 @@ export type Route =
   | {
       /** The default is a new session, named after the delivery. */
       readonly session?: string;
+      /** Lets it run in `session` though somebody else started that, and reads what the run says. */
+      readonly join?: boolean;
       readonly input?: unknown;
       /** What the model is shown, marked as data. The default is the whole payload. */
       readonly data?: unknown;
@@ -112,6 +116,7 @@ const SCHEDULE_OPTIONS = optionsOf<ScheduleOptions>({
   missed: true,
   overlap: true,
   session: true,
+  join: true,
 });
 const WEBHOOK_OPTIONS = optionsOf<WebhookOptions<unknown>>({ ...OUTSIDE, secret: true, scheme: true });
 const NATS_OPTIONS = optionsOf<NatsOptions<unknown>>({ ...OUTSIDE, subject: true, url: true });

@@ -88,7 +88,7 @@ test("a session has at most 256 children at work", async () => {
 });
 
 test("a skill's front matter that is nested too deep is refused at its line", () => {
-  const text = `---\nname: deep\nmore: ${"[".repeat(50_000)}\n---\n`;
+  const text = `---\ndescription: Deep.\nname: ${"[".repeat(50_000)}\n---\n`;
   expect(() => parseSkillFile("SKILL.md", Buffer.from(text))).toThrow(/^SKILL.md:3: .* at most 64 levels/);
 });
 

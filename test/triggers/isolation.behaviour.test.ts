@@ -1,7 +1,8 @@
-import { defineAgent, lessonsOf, webhook } from "troupe-runtime";
+import { defineAgent, lessonsOf, Schedules, webhook } from "troupe-runtime";
 import { scriptedModel } from "troupe-runtime/testing";
 import { expect, test } from "vitest";
-import { call, hasResults, toolsOf } from "../support/session-queries.ts";
+import { z } from "zod";
+import { call, hasResults, lastOf, operator, toolsOf } from "../support/session-queries.ts";
 import { stage } from "../support/stage.ts";
 
 const secret = `whsec_${btoa("a secret for the tests")}`;
@@ -41,4 +42,67 @@ test.each([
   const s = await stage(defineAgent({ name: "desk", instructions: "Help.", model: scriptedModel([]), triggers }));
 
   await expect(s.fire("inbound", {})).rejects.toThrow(message);
+});
+
+const roles = {
+  user: { sessions: "own", chat: true },
+  hr: { sessions: "own", chat: true },
+  support: { sessions: "all", chat: true },
+  nurse: { sessions: (claims, input) => claims.ward === input.ward, chat: true },
+};
+const as = (role: string, ward = "A") => ({ sub: `the-${role}`, roles: [role], claims: { ward } });
+
+test.each([
+  ["a user who has added its identity", as("user"), as("hr"), undefined, false],
+  ["a colleague who has added its identity", { ...as("hr"), sub: "other" }, as("hr"), undefined, false],
+  ["a user, though its role reaches every session", as("user"), as("support"), undefined, false],
+  ["a user, when it has no identity", as("user"), undefined, undefined, false],
+  ["a nurse of another ward, even with `join`", { ...as("nurse", "B"), sub: "bea" }, as("nurse"), true, false],
+  ["a nurse of the same ward", { ...as("nurse"), sub: "bea" }, as("nurse"), undefined, true],
+  ["a user, with `join`", as("user"), as("support"), true, true],
+  ["its own identity", as("hr"), as("hr"), undefined, true],
+])("a trigger meets a session that was started by %s", async (_, starter, identity, join, enters) => {
+  const map = () => ({ session: "test", input: { ward: "A" }, join });
+  const triggers = { inbound: webhook({ secret, runAs: identity, instruction: "Answer it.", map }) };
+  const model = scriptedModel(() => "Done.");
+  const input = z.object({ ward: z.string() });
+  const s = await stage(defineAgent({ name: "desk", instructions: "Help.", model, roles, input, triggers }));
+  const first = s.as(starter.roles, starter);
+  await first.start(starter.claims);
+  await first.send({ type: "addMember", data: { sub: "the-hr" } });
+
+  await s.fire("inbound", {});
+
+  const refusals = async () => (await s.runtime.list(operator, "attention")).entries.length;
+  await expect.poll(async () => [model.requests.length, await refusals()]).toEqual(enters ? [1, 0] : [0, 1]);
+});
+
+test("a payload and a schedule's input are parsed once, though the session's schema transforms them", async () => {
+  const input = z.object({ cents: z.number().transform((euros) => euros * 100) });
+  const asked: number[] = [];
+  const task = ({ cents }) => `Pay ${asked.push(cents)}.`;
+  const triggers = { inbound: webhook({ secret, payload: input, map: (payload) => ({ input: payload }) }) };
+  const model = scriptedModel((request) =>
+    lastOf(request).includes("Daily")
+      ? call("create_schedule", { name: "a", every: "1d", instruction: "Pay." })
+      : "Done.",
+  );
+  const s = await stage(
+    defineAgent({ name: "desk", instructions: "Help.", model, input, task, triggers, schedules: true }),
+  );
+
+  await s.fire("inbound", { cents: 5 });
+  await expect.poll(() => asked).toEqual([500]);
+  await s.as("user").start({ cents: 6 });
+  await s.as("user").settled();
+  await s.as("user").say("Daily, please.");
+  await new Schedules(s.runtime, s.as("user").caller).create({
+    agent: "desk",
+    name: "b",
+    every: "1d",
+    input: { cents: 6 },
+  });
+  await s.advance("1d");
+
+  await expect.poll(() => asked).toEqual([500, 600, 600, 600]);
 });

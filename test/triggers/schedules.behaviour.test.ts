@@ -349,7 +349,7 @@ test("a schedule that cannot work is refused with the cause", async () => {
 });
 
 test("an occurrence that is cancelled in a paused session, before its run began, holds up no later one", async () => {
-  const { s, outcomes } = await scheduled({ ...hourly, session: "test" });
+  const { s, outcomes } = await scheduled({ ...hourly, join: true, session: "test" });
   await s.as("user").say("Hi.");
   const { seq } = await s.as("user").send({ type: "pause" });
   await s.advance("1m");

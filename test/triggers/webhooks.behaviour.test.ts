@@ -132,7 +132,7 @@ test("a function filters payloads and maps them to a session, where they never a
   });
   const script = (request) => (request.messages.at(-1).role === "tool" ? "Done." : call("act"));
   const { s, post } = await hooked(
-    { map: ({ ticket }) => ticket && { session: ticket } },
+    { map: ({ ticket }) => ticket && { session: ticket, join: true } },
     { script, agent: { tools: { act } } },
   );
   const ann = s.as("user", { sub: "ann", session: "t1" });

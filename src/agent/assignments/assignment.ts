@@ -1,7 +1,7 @@
 /** Work that one session hands to another, or that a trigger hands to a session, and the report of its end. */
 import { hash } from "node:crypto";
 import { z } from "zod";
-import type { Caller, SessionRef, Step } from "../../engine.ts";
+import type { Caller, Parentage, SessionRef, Step } from "../../engine.ts";
 import { memory } from "../memory.ts";
 import type { PauseCause } from "../pause.ts";
 import type { RunEnd, Trigger } from "../run.ts";
@@ -40,7 +40,9 @@ export interface Assignment {
   readonly data?: string;
   /** The session may exist already. Otherwise the assignment must be what starts it. */
   readonly shared?: boolean;
-  readonly members?: readonly string[];
+  /** The app has said that the work may enter a session that somebody else started. */
+  readonly join?: boolean;
+  readonly parentage?: Parentage;
   readonly whenUnsure?: WhenUnsure;
   /** The list of earlier runs that this one may read, and that it joins. */
   readonly history?: string;
@@ -81,6 +83,13 @@ export const post = memory<Post | undefined>("post", undefined);
 export function hasAnswered(state: unknown): boolean {
   const own = post.read(state);
   return own?.lineage !== undefined && own.current === undefined;
+}
+
+const ASSIGNMENT_STATE = ["$post", "$told", "$doubts", "$parentPaused"];
+
+/** A fork answers to no parent and no schedule, and reads none of their past runs. */
+export function withoutAssignment(state: object): object {
+  return Object.fromEntries(Object.entries(state).filter(([key]) => !ASSIGNMENT_STATE.includes(key)));
 }
 
 /** Lets the runtime carry an event for someone. The receiver sees that person, and gains no authority beyond theirs. */

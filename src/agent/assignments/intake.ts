@@ -1,10 +1,10 @@
 /** The receiving side of an assignment: it begins a run, or waits for its turn, and the sender hears how it ended. */
 import { z } from "zod";
-import { type Delivered, defineItem, type Step, writeJson } from "../../engine.ts";
+import { type Delivered, defineItem, type Parentage, type Step, writeJson } from "../../engine.ts";
 import type { Feature } from "../feature.ts";
 import { actFor, currentRun, hasOpenWork, hasPrompted, type Run, type RunEnd } from "../run.ts";
 import { prompt } from "../transcript.ts";
-import { type Assignment, mustExist, post } from "./assignment.ts";
+import { type Assignment, type Lineage, mustExist, post } from "./assignment.ts";
 import { pastRun, summaryOf } from "./past-runs.ts";
 import { report, reportToParent } from "./reporting.ts";
 
@@ -36,6 +36,10 @@ export const intake: Feature = {
     "work.withdrawn": { from: [], data: z.object({ id: z.string() }) },
   },
   on: { "work.assigned": assigned, "work.withdrawn": withdrawn, runCancelled: cancelledEarly },
+  onWake(step) {
+    const parentage = step.parent ? undefined : parentageIn(post.get(step)?.lineage);
+    if (parentage) step.setParent(parentage);
+  },
   onRunEnd(step, run, end) {
     if (post.get(step)) ended(step, run, end);
   },
@@ -43,9 +47,9 @@ export const intake: Feature = {
 
 function assigned(step: Step, event: Delivered): void {
   const assignment = event.data as Assignment;
-  if (!assignment.shared && step.seq !== 1) step.refuse("A session with this id was started by someone else.");
-  if (post.get(step)?.lineage) step.refuse("This session takes its work from the session that delegated to it.");
-  for (const sub of assignment.members ?? []) step.addMember(sub);
+  if (step.seq !== 1) checkEntry(step, assignment);
+  const parentage = assignment.parentage ?? parentageIn(assignment.lineage);
+  if (parentage) step.setParent(parentage);
   const run = currentRun(step);
   const failed = step.chartState === "failed";
   if (!run && !post.get(step)?.current) {
@@ -61,6 +65,34 @@ function assigned(step: Step, event: Delivered): void {
   step.add(waiting.create({ assignment }));
   post.set(step, post.get(step) ?? {});
   if (failed && run?.trigger.type !== "person") step.raise({ type: "cancel" });
+}
+
+/**
+ * A run shows what it finds to whoever is in its session, and acts on what they have written there. So a trigger enters
+ * an existing session only if its identity reaches it, and if nobody with fewer rights could have started it as a trap.
+ */
+function checkEntry(step: Step, { as, shared, join }: Assignment): void {
+  if (post.get(step)?.lineage) step.refuse("This session takes its work from the session that delegated to it.");
+  if (!shared) step.refuse("A session with this id was started by someone else.");
+  if (as.roles.length > 0 && step.rolesOf(as).length === 0)
+    step.refuse(`None of the roles of "${as.sub}" reaches this session.`, "forbidden");
+  const starter = step.startedBy;
+  // Only the app's own code can start a session without a role.
+  const isOwn = starter.sub === as.sub || starter.roles.length === 0;
+  // Any starter can make the identity a member, so membership does not make them its peer.
+  const isPeer =
+    as.roles.length > 0 && !step.members.includes(as.sub) && as.roles.every((role) => starter.roles.includes(role));
+  if (!join && !isOwn && !isPeer)
+    step.refuse(
+      "A session with this id was started by someone else. If the trigger is meant to enter it, give it `join`.",
+      "forbidden",
+    );
+}
+
+/** For a child that release 0.1.0 delegated to, which copied members and named no parent. */
+function parentageIn(lineage: Lineage | undefined): Parentage | undefined {
+  const [root, parent] = [lineage?.ancestors[0], lineage?.ancestors.at(-1)];
+  return root && parent && { root, parent };
 }
 
 function begin(step: Step, assignment: Assignment): void {

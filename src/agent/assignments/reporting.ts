@@ -22,7 +22,7 @@ const told = memory<Told>("told", {});
 function tell(step: Step, replyTo: Assignment["replyTo"], type: string, data: unknown): void {
   if (!replyTo) return;
   const { item, ...to } = replyTo;
-  step.send(to, { type, item, data }, { as: asSession(step) });
+  step.send(to, { type, item, data }, { as: asSession(step), awaited: item !== undefined });
 }
 
 /** Reports at once, to a schedule. */

@@ -11,7 +11,6 @@ import {
   holdsAny,
   type ItemKind,
   type ItemTypes,
-  type Start,
   type ViewArgs,
   writeJson,
 } from "../../engine.ts";
@@ -107,12 +106,11 @@ export function defineDelegation({ controllers, facts }: DelegationHost) {
       assign({ step, id, data: { child, input, assignment } }) {
         const { agent, session } = step.address;
         const event = { type: "work.assigned", data: { ...assignment, replyTo: { agent, session, item: id } } };
-        const start: Start = { input, parsed: true };
-        step.send(child, event, { as: relayed(assignment.as), start });
+        step.send(child, event, { as: relayed(assignment.as), start: { input, parsed: true }, awaited: true });
       },
       withdraw({ step, data: { child, assignment } }) {
         const as = relayed(step.caller ?? assignment.as);
-        step.send(child, { type: "work.withdrawn", data: { id: assignment.id } }, { as });
+        step.send(child, { type: "work.withdrawn", data: { id: assignment.id } }, { as, awaited: true });
       },
       passDown: ({ step, data, event }) => passDown(step, data.child, event as Delivered),
       passUp({ step, event }) {

@@ -82,7 +82,7 @@ export class Delegation {
         as,
         requestedBy,
         instruction: child.input ? undefined : (input as { task?: string } | undefined)?.task,
-        members: step.members,
+        parentage: step.parentage(as),
         lineage: { ancestors, known, maxDepth, allowances: this.#setup.allowances(step) },
       },
     });
@@ -112,7 +112,8 @@ export class Delegation {
     if (paused === pausedBelow.get(step)) return;
     pausedBelow.set(step, paused);
     for (const { state, data } of step.open(this.kind)) {
-      if (state === "running") step.send(data.child, { type: "work.paused", data: paused }, { as: asSession(step) });
+      if (state === "running")
+        step.send(data.child, { type: "work.paused", data: paused }, { as: asSession(step), awaited: true });
     }
   }
 

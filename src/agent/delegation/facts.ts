@@ -1,15 +1,7 @@
 /** Facts that reach a session go on to the approvals of its descendants, and stop them even while on their way. */
 
 import { z } from "zod";
-import {
-  type Address,
-  type Admin,
-  adminService,
-  type Delivered,
-  type SessionRef,
-  type Step,
-  writeJson,
-} from "../../engine.ts";
+import { adminService, type Delivered, type SessionRef, type Step, writeJson } from "../../engine.ts";
 import { mustExist, post, relayed } from "../assignments/assignment.ts";
 import type { Feature, ToolInvocation } from "../feature.ts";
 import { memory } from "../memory.ts";
@@ -54,13 +46,18 @@ function heardUpTo(state: unknown): Heard["upTo"] {
 }
 
 export function passDown(step: Step, child: SessionRef, event: Delivered): void {
-  const { type, data, seq, sender = step.startedBy } = event;
+  const { type, data, written, seq, sender = step.startedBy } = event;
   const own = type !== "work.fact";
   if (own && heard.get(step).at === seq) return;
   if (own) passed.set(step, { ...passed.get(step), [type]: seq });
+  // The child has a schema of its own for the event, so it gets the data as the sender wrote it.
   const depth = post.get(step)?.lineage?.ancestors.length ?? 0;
   const as = relayed({ sub: sender.sub, roles: sender.roles, tenant: step.address.tenant });
-  step.send(child, { type: "work.fact", data: own ? { type, data, depth, seq } : data }, { as });
+  step.send(
+    child,
+    { type: "work.fact", data: own ? { type, data: written ?? data, depth, seq } : data },
+    { as, awaited: true },
+  );
 }
 
 export interface FactSetup {
@@ -149,20 +146,14 @@ async function factOnItsWay(
   const upTo = heardUpTo(own);
   if (heard.read(own).late?.includes(id) || standing?.haveFallen(own)) return types.join('" or "');
   for (const [depth, ancestor] of (post.read(own)?.lineage?.ancestors ?? []).entries()) {
-    const above = { ...ancestor, tenant: address.tenant };
-    // In this order, an event that an operator retries between the two reads is found in one of them.
-    const unapplied = await unappliedIn(runtime.require(adminService), above);
-    const positions = passed.read((await runtime.require(adminService).peek(above))?.state ?? {});
+    const above = await runtime
+      .require(adminService)
+      .peek({ ...ancestor, tenant: address.tenant }, { open: "delegation" });
+    // An event that is stored but not applied has not been passed down, and is a fact all the same.
+    const { unapplied = [], state = {} } = above ?? {};
+    const positions = passed.read(state);
     const unheard = types.find((type) => unapplied.includes(type) || (positions[type] ?? 0) > (upTo[depth] ?? 0));
     if (unheard) return unheard;
   }
   return undefined;
-}
-
-/** The types of the events that a session has stored but whose handlers failed, so that it passed none of them down. */
-async function unappliedIn(admin: Admin, address: Address): Promise<string[]> {
-  const reader = admin.reader(address);
-  const { records } = await reader.hot();
-  const faults = await reader.parse(new Map([...records].filter(([name]) => /^f\d+$/.test(name))));
-  return [...faults.values()].map((fault) => (fault as { type: string }).type);
 }

@@ -72,7 +72,9 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
     version,
     input: plan.input,
     state: z.looseObject({}),
-    roles: plan.roles,
+    roles: Object.fromEntries(
+      Object.entries(plan.roles).map(([role, { sessions, start }]) => [role, { sessions, start }]),
+    ),
     events: mergeNamed<unknown>(name, "an event", [
       {
         cancel: { from: controllers, description: "Stop the run." },
@@ -117,6 +119,10 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
     onStart(step: Step) {
       for (const topic of plan.topics?.(step.input) ?? []) step.subscribe(topic);
       for (const feature of features) feature.onStart?.(step);
+    },
+    onWake(step: Step, stored: { readonly format: number }) {
+      for (const feature of features) feature.onWake?.(step, stored);
+      calls.onWake(step);
     },
     onItems(step: Step, changes: readonly ItemChange[]) {
       for (const feature of features) feature.onItems?.(step, changes);

@@ -1,5 +1,4 @@
 /** A workflow as plain JSON, for those that are proposed or put together while the app runs. */
-import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import type { Tool } from "../../agent/tool.ts";
 import {
@@ -11,18 +10,20 @@ import {
   messageOf,
   type SessionDefinition,
 } from "../../engine.ts";
+import { type Condition, condition, describeCondition, holds } from "./conditions.ts";
 import type { FlowNode, Scope } from "./flow.ts";
+import { fieldOf, mapping, reference, referencesIn, resolve } from "./mappings.ts";
 import { planOf, type WorkflowOptions, type WorkflowPlan } from "./workflow-config.ts";
 
 const duration = z.custom<Duration>((value) => typeof value === "string" || typeof value === "number");
-/** Any JSON, in which `{ "$": "steps.lookup.total" }` stands for that value. */
-const mapping = z.json();
 const name = z.string();
 const work = {
   name,
   input: mapping.optional(),
   retry: z.strictObject({ attempts: z.number(), wait: duration.optional() }).optional(),
   timeout: duration.optional(),
+  forEach: z.strictObject({ over: mapping, max: z.number(), concurrency: z.number().optional() }).optional(),
+  loop: z.strictObject({ until: condition, max: z.number(), wait: duration.optional() }).optional(),
 };
 
 const leaf = z.union([
@@ -39,13 +40,12 @@ const leaf = z.union([
     }),
   }),
   z.strictObject({ name, wait: duration }),
+  z.strictObject({ name, guard: z.array(condition) }),
 ]);
-
-const condition = z.strictObject({ value: mapping, equals: mapping.optional() });
 
 export type StepDescription =
   | z.output<typeof leaf>
-  | { name: string; if: z.output<typeof condition>; steps: StepDescription[]; otherwise?: StepDescription[] }
+  | { name: string; if: Condition | Condition[]; steps: StepDescription[]; otherwise?: StepDescription[] }
   | { name: string; parallel: StepDescription[][] }
   | { name: string; try: StepDescription[]; catch: StepDescription[] };
 
@@ -53,7 +53,7 @@ const steps: z.ZodType<StepDescription[]> = z.lazy(() =>
   z.array(
     z.union([
       ...leaf.options,
-      z.strictObject({ name, if: condition, steps, otherwise: steps.optional() }),
+      z.strictObject({ name, if: z.union([condition, z.array(condition)]), steps, otherwise: steps.optional() }),
       z.strictObject({ name, parallel: z.array(steps) }),
       z.strictObject({ name, try: steps, catch: steps }),
     ]),
@@ -98,18 +98,21 @@ export function planFromJson(given: unknown, { tools = {}, agents = [], ...parts
   };
   const earlier = new Set<string>();
 
-  function reader(value: unknown): (scope: Scope) => unknown {
-    if (typeof value !== "object" || value === null) return () => value;
-    if ("$" in value) {
-      if (typeof value.$ !== "string") return refuse('a "$" takes a path, such as "input.x".');
-      const path = value.$.split(".");
-      if (path[0] !== "input" && !(path[0] === "steps" && earlier.has(path[1] ?? "")))
-        refuse(`"${value.$}" is neither in the input nor in an earlier step.`);
-      return (scope) => path.reduce(fieldOf, scope);
+  /** `roots` are what a path may begin with here, beside the input and earlier steps. */
+  function checked<T>(value: T, roots: readonly string[] = []): T {
+    for (const found of referencesIn(value)) {
+      const { data } = reference.safeParse(found);
+      if (!data) return refuse('a "$" takes a path, such as "input.x", and beside it only `pattern`, `slot` and `as`.');
+      const [root = "", step = ""] = data.$.split(".");
+      if (root !== "input" && !roots.includes(root) && !(root === "steps" && earlier.has(step)))
+        refuse(`"${data.$}" is neither in the input nor in an earlier step.`);
     }
-    const readers = Object.entries(value).map(([key, inner]) => [key, reader(inner)] as const);
-    if (Array.isArray(value)) return (scope) => readers.map(([, read]) => read(scope));
-    return (scope) => Object.fromEntries(readers.map(([key, read]) => [key, read(scope)]));
+    return value;
+  }
+
+  function reader(value: unknown, roots?: readonly string[]): (scope: Scope) => unknown {
+    checked(value, roots);
+    return (scope) => resolve(value, scope);
   }
 
   function nodesOf(list: readonly StepDescription[] = []): FlowNode[] {
@@ -130,14 +133,27 @@ export function planFromJson(given: unknown, { tools = {}, agents = [], ...parts
       return { type: "attempt", name: own, paths: [body, nodesOf(step.catch)] };
     }
     if ("if" in step) {
-      const [value, equals] = [reader(step.if.value), reader(step.if.equals)];
-      const when = (scope: Scope): boolean =>
-        step.if.equals === undefined ? Boolean(value(scope)) : isDeepStrictEqual(value(scope), equals(scope));
+      const conditions = checked([step.if].flat());
+      const when = (scope: Scope): boolean => conditions.every((one) => holds(one, scope));
       return { type: "branch", name: own, when, paths: [nodesOf(step.steps), nodesOf(step.otherwise)] };
     }
-    const read = reader(step.input);
+    if ("guard" in step) {
+      const conditions = checked(step.guard);
+      return { type: "guard", name: own, unmet: (scope) => unmetIn(conditions, scope) };
+    }
+    const { forEach, loop } = "approval" in step ? { forEach: undefined, loop: undefined } : step;
+    if (forEach && loop) refuse(`the step "${own}" has both \`forEach\` and \`loop\`.`);
+    const read = reader(step.input, forEach ? ["item", "index"] : loop ? ["previous", "index"] : []);
     if ("approval" in step) return { type: "approval", name: own, rule: step.approval, input: read };
-    const common = { name: own, input: read, retry: step.retry, timeout: step.timeout };
+    const until = loop && checked(loop.until, ["result", "index"]);
+    const common = {
+      name: own,
+      input: read,
+      retry: step.retry,
+      timeout: step.timeout,
+      forEach: forEach && { ...forEach, over: reader(forEach.over) },
+      loop: loop && until && { ...loop, until: (scope: Scope) => holds(until, scope) },
+    };
     if ("agent" in step) {
       const agent = agents.find((known) => known.name === step.agent) ?? refuse(`there is no agent "${step.agent}".`);
       return { ...common, type: "agent", agent };
@@ -156,8 +172,18 @@ export function planFromJson(given: unknown, { tools = {}, agents = [], ...parts
   return planOf({ ...rest, ...parts, roles: parts.roles ?? rest.roles, input: schema, nodes, result: reader(result) });
 }
 
-function fieldOf(value: unknown, key: string): unknown {
-  return typeof value === "object" && value !== null && Object.hasOwn(value, key)
-    ? (value as Record<string, unknown>)[key]
+function unmetIn(conditions: readonly Condition[], scope: Scope): string | undefined {
+  const unmet = conditions.filter((one) => !holds(one, scope));
+  if (unmet.some(({ value }) => value === false)) return "It has no steps for this case.";
+  return unmet.length > 0
+    ? `It goes on only if ${unmet.slice(0, 5).map(describeCondition).join(", and ")}.`
     : undefined;
+}
+
+/** Every step, nested ones too, in the order written. */
+export function allSteps(list: readonly StepDescription[] = []): StepDescription[] {
+  return list.flatMap((step) => {
+    const paths = "if" in step ? [step.steps, step.otherwise] : "try" in step ? [step.try, step.catch] : [];
+    return [step, ...("parallel" in step ? step.parallel : paths).flatMap(allSteps)];
+  });
 }

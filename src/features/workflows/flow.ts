@@ -8,7 +8,7 @@ import { checkOptions } from "../../machines/strict-options.ts";
 export interface Failure {
   /** The step that failed. */
   readonly step: string;
-  /** `failed`, `rejected`, `expired`, `invalidated`, `declined`, `cancelled`, `timeout`, or `error` for a throw. */
+  /** `failed`, `rejected`, `expired`, `invalidated`, `declined`, `cancelled`, `timeout`, `guard`, `limit`, or `error` for a throw. */
   readonly code: string;
   readonly message: string;
 }
@@ -17,6 +17,14 @@ export interface Failure {
 export interface Scope<Input = unknown, Results = Readonly<Record<string, unknown>>> {
   readonly input: Input;
   readonly steps: Results;
+}
+
+/** What the functions of a `forEach` or a `loop` read. */
+export interface RoundScope extends Scope {
+  readonly index: number;
+  readonly item?: unknown;
+  readonly previous?: unknown;
+  readonly result?: unknown;
 }
 
 type From<Input, Results, T> = (scope: Scope<Input, Results>) => T;
@@ -40,12 +48,20 @@ export interface StepOptions {
   readonly timeout?: Duration;
 }
 
+interface Repetition {
+  readonly forEach?: { readonly over: Read; readonly max: number; readonly concurrency?: number };
+  readonly loop?: { readonly until: (scope: RoundScope) => unknown; readonly max: number; readonly wait?: Duration };
+}
+
 export type Leaf = { readonly name: string; readonly input?: Read } & StepOptions &
+  Repetition &
   (
     | { readonly type: "tool"; readonly tool: Tool; readonly toolName?: string }
     | { readonly type: "agent"; readonly agent: SessionDefinition }
     | { readonly type: "approval"; readonly rule: ApprovalRule }
     | { readonly type: "wait"; readonly duration: Duration | Read<Duration> }
+    /** Fails the step if `unmet` returns what is wrong. */
+    | { readonly type: "guard"; readonly unmet: Read<string | undefined> }
     | { readonly type: "event"; readonly event: string }
   );
 
@@ -67,6 +83,22 @@ type AgentResult<A extends SessionDefinition> = A["types"] extends { view: { res
     ? string
     : Result
   : unknown;
+
+/** What a `forEach` or a `loop` calls. For several steps per round, give it a workflow. */
+type Work = Tool<string, string, never, unknown> | SessionDefinition;
+type WorkInput<W> = W extends SessionDefinition
+  ? AgentInput<W>
+  : W extends Tool<string, string, infer Given, unknown>
+    ? Given
+    : never;
+type WorkResult<W> = W extends SessionDefinition
+  ? AgentResult<W>
+  : W extends Tool<string, string, never, infer Output>
+    ? Output
+    : never;
+
+const workOf = (work: Work): object =>
+  work && "kinds" in work ? { type: "agent", agent: work } : { type: "tool", tool: work };
 
 const WORK_OPTIONS = ["input", "retry", "timeout"];
 const APPROVAL_OPTIONS = ["from", "show", "quorum", "expiresAfter", "invalidatedBy", "notRequester"];
@@ -99,6 +131,63 @@ export class Flow<Input = unknown, Results = object, Events = object> {
   ): Flow<Input, With<Results, Name, AgentResult<A>>, Events> {
     checkOptions(`The step "${name}"`, options ?? {}, WORK_OPTIONS);
     return this.#add({ ...options, type: "agent", name, agent });
+  }
+
+  /**
+   * Calls a tool, an agent or a workflow once for each element of a list. The result is the list of their results.
+   *
+   * @example
+   * flow.forEach("refunds", refund, {
+   *   over: ({ input }) => input.orders,
+   *   input: ({ item }) => ({ orderId: item }),
+   *   max: 100,
+   *   concurrency: 4,
+   * });
+   */
+  forEach<const Name extends string, W extends Work, Element>(
+    name: Name,
+    work: W,
+    options: StepOptions & {
+      readonly over: From<Input, Results, readonly Element[]>;
+      readonly input: (
+        scope: Scope<Input, Results> & { readonly item: NoInfer<Element>; readonly index: number },
+      ) => WorkInput<W>;
+      /** A longer list fails the step before any call is made. */
+      readonly max: number;
+      /** How many calls may be under way at once. The default is 1. */
+      readonly concurrency?: number;
+    },
+  ): Flow<Input, With<Results, Name, readonly WorkResult<W>[]>, Events> {
+    checkOptions(`The step "${name}"`, options, [...WORK_OPTIONS, "over", "max", "concurrency"]);
+    const { over, max, concurrency, ...rest } = options;
+    return this.#add({ ...rest, ...workOf(work), name, forEach: { over, max, concurrency } });
+  }
+
+  /**
+   * Calls a tool, an agent or a workflow until `until` holds of its result, which is then the step's.
+   *
+   * @example
+   * flow.loop("build", readBuild, { until: ({ result }) => result.state !== "running", max: 60, wait: "1m" });
+   */
+  loop<const Name extends string, W extends Work>(
+    name: Name,
+    work: W,
+    options: StepOptions & {
+      readonly input?: (
+        scope: Scope<Input, Results> & { readonly index: number; readonly previous: WorkResult<W> | undefined },
+      ) => WorkInput<W>;
+      readonly until: (
+        scope: Scope<Input, Results> & { readonly index: number; readonly result: WorkResult<W> },
+      ) => boolean;
+      /** The step fails if it has not ended after this many rounds. */
+      readonly max: number;
+      /** The pause between two rounds. The default is none. */
+      readonly wait?: Duration;
+    },
+  ): Flow<Input, With<Results, Name, WorkResult<W>>, Events> {
+    checkOptions(`The step "${name}"`, options, [...WORK_OPTIONS, "until", "max", "wait"]);
+    const { until, max, wait, ...rest } = options;
+    return this.#add({ ...rest, ...workOf(work), name, loop: { until, max, wait } });
   }
 
   /** Waits for people to approve what `show` returns, and fails if they do not. */

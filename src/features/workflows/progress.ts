@@ -13,6 +13,10 @@ export interface Progress {
   readonly standing: Readonly<Record<string, readonly string[]>>;
   /** Those that a fact took back, and why. Every step fails until an `attempt` around the approval catches that. */
   readonly fallen: Readonly<Record<string, string>>;
+  /** For each `forEach` or `loop` under way: how many rounds it has and has begun, and the step items of those done. */
+  readonly rounds?: Readonly<
+    Record<string, { readonly count: number; readonly begun: number; readonly done: Readonly<Record<number, string>> }>
+  >;
   /** How many moves the chart has made within the commit at `seq`. */
   readonly moves?: { readonly seq: number; readonly count: number };
   readonly failure?: Failure;

@@ -12,6 +12,7 @@ import type { Way } from "./chart.ts";
 import { allNodes, type Block, type Failure, type FlowNode, type Leaf, type Scope } from "./flow.ts";
 import { patch, progress, without } from "./progress.ts";
 import { hasResult, keepResult, resultsOf } from "./results.ts";
+import { type NextRounds, Rounds } from "./rounds.ts";
 import { deferredMove, defineStep, type StepData, type StepKind } from "./step-item.ts";
 import { agentStepInput, toolNameOf } from "./step-tools.ts";
 
@@ -33,6 +34,7 @@ const TIMED_OUT = { code: "timeout", message: "It took too long." };
 export class Runner {
   readonly kind: StepKind;
   readonly #setup: RunnerSetup;
+  readonly #rounds: Rounds;
 
   constructor(setup: RunnerSetup) {
     this.#setup = setup;
@@ -40,21 +42,49 @@ export class Runner {
       perform: (step, id) => this.#perform(step, id),
       timeUp: (step, id, data) => this.#timeUp(step, id, data),
     });
+    this.#rounds = new Rounds(this.kind);
   }
 
-  begin(step: Step, name: string, attempt = 1): void {
+  begin(step: Step, name: string): void {
     const node = this.#leaf(name);
-    const { type, retry, timeout } = node;
+    if (node.forEach || node.loop) this.#nextRounds(step, node, (scope) => this.#rounds.first(step, node, scope));
+    else this.#try(step, node, 1, undefined);
+  }
+
+  #nextRounds(step: Step, node: Leaf, decide: (scope: Scope) => NextRounds): void {
+    const decided = this.#evaluate(step, decide);
+    const next = "output" in decided ? (decided.output as NextRounds) : decided;
+    if ("begin" in next) {
+      for (const index of next.begin) this.#try(step, node, 1, index);
+      return;
+    }
+    // One more item stands for the step as a whole.
+    const { name, type } = node;
+    const record = { name, type, attempt: 1, delayMs: 0 };
+    if ("output" in next) {
+      keepResult(step, name, step.add(this.kind.create({ ...record, ...next }), { ended: "succeeded" }), next.output);
+      this.#go(step, name, "on");
+    } else {
+      step.add(this.kind.create({ ...record, failure: { ...next, step: name } }), { ended: "failed" });
+      this.#go(step, name, next);
+    }
+  }
+
+  #try(step: Step, node: Leaf, attempt: number, index: number | undefined): void {
+    const { name, type, retry, timeout } = node;
     const firstMs = toMs(retry?.wait ?? "1s", "A retry's `wait`");
     const backoff = { firstMs, maxMs: Math.max(firstMs, MAX_RETRY_WAIT_MS), jitter: 0 };
-    const delayMs = attempt === 1 ? 0 : backoffMs(attempt - 1, backoff, name);
+    // A round that ends within its own commit must not begin the next there, or a long list would outgrow the commit.
+    const leastMs = type === "tool" && node.tool.apply ? 1 : 0;
+    const pauseMs = index ? Math.max(leastMs, toMs(node.loop?.wait ?? 0, "A loop's `wait`")) : 0;
+    const delayMs = attempt === 1 ? pauseMs : backoffMs(attempt - 1, backoff, name);
     const limit = this.#evaluate(step, (scope) => {
       // A tool's timeout is its effect's, which knows whether it may have acted.
       const given = type === "wait" ? node.duration : type === "tool" ? undefined : timeout;
       return given === undefined ? given : toMs(typeof given === "function" ? atOnce(given(scope)) : given, "The wait");
     });
     const limitMs = "output" in limit ? (limit.output as number | undefined) : undefined;
-    const id = step.add(this.kind.create({ name, type, attempt, delayMs, limitMs }));
+    const id = step.add(this.kind.create({ name, type, attempt, index, delayMs, limitMs }));
     if (!("output" in limit)) this.#finish(step, id, limit);
   }
 
@@ -147,7 +177,7 @@ export class Runner {
   }
 
   #perform(step: Step, id: string): void {
-    const { name, failure, item } = (step.item(this.kind, id) as Item<StepData>).data;
+    const { name, failure, item, index } = (step.item(this.kind, id) as Item<StepData>).data;
     if (failure || item !== undefined) return;
     const node = this.#leaf(name);
     const { fallen, early } = progress.get(step);
@@ -164,7 +194,19 @@ export class Runner {
       this.#finish(step, id, { output: taken?.data });
       return;
     }
-    const given = this.#evaluate(step, (scope) => node.input?.(scope) ?? {});
+    if (node.type === "guard") {
+      const unmet = this.#evaluate(step, node.unmet);
+      this.#finish(
+        step,
+        id,
+        "output" in unmet && unmet.output ? { code: "guard", message: String(unmet.output) } : unmet,
+      );
+      return;
+    }
+    const given = this.#evaluate(
+      step,
+      (scope) => node.input?.(index === undefined ? scope : this.#rounds.scopeOf(step, node, scope, index)) ?? {},
+    );
     if (!("output" in given)) {
       this.#finish(step, id, given);
       return;
@@ -187,12 +229,18 @@ export class Runner {
   /** `repeatable` is false when another try could repeat an action that this one took. */
   #finish(step: Step, id: string, outcome: Outcome, repeatable = true): void {
     const { data } = step.item(this.kind, id) as Item<StepData>;
-    const { name, attempt } = data;
+    const { name, attempt, index } = data;
     if (data.failure || hasResult(step, name)) return;
     const node = this.#leaf(name);
     if ("output" in outcome) {
       step.update(this.kind, id, outcome);
       step.tell(this.kind, id, { type: "succeed" });
+      if (index !== undefined) {
+        // After a failure the chart is about to leave the step, so no further round begins.
+        if (!progress.get(step).failure)
+          this.#nextRounds(step, node, (scope) => this.#rounds.after(step, node, scope, index, id));
+        return;
+      }
       const facts = node.type === "approval" ? node.rule.invalidatedBy?.map(eventName) : undefined;
       if (facts) patch(step, { standing: { ...progress.get(step).standing, [name]: facts } });
       keepResult(step, name, id, outcome.output);
@@ -203,7 +251,7 @@ export class Runner {
     step.tell(this.kind, id, { type: "fail" });
     this.#stopWork(step, data);
     const retries = (outcome.code === "failed" || outcome.code === "timeout") && attempt < (node.retry?.attempts ?? 1);
-    if (retries && repeatable) this.begin(step, name, attempt + 1);
+    if (retries && repeatable) this.#try(step, node, attempt + 1, index);
     else this.#go(step, name, outcome);
   }
 

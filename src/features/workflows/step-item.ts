@@ -7,6 +7,8 @@ const stepData = z.object({
   name: z.string(),
   type: z.string(),
   attempt: z.number(),
+  /** The round of a `forEach` or a `loop`, from 0. */
+  index: z.number().optional(),
   /** The pause before this try, and how long the try may last. */
   delayMs: z.number(),
   limitMs: z.number().optional(),
@@ -39,10 +41,11 @@ export const deferredMove = defineItem({
 
 /** The record of one try at one step. It also holds that try's timers. */
 export function defineStep(host: StepHost) {
-  const show = ({ data: { name, type, attempt, item, failure } }: ViewArgs<StepData>) => ({
+  const show = ({ data: { name, type, attempt, index, item, failure } }: ViewArgs<StepData>) => ({
     name,
     type,
     attempt,
+    index,
     item,
     code: failure?.code,
   });

@@ -17,6 +17,8 @@ import { allNodes, type Failure, type FlowNode, type Leaf, type Scope } from "./
 import { toolNameOf, toolOf } from "./step-tools.ts";
 
 const MAX_STEPS = 200;
+const MAX_ROUNDS = 1_000;
+const MAX_CONCURRENCY = 100;
 const OPTIONS = [
   "name",
   "description",
@@ -151,6 +153,15 @@ function checkStep(owner: string, node: FlowNode): void {
   if (node.type === "wait" && node.duration === undefined) throw new DefinitionError(`${owner}: it needs a duration.`);
   if (node.type === "tool" && !node.tool?.parameters)
     throw new DefinitionError(`${owner}: make its tool with \`tool\`.`);
+  const { forEach, loop } = node;
+  const counts = (option: string, value: number, most: number): void => {
+    if (!Number.isInteger(value) || value < 1 || value > most)
+      throw new DefinitionError(`${owner}: \`${option}\` is a whole number from 1 to ${most}.`);
+  };
+  if (forEach) checkSynchronous(`${owner}: \`over\``, forEach.over ?? null);
+  if (forEach) counts("concurrency", forEach.concurrency ?? 1, MAX_CONCURRENCY);
+  if (loop) checkSynchronous(`${owner}: \`until\``, loop.until ?? null);
+  for (const repeated of [forEach, loop]) if (repeated) counts("max", repeated.max, MAX_ROUNDS);
   if (node.retry !== undefined) checkOptions(`${owner}: \`retry\``, node.retry, ["attempts", "wait"]);
 }
 
@@ -159,6 +170,6 @@ function checkTimes(owner: string, node: Leaf): void {
   if (retry && !(Number.isInteger(retry.attempts) && retry.attempts >= 1 && retry.attempts <= 100))
     throw new DefinitionError(`${owner}: \`retry.attempts\` is a whole number from 1 to 100.`);
   const waited = node.type === "wait" && typeof node.duration !== "function" ? node.duration : undefined;
-  for (const duration of [retry?.wait, timeout, waited])
+  for (const duration of [retry?.wait, timeout, waited, node.loop?.wait])
     if (duration !== undefined) toMs(duration, `${owner}: a duration`);
 }

@@ -78,6 +78,40 @@ describe("a delegated session", () => {
     expect(child.config.model.requests).toHaveLength(1);
   });
 
+  test("has the members that its root has now", async () => {
+    const { paid, pay } = payments(undefined, { approval: { from: ["user"] } });
+    const s = await stage(relay("boss", relay("middle", payerOf(pay))));
+    const owner = s.as("user", { sub: "owner" });
+    await owner.start();
+    await owner.send({ type: "addMember", data: { sub: "early" } });
+    await owner.say("Go.");
+    const [need] = (await owner.item("delegation")).view.waitsFor;
+    const approve = (sub: string) => s.as("user", { ...need, sub }).ask({ type: "approve", item: need.item });
+
+    await owner.send({ type: "removeMember", data: { sub: "early" } });
+    await owner.send({ type: "addMember", data: { sub: "late" } });
+
+    await expect(approve("early")).rejects.toMatchObject({ code: "not_found" });
+    await approve("late");
+    expect(paid).toEqual(["7"]);
+  });
+
+  test("takes its input as the call's schema parsed it, as a workflow and through one", async () => {
+    const input = z.object({ cents: z.number().transform((euros) => euros * 100), due: z.coerce.date() });
+    const got: unknown[] = [];
+    const clerk = agentOf("clerk", () => "Booked.", { input, task: (given) => `Book ${got.push(given)}.` });
+    const flow = defineWorkflow({
+      name: "flow",
+      input,
+      steps: (f) => f.agent("book", clerk, { input: (scope) => ({ ...scope.input, cents: 6 }) }),
+    });
+    const s = await stage(agentOf("boss", obeying, { subagents: [clerk], workflows: [flow] }));
+
+    for (const child of ["clerk", "flow"]) await s.as("user").say(`${child} {"cents":5,"due":"2031-05-04"}`);
+
+    expect(got).toEqual([500, 600].map((cents) => ({ cents, due: new Date("2031-05-04") })));
+  });
+
   test("cannot be resumed once its parent has been told that it failed", async () => {
     const s = await stage(
       relay(

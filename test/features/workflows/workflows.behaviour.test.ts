@@ -325,6 +325,113 @@ test("a fact that the calling agent stores stops a workflow's approved action be
   expect(paid).toBe(0);
 });
 
+test("`forEach` keeps to its concurrency across a restart, and gives the results in the list's order", async () => {
+  const latches = [0, 1, 2, 3].map(() => latch());
+  const begun = new Set<number>();
+  const slow = toolOf(({ n }) => (begun.add(n) && latches[n].pass()).then(() => n * 10), { effect: "idempotent" });
+  const { s, at, user } = await running(
+    (flow) =>
+      flow.forEach("all", slow, {
+        over: ({ input }) => input,
+        input: ({ item }) => ({ n: item }),
+        max: 4,
+        concurrency: 2,
+      }),
+    { input: [0, 1, 2, 3] },
+  );
+  latches[1].open();
+  await latches[2].reached;
+  expect([...begun]).toEqual([0, 1, 2]);
+
+  await s.restart({ down: "1m" });
+  for (const { open } of latches) open();
+
+  expect((await at("succeeded")).view.result).toEqual({ all: [0, 10, 20, 30] });
+  expect((await user.items("step")).map(({ view }) => view.index)).toEqual([0, 1, 2, 3, undefined]);
+});
+
+test.each([
+  [[1, 2, 3, 4], "limit", []],
+  [[1, 0, 3], "failed", [1, 0]],
+  ["text", "error", []],
+])("`forEach` over %j fails as %s, and makes no further call", async (input, code, calls) => {
+  const made: number[] = [];
+  const pay = toolOf(({ n }) => (made.push(n) && n) || Promise.reject(new ToolError("Nothing to pay.")));
+  const options = { over: (scope) => scope.input, input: ({ item }) => ({ n: item }), max: 3 };
+  const { at } = await running((flow) => flow.forEach("all", pay, options), { input });
+
+  expect([(await at("failed")).view.error.code, made]).toEqual([code, calls]);
+});
+
+test("`forEach` hands each element to a workflow, and takes a long list of steps that take no time", async () => {
+  const double = tool({ description: "Double.", input: z.object({ n: z.number() }), apply: ({ n }) => n * 2 });
+  const inner = defineWorkflow({
+    name: "inner",
+    input: z.number(),
+    steps: (flow) =>
+      flow.forEach("each", double, {
+        over: ({ input }) => Array(input).fill(1),
+        input: ({ index }) => ({ n: index }),
+        max: 100,
+      }),
+    result: ({ steps }) => steps.each.at(-1) ?? "none",
+  });
+  const { at } = await running((flow) =>
+    flow.forEach("all", inner, { over: () => [0, 40], input: ({ item }) => item, max: 2 }),
+  );
+
+  expect((await at("succeeded")).view.result).toEqual({ all: ["none", 78] });
+});
+
+test.each([
+  [3, "succeeded", { result: { poll: { n: 3 } } }],
+  [2, "failed", { error: { code: "limit" } }],
+])("a loop of at most %i rounds waits between them, and has %s", async (max, state, view) => {
+  const options = {
+    input: ({ previous }) => ({ n: (previous?.n ?? 0) + 1 }),
+    until: ({ result }) => result.n === 3,
+    max,
+    wait: "1h",
+  };
+  const { s, at, user } = await running((flow) => flow.loop("poll", echo, options));
+
+  for (let round = 1; round < max; round++) {
+    await user.until(({ items }) => items.some((item) => item.state === "retrying" && item.view.index === round));
+    await s.advance("1h");
+  }
+
+  expect((await at(state)).view).toMatchObject(view);
+});
+
+test("a workflow from JSON repeats a step, reads values out of text, and stops at a guard", async () => {
+  const look = toolOf(({ id }) => `Order ${id} for Ann Lee: ${id * 100} EUR.`);
+  const total = { $: "steps.look.1", pattern: "Order {} for {*}: {#} EUR.", slot: 2, as: "number" };
+  const flow = workflowFromJson(
+    {
+      name: "flow",
+      input: { type: "array" },
+      steps: [
+        { name: "look", tool: "look", forEach: { over: { $: "input" }, max: 5 }, input: { id: { $: "item" } } },
+        { name: "small", guard: [{ value: total, atMost: 500 }] },
+      ],
+      result: total,
+    },
+    { tools: { look } },
+  );
+  const s = await stage(flow);
+  const viewOf = async (session: string, ids: number[]) => {
+    await s.as("user", { session }).start(ids);
+    return (await s.as("user", { session }).until(({ state }) => /succeeded|failed/.test(state))).view;
+  };
+
+  expect(await viewOf("a", [1, 5])).toEqual({ result: 500 });
+  expect((await viewOf("b", [1, 6])).error).toEqual({
+    step: "small",
+    code: "guard",
+    message: "It goes on only if steps.look.1[2] is at most 500.",
+  });
+});
+
 test("a hundred steps in a row that take no time all run", async () => {
   const note = tool({ description: "Note.", input: z.object({}), apply: () => "noted" });
   const { at, user } = await running((flow) =>
