@@ -1,6 +1,8 @@
-import { randomBytes } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
 import type { SessionDump } from "../../actors/transfer.ts";
+import { idOf, withoutAssignment } from "../../agent/assignments/assignment.ts";
 import { type Address, addressFor, checkName, type SessionRef } from "../../machines/address.ts";
+import { systemCaller } from "../../machines/gateway.ts";
 import { LIMITS } from "../../machines/limits.ts";
 import { Problem } from "../../machines/problem.ts";
 import { type Caller, type ItemRecord, type JournalEntry, type Origin, ROOT } from "../../machines/records.ts";
@@ -21,9 +23,16 @@ export interface ForkOptions {
   readonly session?: string;
   /** The name of one of the app's `forkModels`. */
   readonly model?: string;
+  /** A retry with the same key and `session` gets the first answer. Otherwise an id that is taken is refused. */
+  readonly key?: string;
 }
 
-/** Starts a session from another's history. A fork thinks and reads, but never acts. */
+/**
+ * Starts a session from another's history. A fork thinks and reads for whoever made it, and never acts.
+ *
+ * @example
+ * await forkSession(runtime, operator, { agent: "refunds", session: "order-7" }, { at: 12, session: "trial" });
+ */
 export async function forkSession(
   runtime: Runtime,
   caller: Caller,
@@ -42,17 +51,20 @@ export async function forkSession(
   if (!Number.isInteger(at) || at < 1 || at > source.head.seq)
     throw new Problem("invalid_request", `\`at\` must be from 1 to ${source.head.seq}.`);
 
+  const request = idOf(caller.sub, from.session, options.at, model, options.key ?? randomUUID());
   const madeAlready = async (): Promise<number | undefined> => {
     const stored = await runtime.admin.reader(address).outline();
     const { fork } = stored?.origin ?? {};
-    if (!stored || (fork?.session === from.session && fork.at === (options.at ?? fork.at))) return fork?.at;
+    if (!stored) return undefined;
+    const [made] = fork ? await runtime.journal(systemCaller(from.tenant), address, { after: fork.at, limit: 1 }) : [];
+    if ((made?.event.data as { request?: string } | undefined)?.request === request) return fork?.at;
     throw new Problem("not_possible", "A session with the fork's id already exists.");
   };
   const earlier = await madeAlready();
   if (earlier !== undefined) return { agent: of.agent, session, at: earlier };
 
   const now = runtime.clock.now();
-  const fork = cutLooseEnds(definition, branch(source, address, { at, model, caller, now }), now);
+  const fork = cutLooseEnds(definition, branch(source, address, { at, model, caller, now, request }), now);
   await recordAct(runtime, caller, { act: "fork", agent: from.agent, session: from.session });
   // Noted first, so that erasing the source finds every fork.
   await runtime.admin.note(from, FORKED, caller, { session, at });
@@ -79,7 +91,7 @@ function checkModel(runtime: Runtime, model: string | undefined): void {
 function branch(
   source: SessionDump,
   address: Address,
-  { at, model, caller, now }: { at: number; model: string | undefined; caller: Caller; now: number },
+  { at, model, caller, now, request }: { at: number; model?: string; caller: Caller; now: number; request: string },
 ): SessionDump {
   const journal = source.journal
     .slice(0, at)
@@ -88,7 +100,7 @@ function branch(
   const before = items.get(ROOT) as ItemRecord;
   const root = {
     ...before,
-    data: { ...(before.data as object), [FORK_MODEL]: model },
+    data: { ...withoutAssignment(before.data as object), [FORK_MODEL]: model },
     changed: at + 1,
     was: before.changed ?? before.seq,
   };
@@ -96,6 +108,9 @@ function branch(
     ...originOf({ journal }),
     uid: randomBytes(15).toString("base64url"),
     at: now,
+    // Nobody in the source has asked for anything here, so their rights and credentials must not be used.
+    by: caller,
+    parentage: undefined,
     // The source's members should not find it among their own, and making it must show its maker nothing new.
     members: caller.system || caller.roles.includes("auditor") ? [caller.sub] : [],
     fork: { session: source.address.session, at },
@@ -116,7 +131,7 @@ function branch(
   const event = {
     type: "audit.fork",
     sender: { sub: caller.sub, roles: caller.roles },
-    data: { ...origin.fork, model },
+    data: { ...origin.fork, model, request },
   };
   const empty = { effects: [], faults: [], sends: [], inbox: [] };
   return withEntry(

@@ -33,6 +33,7 @@ export const checkpointRoutes: readonly Route[] = [
       const repeatable = key && forkName(params.id, digest(`${caller.sub} ${key}`).slice(0, 10));
       return forkSession(runtime, caller, sessionOf(params), {
         ...body,
+        key,
         session: body.session ?? (repeatable || undefined),
       });
     },

@@ -111,8 +111,8 @@ describe("a fork", () => {
   test("can be asked for twice, but replaces no session and starts only from a real position", async () => {
     const { s } = await pending();
     const fork = (options) => forkSession(s.runtime, operator, order, options);
-    expect(await fork({ session: "trial" })).toEqual(await fork({ session: "trial" }));
-    for (const options of [{ session: "test" }, { session: "trial", at: 1 }])
+    expect(await fork({ session: "trial", key: "k" })).toEqual(await fork({ session: "trial", key: "k" }));
+    for (const options of [{ session: "test" }, { session: "trial" }, { session: "trial", key: "k", at: 1 }])
       await expect(fork(options)).rejects.toMatchObject({ status: 409 });
     for (const at of [0, 1.5, 99]) await expect(fork({ at })).rejects.toMatchObject({ status: 400 });
   });
