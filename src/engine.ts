@@ -106,4 +106,5 @@ export {
 } from "./runtime/runtime.ts";
 export { SETTLE_MS, settlingService } from "./runtime/sessions.ts";
 export type { Watcher } from "./runtime/watch.ts";
+export { shortDigest } from "./store/digest.ts";
 export type { Reader } from "./store/reader.ts";

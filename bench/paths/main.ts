@@ -3,13 +3,13 @@ import { parseArgs } from "node:util";
 import { z } from "zod";
 import { building } from "./building.ts";
 import { calls } from "./calls.ts";
-import { keeping } from "./keeping.ts";
-import { learning } from "./learning.ts";
+import { checkpoints } from "./checkpoints.ts";
+import { context } from "./context.ts";
 import { MODES } from "./node.ts";
 import { INTERFACES, type Interface, medianMs, type Path } from "./path.ts";
 import { sessions } from "./sessions.ts";
 import { streams } from "./streams.ts";
-import { work } from "./work.ts";
+import { triggers } from "./triggers.ts";
 import { startWorld, type World } from "./world.ts";
 
 /** A time may grow this much faster than its job, and by these milliseconds, before the run fails. */
@@ -24,7 +24,7 @@ const { only, mode } = z
   })
   .parse(parseArgs({ options: { only: text, mode: text } }).values);
 
-const chosen = Object.entries({ sessions, calls, streams, work, learning, building, keeping })
+const chosen = Object.entries({ sessions, calls, streams, triggers, context, building, checkpoints })
   .flatMap(([group, paths]) => Object.entries(paths).map(([name, job]) => ({ group, name, job })))
   .filter(({ group, name }) => new RegExp(only, "i").test(`${group}: ${name}`));
 if (chosen.length === 0) throw new Error(`No "group: feature" matches ${only}.`);

@@ -2,17 +2,18 @@
  * Turns records into stored text. A large value is kept once per session, under its hash, and referred to. A value
  * that JSON lacks is tagged. Text that begins with the mark is always stored by reference, so it passes for neither.
  */
-import { hash } from "node:crypto";
+
 import { Problem } from "../machines/problem.ts";
 import { isTagged, MARK, type Tagged, tagged, untagged } from "../machines/wire.ts";
 import { BLOB_POINTER } from "./blobs/blobs.ts";
+import { shortDigest } from "./digest.ts";
 
 const MARK_IN_JSON = "\\u0001";
 const LARGE_TEXT = 512;
 const LARGE_STRUCTURE = 2_048;
 
 export function digest(text: string): string {
-  return hash("sha256", text, "base64url").slice(0, 22);
+  return shortDigest(text, 22, "base64url");
 }
 
 type Keep = (name: string, text: string) => void;

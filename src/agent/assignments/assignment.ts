@@ -1,7 +1,8 @@
 /** Work that one session hands to another, or that a trigger hands to a session, and the report of its end. */
-import { hash } from "node:crypto";
+
 import { z } from "zod";
 import type { Caller, Parentage, SessionRef, Step } from "../../engine.ts";
+import { shortDigest } from "../../engine.ts";
 import { memory } from "../memory.ts";
 import type { PauseCause } from "../pause.ts";
 import type { RunEnd, Trigger } from "../run.ts";
@@ -104,7 +105,7 @@ export function asSession({ address }: Step): Caller {
 
 /** A short id that stands for these parts, and holds only letters and digits. */
 export function idOf(...parts: readonly unknown[]): string {
-  return hash("sha256", JSON.stringify(parts)).slice(0, 24);
+  return shortDigest(JSON.stringify(parts), 24);
 }
 
 /** Any event would start a session that was erased, so those that only follow up refuse to. */

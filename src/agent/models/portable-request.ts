@@ -1,5 +1,7 @@
 /** Makes a request that any provider accepts, whichever model made the earlier replies. */
+
 import { hash } from "node:crypto";
+import { shortDigest } from "../../engine.ts";
 import { alternating } from "./message-order.ts";
 import { ModelError, type ModelFile, type ModelMessage, type ModelRequest, type ModelTool } from "./model.ts";
 import { portableSchema } from "./portable-schema.ts";
@@ -39,7 +41,7 @@ export function portableRequest(request: ModelRequest, target: Target): ModelReq
 /** The hash keeps `a.b` apart from `a_b`. */
 export function wireName(name: string): string {
   if (LEGAL_TOOL_NAME.test(name)) return name;
-  return `${name.replace(/[^\w-]/g, "_").slice(0, 55)}_${hash("sha256", name).slice(0, 8)}`;
+  return `${name.replace(/[^\w-]/g, "_").slice(0, 55)}_${shortDigest(name, 8)}`;
 }
 
 /** An id that every provider takes. */

@@ -1,9 +1,9 @@
-import { hash } from "node:crypto";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { createGzip, gunzip } from "node:zlib";
 import type { Archive, SessionDump } from "../../actors/transfer.ts";
+import { shortDigest } from "../../engine.ts";
 import type { Address } from "../../machines/address.ts";
 import { Problem } from "../../machines/problem.ts";
 import type { Origin } from "../../machines/records.ts";
@@ -21,7 +21,7 @@ const ENDING = ".ndjson.gz";
  */
 export function blobArchive(blobs: Blobs, runtime: Runtime): Archive {
   const stemOf = (address: Address, { uid, copy = "" }: Origin): string =>
-    `${folderOf(address)}${hash("sha256", uid + copy).slice(0, 16)}-`;
+    `${folderOf(address)}${shortDigest(uid + copy, 16)}-`;
   const keyOf = (address: Address, origin: Origin, seq: number): string =>
     stemOf(address, origin) + String(seq).padStart(12, "0") + ENDING;
   /** With what a crash left half written. */

@@ -1,9 +1,9 @@
-import { hash } from "node:crypto";
+import { shortDigest } from "../../engine.ts";
 
 const MAX_NAME = 64;
 
 /** Names the runtime's own session definition that keeps one kind of thing for one agent. */
 export function companionName(kind: string, agent: string): string {
   const name = `_${kind}-${agent}`;
-  return name.length <= MAX_NAME ? name : `${name.slice(0, MAX_NAME - 9)}-${hash("sha256", agent).slice(0, 8)}`;
+  return name.length <= MAX_NAME ? name : `${name.slice(0, MAX_NAME - 9)}-${shortDigest(agent, 8)}`;
 }

@@ -1,7 +1,14 @@
 /** A book holds one person's lessons for one agent, or the agent's shared ones. Each lesson is an item. */
-import { hash } from "node:crypto";
+
 import { z } from "zod";
-import { defineItem, defineSession, type SessionDefinition, type SessionRef, type Step } from "../../engine.ts";
+import {
+  defineItem,
+  defineSession,
+  type SessionDefinition,
+  type SessionRef,
+  type Step,
+  shortDigest,
+} from "../../engine.ts";
 import { companionName } from "../capabilities/companion.ts";
 import { defineReview } from "../capabilities/review.ts";
 import { type LessonData, lessonData, lessonSource, lessonText } from "./lesson.ts";
@@ -11,7 +18,7 @@ export const STALE = "The lessons changed meanwhile.";
 
 /** The book of a person or, with none, the shared one. */
 export function bookOf(agent: string, sub: string | undefined): SessionRef {
-  const session = sub === undefined ? "shared" : `person-${hash("sha256", sub).slice(0, 32)}`;
+  const session = sub === undefined ? "shared" : `person-${shortDigest(sub, 32)}`;
   return { agent: companionName("lessons", agent), session };
 }
 

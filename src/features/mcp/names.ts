@@ -1,4 +1,4 @@
-import { hash } from "node:crypto";
+import { shortDigest } from "../../engine.ts";
 
 const MAX_LENGTH = 64;
 
@@ -19,7 +19,7 @@ export function offeredNames(
   for (const tool of new Set([...tools.filter((own) => legal(own) === own), ...tools])) {
     const plain = prefixOf(server) + legal(tool);
     const fits = plain.length <= MAX_LENGTH && !used.has(plain);
-    const name = fits ? plain : `${plain.slice(0, MAX_LENGTH - 9)}_${hash("sha256", tool).slice(0, 8)}`;
+    const name = fits ? plain : `${plain.slice(0, MAX_LENGTH - 9)}_${shortDigest(tool, 8)}`;
     used.add(name);
     names.set(tool, name);
   }

@@ -1,8 +1,9 @@
 /** A turn's content in parts, any of which can be left out of a request while the rest stays valid. */
-import { hash } from "node:crypto";
+
 import type { Turn } from "../../agent/feature.ts";
 import type { ModelMessage } from "../../agent/models/model.ts";
 import type { Block } from "../../agent/transcript.ts";
+import { shortDigest } from "../../engine.ts";
 
 export type PartKind = "file" | "message" | "result" | "reply" | "instruction" | "tool";
 
@@ -88,5 +89,5 @@ function messageWithout(
 }
 
 function digest(text: string): string {
-  return hash("sha256", text, "base64url").slice(0, 12);
+  return shortDigest(text, 12, "base64url");
 }

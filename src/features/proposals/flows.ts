@@ -1,5 +1,5 @@
 /** The workflows that come from an agent's skills: how they are found, and how an accepted one is served. */
-import { hash } from "node:crypto";
+
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { type Agent, DEFAULT_ROLES, type LooseAgentConfig } from "../../agent/agent-config.ts";
@@ -8,6 +8,7 @@ import type { Feature } from "../../agent/feature.ts";
 import type { Trigger } from "../../agent/run.ts";
 import type { Tool } from "../../agent/tool.ts";
 import type { Address, EffectContext, RoleDefinition, Runtime, SessionDefinition, SessionRef } from "../../engine.ts";
+import { shortDigest } from "../../engine.ts";
 import { companionName } from "../capabilities/companion.ts";
 import { lackOf } from "../capabilities/feature.ts";
 import type { Skill } from "../skills/skill.ts";
@@ -36,7 +37,7 @@ export class Flows {
   constructor(config: LooseAgentConfig, build: BuildWorkflow) {
     this.#config = config;
     this.#build = build;
-    this.#suffix = `-${hash("sha256", config.name).slice(0, 8)}-v`;
+    this.#suffix = `-${shortDigest(config.name, 8)}-v`;
     // The app gives it its features, as it does any agent that it is asked to serve.
     this.judge = buildAgent(
       {

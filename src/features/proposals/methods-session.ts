@@ -1,6 +1,5 @@
 /** Per agent and tenant: how its skills and workflows have fared, what is proposed, and the accepted versions. */
 
-import { hash } from "node:crypto";
 import { z } from "zod";
 import {
   adminService,
@@ -10,6 +9,7 @@ import {
   type SessionDefinition,
   type SessionRef,
   type Step,
+  shortDigest,
 } from "../../engine.ts";
 import { companionName } from "../capabilities/companion.ts";
 import { defineReview } from "../capabilities/review.ts";
@@ -66,7 +66,7 @@ const state = z.object({
 
 type Own = Step<z.output<typeof state>>;
 
-const digestOf = ({ form }: Proposal): string => hash("sha256", JSON.stringify(form)).slice(0, 16);
+const digestOf = ({ form }: Proposal): string => shortDigest(JSON.stringify(form), 16);
 
 function accept(step: Own, { method, base, form }: Proposal, acceptedBy: string): void {
   const { versions, current } = step.state;

@@ -1,4 +1,3 @@
-import { hash } from "node:crypto";
 import { z } from "zod";
 import { rolesOf } from "../../agent/agent-config.ts";
 import type { Feature } from "../../agent/feature.ts";
@@ -12,6 +11,7 @@ import {
   type Receipt,
   type Runtime,
   type SessionRef,
+  shortDigest,
   systemCaller,
 } from "../../engine.ts";
 import { agentNamed } from "../capabilities/api.ts";
@@ -29,7 +29,7 @@ export type RunRecord = Omit<(typeof runItem)["types"]["data"], "agent"> & {
 };
 
 const ratingsList = (agent: string, session: string, run: string): string =>
-  `ratings:${agent}:${hash("sha256", session).slice(0, 24)}:${run}`;
+  `ratings:${agent}:${shortDigest(session, 24)}:${run}`;
 
 const rating = defineItem({
   kind: "rating",

@@ -1,5 +1,5 @@
 /** A2A's methods, for one request of one caller. */
-import { hash } from "node:crypto";
+
 import type {
   AgentCard,
   CancelTaskRequest,
@@ -15,7 +15,7 @@ import {
   JsonRpcUnsupportedOperationError,
 } from "@a2a-js/sdk/errors";
 import type { A2ARequestHandler } from "@a2a-js/sdk/server";
-import { Problem } from "../../engine.ts";
+import { Problem, shortDigest } from "../../engine.ts";
 import { Conversation } from "../conversation/conversation.ts";
 import { answersIn, contentOf, userMessageOf } from "./incoming.ts";
 import { readTask, type TaskSource } from "./task.ts";
@@ -138,9 +138,7 @@ export class TaskRequests implements A2ARequestHandler {
     }
     const { runtime, caller, definition } = this.#served;
     // The first message names its context, so a retry of it finds the same session.
-    const source = this.#source(
-      contextId || `a2a-${hash("sha256", JSON.stringify([caller.sub, messageId])).slice(0, 32)}`,
-    );
+    const source = this.#source(contextId || `a2a-${shortDigest(JSON.stringify([caller.sub, messageId]), 32)}`);
     const input = definition.input ? content.data[0] : undefined;
     const rest = input === undefined ? content : { ...content, data: content.data.slice(1) };
     const onlyStarts = input !== undefined && Object.values(rest).every(({ length }) => length === 0);

@@ -1,6 +1,6 @@
-import { hash } from "node:crypto";
 import { type Address, sessionKey } from "../../machines/address.ts";
 import { DefinitionError } from "../../machines/problem.ts";
+import { shortDigest } from "../digest.ts";
 
 /** Named bytes outside the store. A key is segments of letters, digits, `_`, `.` and `-`, joined by `/`. */
 export interface Blobs {
@@ -18,7 +18,7 @@ export interface Blobs {
 
 /** A hash, so that no caller's name becomes a path. */
 export function folderOf(address: Address): string {
-  return `${hash("sha256", sessionKey(address)).slice(0, 40)}/`;
+  return `${shortDigest(sessionKey(address), 40)}/`;
 }
 
 const BLOB_KEY = /^\w[\w.-]{0,199}(\/\w[\w.-]{0,199}){0,7}$/;

@@ -44,7 +44,7 @@ async function removed(w: World): Promise<{ source: SessionRef; bytes: Buffer; f
 
 const scan = (w: World) => ({ ...saved(w, randomBytes(w.n * 10_000)), to: fresh() });
 
-export const keeping: Paths = {
+export const checkpoints: Paths = {
   "Uploading 10n KB": path({
     grows: true,
     given: scan,

@@ -59,7 +59,7 @@ function workflow(name: string, steps: (n: number) => number): Path {
 const schedule = (name = `s${randomUUID()}`) => ({ agent: "counted", name, cron: "0 9 1 1 *", instruction: words(20) });
 const schedulesOf = (w: World, sub = "user"): Schedules => new Schedules(w.runtime, as("user", sub));
 
-export const work: Paths = {
+export const triggers: Paths = {
   "A schedule, beside n others": {
     fill: (w) => Promise.all(many(w.n, (at) => schedulesOf(w, `owner${at % 500}`).create(schedule()))),
     library: (w) => schedulesOf(w).create(schedule()),

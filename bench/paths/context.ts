@@ -16,7 +16,7 @@ async function learn(w: World): Promise<void> {
   for (let known = (await lessons(w).list()).length; known < w.n; known++) await lessons(w).add(words(15));
 }
 
-export const learning: Paths = {
+export const context: Paths = {
   "Reading n/10 skills": {
     grows: true,
     library: async (w) => skillFolders(w).map((folder) => loadSkill(folder)),
