@@ -12,6 +12,12 @@ import type { AppConfig } from "./app-config.ts";
 import { factsOf } from "./delegation.ts";
 import type { FeatureEvents, FeatureKind } from "./feature-types.ts";
 
+/** The agents that were built without an app, and that have no children for an app to find by name. */
+const selfContained = new WeakSet<Agent>();
+
+/** The app's options that concern its nodes and no single agent. */
+const NODE_OPTIONS = ["agents", "extensions", "natsRoles", "identify", "archive", "blobs"];
+
 /**
  * Declares an agent that runs on a model.
  *
@@ -40,7 +46,16 @@ export function defineAgent<
   keyof V extends never ? unknown : V[keyof V]
 > {
   checkOptions(`Agent "${config?.name}"`, config, [...AGENT_CONFIG_OPTIONS, ...AGENT_OPTIONS]);
-  return assembleAgent(config as LooseAgentConfig, { agents: [] }) as never;
+  const agent = assembleAgent(config as LooseAgentConfig, { agents: [] });
+  const { subagents, workflows, proposals } = config;
+  if (!subagents && !workflows && !proposals) selfContained.add(agent);
+  return agent as never;
+}
+
+/** Whether the agent that `defineAgent` returned can run in this app as it is, because the app adds nothing to it. */
+export function isCompleteIn(agent: Agent, app: AppConfig): boolean {
+  const given = Object.entries(app).filter(([, value]) => value !== undefined);
+  return selfContained.has(agent) && given.every(([option]) => NODE_OPTIONS.includes(option));
 }
 
 /** Builds an agent with the features that its own options and its app's turn on. */

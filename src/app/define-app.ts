@@ -5,9 +5,10 @@ import { checkOptions, DefinitionError } from "../engine.ts";
 import { isWorkflow } from "../features/workflows/workflow-config.ts";
 import { checkExtension } from "../http/extension.ts";
 import { inSetUpOrder } from "../runtime/app.ts";
+import { triggersOf } from "../triggers/trigger.ts";
 import type { AppConfig } from "./app-config.ts";
 import { APP_OPTIONS } from "./app-config.ts";
-import { assembleAgent } from "./define-agent.ts";
+import { assembleAgent, isCompleteIn } from "./define-agent.ts";
 import { assembleWorkflow } from "./define-workflow.ts";
 import { builtInExtensions } from "./extensions.ts";
 
@@ -24,10 +25,10 @@ export function defineApp<A extends SessionDefinition>(config: AppConfig<A>): Ap
   const loose = config as AppConfig;
   const given = new Map<string, SessionDefinition>();
   const agents: SessionDefinition[] = [];
-  for (const agent of config.agents) if (agent?.kinds && isAgent(agent)) checkCredentials(agent.config, loose);
   for (const extension of inSetUpOrder(config.extensions ?? [])) checkExtension(extension);
   const extensions = inSetUpOrder([...builtInExtensions(loose), ...(config.extensions ?? [])]);
   const waiting = [...config.agents, ...extensions.flatMap((extension) => extension.agents ?? [])];
+  const listed = new Set(waiting);
   for (const definition of waiting) {
     if (!definition?.kinds)
       throw new DefinitionError("Each of an app's `agents` must come from defineAgent or defineSession.");
@@ -37,7 +38,7 @@ export function defineApp<A extends SessionDefinition>(config: AppConfig<A>): Ap
     if (known) continue;
     given.set(definition.name, definition);
     const agent = assemble(definition, loose);
-    agents.push(agent ?? definition);
+    agents.push(listed.has(definition) ? (agent ?? definition) : asChildOnly(agent ?? definition));
     waiting.push(...(agent?.needs.agents ?? []));
     extensions.push(...(agent?.needs.extensions ?? []));
   }
@@ -52,8 +53,18 @@ function assemble(
   definition: SessionDefinition,
   app: AppConfig,
 ): (Pick<Agent, "needs"> & SessionDefinition) | undefined {
-  if (isAgent(definition)) return assembleAgent(definition.config, app);
+  if (isAgent(definition)) {
+    checkCredentials(definition.config, app);
+    return isCompleteIn(definition, app) ? definition : assembleAgent(definition.config, app);
+  }
   return isWorkflow(definition) ? assembleWorkflow(definition.config, app) : undefined;
+}
+
+/** A sub-agent or workflow that the app does not list may be behind its parent's approval, so only a parent starts it. */
+function asChildOnly(definition: SessionDefinition): SessionDefinition {
+  if (Object.keys(triggersOf(definition)).length > 0)
+    throw new DefinitionError(`"${definition.name}" has \`triggers\`, so list it in the app's \`agents\`.`);
+  return { ...definition, childOnly: true };
 }
 
 function isSame(a: SessionDefinition, b: SessionDefinition): boolean {
