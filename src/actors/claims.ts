@@ -39,9 +39,20 @@ function start(
     leases.release(id, attempt);
     return false;
   }
-  return andThen(session.step({ kind: "started", effect: id, nonce }), ({ error }) => {
-    if (error !== undefined) leases.release(id, attempt);
-    return error === undefined;
+  const commitStart = (): Eventually<boolean> =>
+    andThen(session.step({ kind: "started", effect: id, nonce }), ({ error }) => {
+      if (error !== undefined) leases.release(id, attempt);
+      return error === undefined;
+    });
+  const doubt = leases.mayBeRepeat(state, effect, session.committedSeq);
+  if (!doubt) return commitStart();
+  return doubt.then(async (mayBeRepeat) => {
+    const started = await commitStart();
+    if (!started || !mayBeRepeat) return started;
+    // The start and its loss share a commit, and the worker is refused: the outcome is unknown, and nothing ran.
+    leases.release(id, attempt);
+    await session.step({ kind: "outcome", effect: id, outcome: { type: "lost", stopped: true, restored: true } });
+    return false;
   });
 }
 

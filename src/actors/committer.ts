@@ -56,7 +56,8 @@ export class Committer {
     const startedAt = performance.now();
     const verdicts = await store.commit(writes);
     this.#inFlight--;
-    for (const observer of this.#node.observers) observer.commit?.(writes.length, performance.now() - startedAt);
+    for (const observer of this.#node.observers)
+      observer.commit?.(writes.length, performance.now() - startedAt, verdicts);
     for (const [at, session] of sessions.entries()) session.decided(verdicts[at] as Verdict);
     this.#schedule();
   }

@@ -1,16 +1,24 @@
+import { addressOf } from "../machines/address.ts";
 import { LIMITS } from "../machines/limits.ts";
 import { Problem } from "../machines/problem.ts";
 import { slotOf } from "../store/slot.ts";
 import type { Slot } from "../store/store.ts";
 import { Actor } from "./actor.ts";
+import { monotonicMs } from "./clock.ts";
 import type { Command } from "./commands.ts";
 import { moved } from "./commit-line.ts";
 import { Committer } from "./committer.ts";
+import { DueSessions } from "./due-sessions.ts";
 import { type Backlog, isFromCaller } from "./mailbox.ts";
 import type { NodeContext } from "./node.ts";
 import type { ShardHost } from "./ownership.ts";
+import { Pacer } from "./pacer.ts";
 
-const DUE_PER_POLL = 1_024;
+/** How far past its limit the backlog may go for tenants that ask little, and how little that is. */
+const RESERVE = 1 / 4;
+const RESERVED_PER_TENANT = 64;
+/** A delivery that waits for its turn holds no session in memory, so many count as one waiting request. */
+const PACED_PER_REQUEST = 8;
 const BUSY_PASSED_OVER = 8;
 const SWEEP_MS = 1_000;
 const CACHE_BYTES = 128 * 1024 * 1024;
@@ -31,8 +39,10 @@ export class Host implements ShardHost {
   readonly #committer: Committer;
   readonly #actors = new Map<string, Actor>();
   readonly #shards = new Set<number>();
-  /** Shards just taken over, where work that the last owner had in flight is looked for at once. */
-  readonly #fresh = new Set<number>();
+  readonly #due: DueSessions;
+  readonly #pacer = new Pacer();
+  /** By tenant, since the last sweep. */
+  readonly #askedWhileFull = new Map<string, number>();
   readonly #backlog: Backlog = { letters: 0 };
   #sweptAt = 0;
   #polling: Promise<void> | undefined;
@@ -42,13 +52,25 @@ export class Host implements ShardHost {
   constructor(node: NodeContext) {
     this.#node = node;
     this.#committer = new Committer(node);
+    this.#due = new DueSessions(node, this.#shards, (key) =>
+      this.#paced(slotOf(key, node.ports.ownership.shards), { op: "tick" }),
+    );
   }
 
   handle(slot: Slot, command: Command): Promise<unknown> {
-    if (this.#backlog.letters >= LIMITS.nodeBacklog && isFromCaller(command)) return Promise.reject(overloaded());
+    if (isFromCaller(command) && !this.#hasRoomFor(slot)) return Promise.reject(overloaded());
+    const isFanOut = command.op === "event" && command.topic !== undefined;
+    return isFanOut ? this.#paced(slot, command) : this.#submit(slot, command);
+  }
+
+  #paced(slot: Slot, command: Command): Promise<unknown> {
+    return this.#pacer.run(addressOf(slot.key).tenant, () => this.#submit(slot, command));
+  }
+
+  #submit(slot: Slot, command: Command): Promise<unknown> {
     const actor = this.#actors.get(slot.key) ?? this.#wake(slot);
     if (!actor) return Promise.reject(moved());
-    actor.usedAt = this.#node.clock.now();
+    actor.usedAt = monotonicMs(this.#node.clock);
     if (command.op === "event" && command.look) return actor.ask(command, command.look);
     return command.op === "view" && command.settleMs !== undefined
       ? actor.settledView(command)
@@ -57,7 +79,7 @@ export class Host implements ShardHost {
 
   gained(shard: number): void {
     this.#shards.add(shard);
-    this.#fresh.add(shard);
+    this.#due.fresh.add(shard);
     this.#schedulePoll(0);
   }
 
@@ -71,7 +93,7 @@ export class Host implements ShardHost {
   poll(): Promise<void> {
     this.#polling ??= this.#poll().finally(() => {
       this.#polling = undefined;
-      this.#schedulePoll(this.#fresh.size > 0 ? 0 : this.#node.tuning.pollMs);
+      this.#schedulePoll(this.#due.fresh.size > 0 ? 0 : this.#node.tuning.pollMs);
     });
     return this.#polling;
   }
@@ -133,6 +155,7 @@ export class Host implements ShardHost {
 
   #sweep(now: number): void {
     this.#sweptAt = now;
+    this.#askedWhileFull.clear();
     let bytes = 0;
     for (const actor of this.#actors.values()) {
       bytes += actor.bytes;
@@ -148,27 +171,23 @@ export class Host implements ShardHost {
   }
 
   async #poll(): Promise<void> {
-    const { clock, tuning, ports } = this.#node;
-    if (clock.now() - this.#sweptAt >= SWEEP_MS) this.#sweep(clock.now());
-    const fresh = [...this.#fresh].filter((shard) => this.#shards.has(shard));
-    this.#fresh.clear();
+    const nowMs = monotonicMs(this.#node.clock);
+    if (nowMs - this.#sweptAt >= SWEEP_MS) this.#sweep(nowMs);
     try {
-      if (fresh.length > 0)
-        await this.#tick(await ports.store.due(fresh, clock.now() + tuning.leaseMs, tuning.capacity));
-      while (this.#shards.size > 0) {
-        const due = await ports.store.due([...this.#shards], clock.now(), DUE_PER_POLL);
-        if ((await this.#tick(due)) < DUE_PER_POLL / 2) return;
-      }
+      await this.#due.wakeAll();
     } catch (error) {
       if (!this.#closed) this.#node.logger.debug({ err: error }, "The store could not be asked what is due");
     }
   }
 
-  /** Returns how many sessions did what was due. */
-  async #tick(keys: readonly string[]): Promise<number> {
-    const { shards } = this.#node.ports.ownership;
-    const results = await Promise.allSettled(keys.map((key) => this.handle(slotOf(key, shards), { op: "tick" })));
-    return results.filter(({ status }) => status === "fulfilled").length;
+  /** With a full backlog, a reserve still takes the first few requests of each tenant in each second. */
+  #hasRoomFor({ key }: Slot): boolean {
+    const waiting = this.#backlog.letters + this.#pacer.waiting / PACED_PER_REQUEST;
+    if (waiting < LIMITS.nodeBacklog) return true;
+    const { tenant } = addressOf(key);
+    const asked = (this.#askedWhileFull.get(tenant) ?? 0) + 1;
+    this.#askedWhileFull.set(tenant, asked);
+    return asked <= RESERVED_PER_TENANT && waiting < LIMITS.nodeBacklog * (1 + RESERVE);
   }
 }
 

@@ -2,9 +2,12 @@ import { backoffMs } from "../machines/backoff.ts";
 import { MAX_CHECKS, type Outcome } from "../machines/effect-rules.ts";
 import type { EffectRecord } from "../machines/records.ts";
 import type { SessionState } from "../machines/state.ts";
+import { Reader } from "../store/reader.ts";
+import { slotOf } from "../store/slot.ts";
 import { monotonicMs } from "./clock.ts";
 import type { Grant, Offer, Report, WorkerSignal } from "./commands.ts";
 import type { NodeContext, RunningAttempt } from "./node.ts";
+import { mayHaveRun, predatesRestore } from "./restored.ts";
 
 export const DEFAULT_QUEUE = "default";
 const MAX_REOFFER_MS = 60_000;
@@ -143,6 +146,14 @@ export class Leases {
     if (!started) return current && effect.started === undefined ? outcome : undefined;
     if (effect.mode === "once") return nonce === effect.started ? outcome : undefined;
     return current || outcome.type === "succeeded" ? outcome : undefined;
+  }
+
+  /** Whether an action that is about to start may have run in the history that a restore from a backup has lost. */
+  mayBeRepeat(state: SessionState, effect: EffectRecord, committedSeq: number): false | Promise<boolean> {
+    const { restoredAt, ports } = this.#node;
+    if (restoredAt === undefined || !predatesRestore(state, effect, restoredAt)) return false;
+    const reader = new Reader(ports.store, slotOf(this.#session, ports.ownership.shards));
+    return mayHaveRun(reader, committedSeq, effect, state.open.get(effect.item)?.seq ?? effect.seq, restoredAt);
   }
 
   replay(state: SessionState): void {

@@ -1,7 +1,9 @@
 import type { Address } from "../machines/address.ts";
+import type { Outcome } from "../machines/effect-rules.ts";
 import type { Logger } from "../machines/logger.ts";
-import type { Head, JournalEntry, SendRecord } from "../machines/records.ts";
+import type { EffectRecord, Head, JournalEntry, SendRecord } from "../machines/records.ts";
 import type { SessionDefinition } from "../machines/session.ts";
+import type { Verdict } from "../store/store.ts";
 import type { Clock } from "./clock.ts";
 import type { Grant } from "./commands.ts";
 import type { Ports } from "./ports.ts";
@@ -51,7 +53,9 @@ export interface LocalWorker {
 /** Hooks for metrics and traces. They must not throw. */
 export interface Observer {
   /** A group commit has its verdicts. */
-  commit?(sessions: number, durationMs: number): void;
+  commit?(sessions: number, durationMs: number, verdicts: readonly Verdict[]): void;
+  /** An attempt at an effect has an outcome. The duration leaves out any wait for its permit. */
+  effect?(effect: EffectRecord, outcome: Outcome, durationMs: number): void;
   /** A journal entry is on disk. */
   entry?(
     address: Address,
@@ -72,6 +76,8 @@ export interface NodeContext {
   readonly tuning: Tuning;
   readonly observers: readonly Observer[];
   readonly worker: LocalWorker | undefined;
+  /** Set after the store was restored from a backup: runs that began before this time may have acted already. */
+  readonly restoredAt?: number;
   /** A random token of letters, digits, `_` and `-`. */
   token(): string;
   /** A promise only for agents that are defined at run time. */

@@ -2,17 +2,26 @@
 import { existsSync } from "node:fs";
 import { relative, resolve } from "node:path";
 import { type Logger, pino } from "pino";
+import { z } from "zod";
+import { developmentService } from "../agent/models/failure.ts";
 import { isFromEffect } from "../effects/uncaught.ts";
 import { quoted } from "../http/terminal.ts";
 import { type Duration, toMs } from "../machines/duration.ts";
+import { rateLimitsFrom } from "../runtime/admission/rate-limits.ts";
+import type { NodeExtension } from "../runtime/app.ts";
 import { startRuntime } from "../runtime/embedded.ts";
-import { NODE_ROLES, type NodeRole, type Runtime } from "../runtime/runtime.ts";
+import { NODE_ROLES, type NodeRole, type Runtime, type RuntimeOptions } from "../runtime/runtime.ts";
 import { checkTokenSettings, signToken, tokenSettings } from "../server/keys.ts";
 import { packagePath } from "../server/package.ts";
 import { type ServeOptions, type Server, serve } from "../server/serve.ts";
 import { loadApp } from "./app-module.ts";
 import { announce, localFolder, localKeys } from "./local.ts";
 import { advice, startersOf } from "./welcome.ts";
+
+const DEVELOPMENT: NodeExtension = {
+  name: "troupe.development",
+  setUp: (_, provide) => provide(developmentService, true),
+};
 
 export async function runDev(path: string): Promise<{ url: string; data: string; advice: string }> {
   const drainMs = drainTimeoutMs();
@@ -21,7 +30,7 @@ export async function runDev(path: string): Promise<{ url: string; data: string;
   const keys = localKeys();
   checkTokenSettings(keys);
   const data = localFolder();
-  const runtime = await startRuntime(app, { data, logger });
+  const runtime = await startRuntime(app, { ...nodeSettings(), data, logger, extensions: [DEVELOPMENT] });
   const { url } = await serveUntilSignal(runtime, { tokens: keys }, drainMs);
   process.once(
     "exit",
@@ -45,7 +54,13 @@ export async function runNode(path: string, roles: readonly string[] = NODE_ROLE
   const logger = nodeLogger("info");
   const { startClusterNode } = await import("../runtime/cluster/node.ts");
   const { app } = await loadApp(path);
-  const { runtime, problems } = await startClusterNode({ app, logger, roles: roles as NodeRole[], queues });
+  const { runtime, problems } = await startClusterNode({
+    ...nodeSettings(),
+    app,
+    logger,
+    roles: roles as NodeRole[],
+    queues,
+  });
   const { url } = await serveUntilSignal(runtime, { problems }, drainMs);
   logger.info({ url, roles, node: runtime.ports.node }, "The node is serving");
 }
@@ -89,6 +104,16 @@ function nodeLogger(usualLevel: string): Logger {
   const levels = [...Object.keys(pino.levels.values), "silent"];
   if (!levels.includes(level)) throw new Error(`TROUPE_LOG_LEVEL must be one of ${levels.join(", ")}.`);
   return pino({ level }, process.stderr);
+}
+
+function nodeSettings(): Pick<RuntimeOptions, "rateLimits" | "restoredAt"> {
+  const restored = process.env.TROUPE_RESTORED_AT?.trim() || undefined;
+  if (restored && !z.iso.datetime({ offset: true }).safeParse(restored).success)
+    throw new Error(`TROUPE_RESTORED_AT is "${restored}". Give a time with its zone, such as 2027-01-04T12:00:00Z.`);
+  return {
+    rateLimits: rateLimitsFrom(process.env),
+    restoredAt: restored === undefined ? undefined : Date.parse(restored),
+  };
 }
 
 function drainTimeoutMs(): number | undefined {

@@ -1,7 +1,7 @@
-import type { Clock } from "../actors/clock.ts";
+import { type Clock, monotonicMs } from "../actors/clock.ts";
+import { FairQueue } from "../actors/fair-queue.ts";
 import type { Consumer, EffectRef } from "../actors/queue.ts";
 import { addressOf } from "../machines/address.ts";
-import { FairQueue } from "./fair-queue.ts";
 import { Slots } from "./slots.ts";
 
 /** How long a full worker leaves the shared queue to workers that have room. */
@@ -22,6 +22,7 @@ export class Intake implements Consumer {
   readonly #onRoom: (() => void)[] = [];
   #cancelPause: (() => void) | undefined;
   #staysFull = false;
+  #fullSinceMs = 0;
 
   /** `claim` asks the effect's owner for it, and runs it if it is granted. It never rejects. */
   constructor(clock: Clock, capacity: number, claim: (ref: EffectRef) => Promise<unknown>) {
@@ -38,6 +39,11 @@ export class Intake implements Consumer {
   /** Effects that wait here for a slot. */
   get waiting(): number {
     return this.#waiting.size;
+  }
+
+  /** For how long every slot has been taken with none coming free. */
+  get stuckMs(): number {
+    return this.#slots.full ? monotonicMs(this.#clock) - this.#fullSinceMs : 0;
   }
 
   hasRoomFor(tenant: string): boolean {
@@ -58,11 +64,14 @@ export class Intake implements Consumer {
   }
 
   take(tenant: string): void {
+    const wasFull = this.#slots.full;
     this.#slots.change(tenant, 1);
+    if (!wasFull && this.#slots.full) this.#fullSinceMs = monotonicMs(this.#clock);
   }
 
   free(tenant: string): void {
     this.#slots.change(tenant, -1);
+    if (this.#slots.full) this.#fullSinceMs = monotonicMs(this.#clock);
     while (this.accepting && !this.#slots.full && this.#waiting.size > 0) {
       const next = this.#waiting.shift();
       if (next) this.#begin(next);

@@ -67,9 +67,11 @@ export class Job implements Culprit {
   readonly #host: JobHost;
   readonly #stopper = new Stopper();
   #definition: EffectDefinition | undefined;
+  readonly #createdAtMs: number;
   #started = false;
   #handedBack = false;
   #reports = 0;
+  #beganAtMs: number | undefined;
   #permits: (() => void)[] | undefined;
   #cancelTimeout: (() => void) | undefined;
   /** The report of a timeout or an uncaught exception, which the function's own late result has to follow. */
@@ -81,7 +83,8 @@ export class Job implements Culprit {
     this.nonce = nonce;
     this.address = addressOf(grant.session);
     this.attempt = grant.effect.attempt;
-    this.renewedAtMs = monotonicMs(host.node.clock);
+    this.#createdAtMs = monotonicMs(host.node.clock);
+    this.renewedAtMs = this.#createdAtMs;
   }
 
   abort(reason: string): void {
@@ -121,6 +124,7 @@ export class Job implements Culprit {
       if (definition.limit) await this.#queueForPermit(definition.limit);
       const timeoutMs = Math.min(toMs(definition.timeout ?? DEFAULT_TIMEOUT_MS, "The timeout"), MAX_TIMER_MS);
       this.stage = "running";
+      this.#beganAtMs = definition.limit ? monotonicMs(this.#host.node.clock) : this.#createdAtMs;
       this.#cancelTimeout = this.#host.node.clock.after(timeoutMs, () =>
         this.#interrupt("timeout", `It timed out after ${timeoutMs} ms.`, "TimeoutError"),
       );
@@ -262,6 +266,11 @@ export class Job implements Culprit {
   async #report(outcome: Outcome): Promise<void> {
     const { effect, session, uid } = this.grant;
     const { attempt, nonce } = this;
+    const { clock, observers } = this.#host.node;
+    if (this.#beganAtMs !== undefined)
+      for (const observer of observers) observer.effect?.(effect, outcome, monotonicMs(clock) - this.#beganAtMs);
+    // A late result follows a report that was counted already.
+    this.#beganAtMs = undefined;
     const check = effect.unknown !== undefined;
     const report = { uid, effect: effect.id, attempt, nonce, started: this.#started, check, outcome };
     const key = this.#started && effect.mode !== "read" ? runtimeKey(`${nonce}.${this.#reports++}`) : undefined;

@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { FairQueue } from "./fair-queue.ts";
+import { FairQueue } from "../actors/fair-queue.ts";
 
 type Release = () => void;
 

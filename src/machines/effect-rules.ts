@@ -19,8 +19,8 @@ export type Outcome =
       readonly stopped: boolean;
       readonly retryAfterMs?: number;
     }
-  /** Its worker's lease ran out. */
-  | { readonly type: "lost"; readonly stopped: boolean }
+  /** Its worker's lease ran out. With `restored`, what is lost is the history since a backup, in which it may have run. */
+  | { readonly type: "lost"; readonly stopped: boolean; readonly restored?: true }
   /** A worker that is stopping gives back an effect that it has not begun. */
   | { readonly type: "returned" }
   /** `reconcile` found nothing, or could not ask. */
@@ -32,6 +32,10 @@ const RETRY: Backoff = { firstMs: 250, maxMs: 600_000 };
 const MAX_LOSSES = 3;
 /** For a model call and for an effect that had not started, which are far more often bystanders than the cause. */
 const MAX_BYSTANDER_LOSSES = 10;
+const RESTORED = {
+  code: "lost",
+  message: "The store was restored from a backup, and it may have run since that was taken.",
+};
 const AFTER_LOSS: Backoff = { firstMs: 4_000, maxMs: 30_000, jitter: 1 };
 
 /** Updates the effect's record for a report, and returns what its item must be told. */
@@ -44,7 +48,9 @@ export function applyOutcome(work: Workspace, effect: EffectRecord, outcome: Out
     case "checked":
       return checked(work, effect, outcome);
     case "lost":
-      return lost(work, effect, outcome.stopped);
+      return outcome.restored
+        ? interrupted(work, effect, RESTORED, true, undefined)
+        : lost(work, effect, outcome.stopped);
     case "returned":
       return interrupted(work, effect, { code: "lost", message: "Its worker stopped before it began." }, false, 0);
     case "error": {

@@ -23,6 +23,16 @@ function newestFirst(at: number): string {
   return (END_OF_TIME - Math.floor(at)).toString(36).padStart(9, "0");
 }
 
+/** When the item of a list's row was made. The row must have the default order. */
+export function timeOfKey(key: string): number {
+  return END_OF_TIME - Number.parseInt(key.split("/").at(-4) ?? "", 36);
+}
+
+/** Covers a list's rows for every role. */
+export function listPrefix(tenant: string, list: string): string {
+  return `${keyPart(tenant)}/l/${keyPart(list)}/`;
+}
+
 export const prefixes = {
   byAge: (tenant: string, agent: string): string => `${keyPart(tenant)}/a/${agent}/`,
   byId: (tenant: string, agent: string): string => `${keyPart(tenant)}/i/${agent}/`,

@@ -15,14 +15,18 @@ import { type Duration, toMs } from "../machines/duration.ts";
 import type { Service } from "../machines/gateway.ts";
 import type { SessionDefinition } from "../machines/session.ts";
 import { Admin, adminService } from "./admin.ts";
+import { LoadShedder } from "./admission/load-shedder.ts";
+import { RateLimiter, type RateLimits } from "./admission/rate-limits.ts";
 import { type AppFor, catalogOf, type ExtensionFor, inSetUpOrder, queuesOf, type Teardown } from "./app.ts";
 import { withBlobs } from "./blob-storage.ts";
 import { deadLetters } from "./dead-letters.ts";
+import { StoreHealth } from "./health.ts";
 import { Sessions } from "./sessions.ts";
 import { topicHours } from "./topic-memory.ts";
 
 export type NodeExtension = ExtensionFor<Runtime>;
 export interface App<Agent extends SessionDefinition = SessionDefinition> extends AppFor<Runtime, Agent> {}
+const STUCK_MS = 330_000;
 
 export type NodeRole = "api" | "actors" | "workers";
 export const NODE_ROLES: readonly NodeRole[] = ["api", "actors", "workers"];
@@ -43,6 +47,10 @@ export interface RuntimeOptions {
   readonly logger?: Logger;
   readonly clock?: Clock;
   readonly tuning?: Partial<Tuning>;
+  /** How many events this node takes from each tenant and each caller. The default is no limit. */
+  readonly rateLimits?: RateLimits;
+  /** Give it after a restore from a backup. An action of a run that began before this time becomes `unknown`, and does not run. */
+  readonly restoredAt?: Date | number;
   /** The source of random ids, which a simulation seeds. */
   readonly token?: () => string;
 }
@@ -57,6 +65,8 @@ export interface RuntimeStats extends HostStats {
   /** Effects that this node's worker holds. */
   readonly running: number;
   readonly watchers: number;
+  /** Requests that wait to be admitted. */
+  readonly unadmitted: number;
 }
 
 export function defaultLogger(): Logger {
@@ -75,6 +85,12 @@ export class Runtime extends Sessions {
   readonly extensions: readonly NodeExtension[];
   /** Reads and changes any session's records, with no access check. */
   readonly admin: Admin;
+  /** Decides when a server's requests may begin. */
+  readonly admission: LoadShedder = new LoadShedder(
+    () => (this.#worker?.slots.taken ?? 0) + (this.#worker?.slots.waiting ?? 0),
+  );
+  readonly storeHealth: StoreHealth = new StoreHealth(() => this.context);
+  protected readonly rateLimiter: RateLimiter;
   protected readonly context: NodeContext;
   protected readonly route: Route;
   readonly #host: Host | undefined;
@@ -106,7 +122,8 @@ export class Runtime extends Sessions {
     const ports = withBlobs(adapters, app.blobs, this.logger);
     this.ports = ports;
     this.extensions = inSetUpOrder([...app.extensions, ...(options.extensions ?? [])]);
-    const observers = this.extensions.flatMap(({ observer }) => observer ?? []);
+    const observers = [this.storeHealth, ...this.extensions.flatMap(({ observer }) => observer ?? [])];
+    this.rateLimiter = new RateLimiter(options.rateLimits ?? {}, this.clock);
     this.definitions = catalogOf([
       ...app.agents,
       deadLetters,
@@ -120,6 +137,7 @@ export class Runtime extends Sessions {
       tuning: { ...DEFAULT_TUNING, ...options.tuning },
       observers,
       worker: undefined,
+      restoredAt: options.restoredAt === undefined ? undefined : Number(options.restoredAt),
       token: options.token ?? randomToken,
       definition: (address) => this.definitions.get(address.agent) ?? this.#define(address),
       isFixed: (definition) => this.definitions.get(definition.name) === definition,
@@ -153,8 +171,9 @@ export class Runtime extends Sessions {
     return this.#closing !== undefined;
   }
 
-  protected get runningEffects(): number {
-    return this.#worker?.count ?? 0;
+  /** Whether its worker has had every slot taken, and none come free, for longer than a tool may take by default. */
+  get stuck(): boolean {
+    return (this.#worker?.slots.stuckMs ?? 0) > STUCK_MS;
   }
 
   /** Whether other processes share this node's store. */
@@ -173,7 +192,12 @@ export class Runtime extends Sessions {
 
   stats(): RuntimeStats {
     const host = this.#host?.stats() ?? { shards: 0, awake: 0, backlog: 0, deepestMailbox: 0, effects: 0 };
-    return { ...host, running: this.runningEffects, watchers: this.watcherCount };
+    return {
+      ...host,
+      running: this.#worker?.count ?? 0,
+      watchers: this.watcherCount,
+      unadmitted: this.admission.waiting,
+    };
   }
 
   /** Does what is due now in this node's sleeping sessions, without waiting for its next look at the store. */

@@ -43,8 +43,9 @@ import { BUILT_IN_ROLES, type SessionDefinition } from "../machines/session.ts";
 import { outline } from "../machines/view.ts";
 import type { Reader } from "../store/reader.ts";
 import type { Admin } from "./admin.ts";
+import type { LoadShedder } from "./admission/load-shedder.ts";
+import type { RateLimiter } from "./admission/rate-limits.ts";
 import { checkEvent, checkStart, checkTopicEvent } from "./checks.ts";
-import { Door } from "./door.ts";
 import { viewAt } from "./history.ts";
 import { listEntries, listSessions, type Source } from "./lists.ts";
 import { Services } from "./services.ts";
@@ -70,10 +71,10 @@ export abstract class Sessions implements Gateway {
   abstract readonly logger: Logger;
   protected abstract readonly context: NodeContext;
   protected abstract readonly route: Route;
-  protected abstract readonly runningEffects: number;
+  protected abstract readonly rateLimiter: RateLimiter;
   /** The definitions in the app's code, by name. */
   abstract readonly definitions: ReadonlyMap<string, SessionDefinition>;
-  readonly door: Door = new Door(() => this.runningEffects);
+  abstract readonly admission: LoadShedder;
   readonly #watchGroups = new Map<string, WatchGroup>();
   /** Made on first use, since `context` is set only by the subclass. */
   #madeTopics: Topics | undefined;
@@ -250,9 +251,9 @@ export abstract class Sessions implements Gateway {
 
   /** The app's own events finish work that is already under way, so they are never turned away. */
   #enter(caller: Caller, to: SessionRef, command: EventCommand): Promise<Answer<EventCommand>> {
-    const refusal = caller.system ? undefined : this.door.refusal();
+    const refusal = caller.system ? undefined : (this.admission.refusal() ?? this.rateLimiter.take(caller));
     if (refusal) throw refusal;
-    return this.door.count(this.#command(caller, to, command));
+    return this.admission.count(this.#command(caller, to, command));
   }
 
   #settled(caller: Caller, of: SessionRef, page: Page, first: SessionView | undefined): Promise<SessionView> {
@@ -261,7 +262,7 @@ export abstract class Sessions implements Gateway {
       const view = atHand;
       atHand = undefined;
       if (view) return Promise.resolve(view);
-      return this.door.count(this.#command(caller, of, { op: "view", caller, page, settleMs: SETTLE_MS }));
+      return this.admission.count(this.#command(caller, of, { op: "view", caller, page, settleMs: SETTLE_MS }));
     };
     const around = this.use(settlingService);
     return this.#audited(caller, of, { what: "view" }, around ? around(addressFor(caller, of), own) : own());

@@ -46,10 +46,23 @@ export function mount(server: FastifyInstance, route: Route, services: RouteServ
     sendProblem(reply, problem);
   };
 
-  const admit = (request: FastifyRequest, signedIn: SignedIn): Problem | undefined => {
+  const admit = (
+    request: FastifyRequest,
+    reply: FastifyReply,
+    signedIn: SignedIn,
+    done: (error?: Error) => void,
+  ): void => {
     request.signedIn = signedIn;
-    if (typeof access === "string" || holdsAny(signedIn.caller, access)) return undefined;
-    return new Problem("forbidden", `This needs the role ${access.join(" or ")}.`);
+    if (typeof access !== "string" && !holdsAny(signedIn.caller, access)) {
+      done(new Problem("forbidden", `This needs the role ${access.join(" or ")}.`));
+    } else if (!route.newWork || reply.raw.destroyed) {
+      done();
+    } else {
+      const leave = runtime.admission.admit(signedIn.caller, (overload) =>
+        overload ? refusals.add(() => refuse(overload, reply)) : done(),
+      );
+      reply.raw.once("close", leave);
+    }
   };
 
   const answer = async (request: FastifyRequest, reply: FastifyReply): Promise<number> => {
@@ -83,13 +96,11 @@ export function mount(server: FastifyInstance, route: Route, services: RouteServ
       if (method === "GET") reply.header("cache-control", "no-store").header("x-content-type-options", "nosniff");
       if (access === "public") return done();
       if (!authenticator) return done(new Problem("unauthenticated", "This node checks no tokens."));
-      const overload = route.newWork && runtime.door.refusal();
-      if (overload) return refusals.add(() => refuse(overload, reply));
       const known = authenticator.cached(request.raw);
-      if (known) done(admit(request, known));
+      if (known) admit(request, reply, known, done);
       else
         authenticator.verify(request.raw).then(
-          (signedIn) => done(admit(request, signedIn)),
+          (signedIn) => admit(request, reply, signedIn, done),
           (error: Error) => done(access === "anyone" && isSignedOut(error) ? undefined : error),
         );
     },

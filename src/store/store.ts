@@ -55,8 +55,8 @@ export interface Store {
   read(slot: Slot, names: readonly string[]): Promise<(string | undefined)[]>;
   /** Writes many sessions with one fsync, and gives a verdict for each. It never rejects. */
   commit(writes: readonly SessionWrite[]): Promise<Verdict[]>;
-  /** Keys of up to `limit` sessions in these shards whose `wakeAt` is at or before `until`, the earliest of each first. */
-  due(shards: readonly number[], until: number, limit: number): Promise<string[]>;
+  /** Keys of up to `limit` sessions in these shards whose `wakeAt` is at or before `until`, the earliest of each first. A store should leave out those at or before `after`. */
+  due(shards: readonly number[], until: number, limit: number, after?: number): Promise<string[]>;
   /** The first `limit` index entries of all shards, in key order, that start with `prefix` and sort after `after`. */
   scan(prefix: string, after: string | undefined, limit: number): Promise<IndexRow[]>;
   /** Whether this write depends on another service, so that it must be committed apart from its group. */

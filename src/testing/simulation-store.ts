@@ -27,9 +27,9 @@ export class MemoryStore implements Store {
     return writes.map((write) => this.write(write));
   }
 
-  async due(shards: readonly number[], until: number, limit: number): Promise<string[]> {
+  async due(shards: readonly number[], until: number, limit: number, after = -1): Promise<string[]> {
     return [...this.sessions]
-      .filter(([, { shard, wakeAt }]) => wakeAt !== null && wakeAt <= until && shards.includes(shard))
+      .filter(([, { shard, wakeAt }]) => wakeAt !== null && wakeAt > after && wakeAt <= until && shards.includes(shard))
       .sort(([, a], [, b]) => (a.wakeAt as number) - (b.wakeAt as number))
       .slice(0, limit)
       .map(([key]) => key);

@@ -139,8 +139,10 @@ test("an overloaded node turns every new event away unread, and still serves vie
   const { as, stage } = await startApi();
   const guest = as("guest");
   await guest.send(BOARD, pin("a"));
-  const { door } = stage.runtime;
-  const refusing = vi.spyOn(door, "refusal").mockReturnValue(new Problem("overloaded", "Busy."));
+  const refusing = vi.spyOn(stage.runtime.admission, "admit").mockImplementation((_, decide) => {
+    decide(new Problem("overloaded", "Busy."));
+    return () => {};
+  });
   const flood = await Promise.all(
     Array.from({ length: 200 }, (_, n) => guest.send(BOARD, n % 2 ? pin("b") : "no event")),
   );

@@ -33,7 +33,7 @@ export class Storage {
             names.map((name) => (hidden(name) ? "" : name)),
           ),
         ),
-      due: (shards, until, limit) => call(() => disk.due(shards, until, limit)),
+      due: (...args) => call(() => disk.due(...args)),
       scan: (prefix, after, limit) => call(() => disk.scan(prefix, after, limit)),
       commit: (writes) => call(() => this.#commit(process, writes)).catch(() => writes.map(() => "unavailable")),
       async close() {},

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { FairQueue } from "../../actors/fair-queue.ts";
 import { type Backoff, backoffMs } from "../../machines/backoff.ts";
 import { Problem } from "../../machines/problem.ts";
 
@@ -10,7 +11,7 @@ const BETWEEN_TRIES: Backoff = { firstMs: 25, maxMs: 1_000 };
 export class Lanes {
   readonly #signal: AbortSignal;
   readonly #tails = new Map<string, Promise<unknown>>();
-  readonly #waiting = new Set<() => void>();
+  readonly #waiting = new FairQueue<() => void, () => void>();
   #running = 0;
 
   /** Once `signal` aborts, no task starts or is repeated. */
@@ -18,6 +19,7 @@ export class Lanes {
     this.#signal = signal;
   }
 
+  /** A session's lane is named by its key. Lanes that wait take turns by tenant, which is the part before the first slash. */
   run<T>(lane: string, task: () => Promise<T>): Promise<T> {
     const result = (this.#tails.get(lane) ?? Promise.resolve()).then(() => this.#repeat(lane, task));
     const leave = (): void => void (this.#tails.get(lane) === tail && this.#tails.delete(lane));
@@ -30,7 +32,7 @@ export class Lanes {
   async #repeat<T>(lane: string, task: () => Promise<T>): Promise<T> {
     for (let tries = 1; ; tries++) {
       if (this.#running < AT_ONCE) this.#running++;
-      else await new Promise<void>((resolve) => this.#waiting.add(resolve));
+      else await new Promise<void>((resolve) => this.#waiting.add(lane.split("/", 1)[0] ?? "", resolve, resolve));
       try {
         this.#signal.throwIfAborted();
         return await task();
@@ -44,8 +46,8 @@ export class Lanes {
   }
 
   #passOn(): void {
-    const [next] = this.#waiting;
-    if (next && this.#waiting.delete(next)) next();
+    const next = this.#waiting.shift();
+    if (next) next();
     else this.#running--;
   }
 }

@@ -48,6 +48,7 @@ export class LeasedOwnership implements Ownership {
   #host: ShardHost | undefined;
   #phase: "new" | "running" | "draining" | "closed" = "new";
   #leased = false;
+  #wasCutOff = false;
   #beat = 0;
   #beatAt = 0;
   #announced = "";
@@ -161,12 +162,16 @@ export class LeasedOwnership implements Ownership {
       this.#cancelLapse();
       this.#cancelLapse = clock.after(leftMs, () => this.#lapse());
       this.#leased = true;
+      // The store may have come back with older data, so nothing that was read from it before is kept.
+      if (this.#wasCutOff) this.#dropAll();
+      this.#wasCutOff = false;
       this.#follow(new Roster(table, this.shards), fencedBefore);
       if (moves.length > 0 || this.#announced !== JSON.stringify(self)) announce?.();
       this.#announced = JSON.stringify(self);
       if (this.#moves().length > 0) this.#again = true;
       if (this.#roster.owners.includes(node)) return;
     } catch (error) {
+      this.#wasCutOff = true;
       onError?.(error);
     }
     // Without the store a lease cannot be handed back. It runs out instead, so a drain does not wait for it.

@@ -5,6 +5,7 @@ import type { Metrics } from "../metrics.ts";
 
 const PROBED = { tenant: "_probe", agent: "_probe", session: "_probe" };
 const PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8";
+const STUCK = "Every slot of this node's worker is taken, and none has come free for minutes.";
 const fine = z.object({ status: z.literal("ok") });
 
 /** What every node serves, whatever its roles. `problems` says why it should get no requests now. */
@@ -13,19 +14,25 @@ export function probeRoutes(metrics: Metrics, problems: () => readonly string[])
     route({
       method: "GET",
       path: "/healthz",
-      summary: "Say that the process is alive.",
+      summary: "Say that the process is alive, and that its worker is not stuck.",
       access: "public",
       response: fine,
-      handle: () => ({ status: "ok" }),
+      handle({ runtime }) {
+        if (runtime.stuck) throw new Problem("unavailable", STUCK);
+        return { status: "ok" };
+      },
     }),
     route({
       method: "GET",
       path: "/readyz",
-      summary: "Say whether the node can do its work: it is not draining, and its store answers.",
+      summary: "Say whether the node can do its work: it is not draining, and its store reads and writes.",
       access: "public",
       response: fine,
       async handle({ runtime }) {
-        const reasons = runtime.closing ? ["This node is draining."] : problems();
+        const reasons = runtime.closing
+          ? ["This node is draining."]
+          : [...problems(), ...(runtime.stuck ? [STUCK] : [])];
+        if (reasons.length === 0) reasons.push(...(await runtime.storeHealth.problems()));
         if (reasons.length > 0) throw new Problem("unavailable", reasons.join(" "));
         await runtime.admin.reader(PROBED).outline();
         return { status: "ok" };

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { FairQueue } from "../../src/effects/fair-queue.ts";
+import { FairQueue } from "../../src/actors/fair-queue.ts";
 
 test("each tenant's entries leave in order, and its oldest waits for at most two of any other tenant", () => {
   fc.assert(
