@@ -105,6 +105,7 @@ export type { Failure, Flow } from "./features/workflows/flow.ts";
 export type { Workflow, WorkflowView } from "./features/workflows/workflow-config.ts";
 export { command } from "./http/command.ts";
 export { route } from "./http/route.ts";
+export type { RateLimit, RateLimits } from "./runtime/admission/rate-limits.ts";
 export { createHandler, createNodeHandler, type HandlerOptions, type HostIdentity } from "./server/handler.ts";
 export { consoleCards } from "./server/oversight/cards.ts";
 export { type Identity, type ServeOptions, type Server, serve, signToken, type TokenSettings } from "./server/serve.ts";

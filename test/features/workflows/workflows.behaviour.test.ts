@@ -215,7 +215,8 @@ test("a workflow is started by a trigger, and by an agent that gets its result",
     result: ({ steps }) => steps.twice,
   });
   const model = scriptedModel((request) => (hasResults(request) ? lastOf(request) : call("double", { n: 21 })));
-  const s = await stage(defineAgent({ name: "clerk", instructions: "Work.", model, workflows: [double] }));
+  const clerk = defineAgent({ name: "clerk", instructions: "Work.", model, workflows: [double] });
+  const s = await stage(defineApp({ agents: [clerk, double] }));
 
   await s.as("user").say("Double 21.");
   await s.as("user").until(({ items }) => items.at(-1).view.text === '{"n":42}');
