@@ -60,7 +60,7 @@ export type { AgentBudget, AppBudget } from "./features/budgets/budgets.ts";
 export type { Limits } from "./features/budgets/limits.ts";
 export { type AgentCapabilities, capabilitiesOf } from "./features/capabilities/api.ts";
 export type { CapabilityOptions } from "./features/capabilities/feature.ts";
-export { eraseSession } from "./features/checkpoints/erase.ts";
+export { type EraseOptions, eraseSession } from "./features/checkpoints/erase.ts";
 export { exportSessions } from "./features/checkpoints/export.ts";
 export { type ForkOptions, forkSession } from "./features/checkpoints/fork.ts";
 export { type ImportReport, importSessions } from "./features/checkpoints/import.ts";
@@ -73,6 +73,8 @@ export type { Explanation, Fact, FactIds, JudgementFact, RuntimeFact, WorldFact 
 export { factId } from "./features/facts/fact-id.ts";
 export type { Confirmation, FeedbackState, Verdict } from "./features/facts/feedback.ts";
 export type { Judgement } from "./features/facts/judgement.ts";
+export type { HoldRequest, LegalHold } from "./features/legal-holds/hold.ts";
+export { liftHold, listHolds, placeHold } from "./features/legal-holds/holds.ts";
 export { type Lessons, lessonsOf } from "./features/lessons/api.ts";
 export type { Lesson } from "./features/lessons/lesson.ts";
 export type { LessonOptions } from "./features/lessons/library.ts";
@@ -88,6 +90,8 @@ export {
 export type { Policy, PolicyAnswer, PolicyApproval, PolicyRequest } from "./features/policy/policy.ts";
 export { listSwitches, type SwitchChange, type SwitchedOff, setSwitch } from "./features/policy/switches.ts";
 export type { ProposalOptions } from "./features/proposals/feature.ts";
+export type { Retention } from "./features/retention/rules.ts";
+export { applyRetention, type RetentionReport } from "./features/retention/sweep.ts";
 export { type RunRecord, rateRun, runRecords } from "./features/runs/run-records.ts";
 export { type BubblewrapOptions, bubblewrap } from "./features/sandbox/bubblewrap.ts";
 export { shellTool } from "./features/sandbox/feature.ts";
@@ -100,6 +104,10 @@ export {
   SandboxUnavailable,
 } from "./features/sandbox/sandbox.ts";
 export { loadSkill, type Skill } from "./features/skills/skill.ts";
+export { eraseSubject, type SubjectErasure } from "./features/subjects/erase.ts";
+export { exportSubject } from "./features/subjects/export.ts";
+export type { Holding } from "./features/subjects/holding.ts";
+export type { SubjectQuery } from "./features/subjects/search.ts";
 export { type WorkflowDescription, type WorkflowParts, workflowDescription } from "./features/workflows/description.ts";
 export type { Failure, Flow } from "./features/workflows/flow.ts";
 export type { Workflow, WorkflowView } from "./features/workflows/workflow-config.ts";

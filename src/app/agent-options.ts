@@ -13,6 +13,7 @@ import type { LessonOptions } from "../features/lessons/library.ts";
 import type { McpServerConfig } from "../features/mcp/config.ts";
 import type { Policy } from "../features/policy/policy.ts";
 import type { ProposalOptions } from "../features/proposals/feature.ts";
+import type { Retention } from "../features/retention/rules.ts";
 import type { ScheduleRules } from "../triggers/schedules.ts";
 import type { Triggers } from "../triggers/trigger.ts";
 
@@ -55,6 +56,8 @@ export interface AgentOptions<
   readonly proposals?: ProposalOptions<Role>;
   /** On by default. With `false`, the model is always sent everything. */
   readonly compaction?: false | CompactionOptions;
+  /** Deletes its finished sessions this long after their last event. The default is the app's `retention`. */
+  readonly retention?: Retention;
   /** How long a run waits for a model that is down or rate-limited before it fails. The default is an hour. */
   readonly waitForModel?: Duration;
 }
@@ -77,5 +80,6 @@ export const AGENT_OPTIONS = optionsOf<AgentOptions>({
   lessons: true,
   proposals: true,
   compaction: true,
+  retention: true,
   waitForModel: true,
 });

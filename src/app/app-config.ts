@@ -7,6 +7,7 @@ import type { ArchiveOptions } from "../features/archive/extension.ts";
 import type { AppBudget } from "../features/budgets/budgets.ts";
 import type { CredentialSources, Environment } from "../features/credentials/broker.ts";
 import type { Policy } from "../features/policy/policy.ts";
+import type { Retention } from "../features/retention/rules.ts";
 import type { SandboxProvider } from "../features/sandbox/sandbox.ts";
 import type { Blobs } from "../store/blobs/blobs.ts";
 import type { Identify } from "../triggers/identity.ts";
@@ -41,6 +42,8 @@ export interface AppConfig<A extends SessionDefinition = SessionDefinition> {
   readonly blobs?: Blobs;
   /** Where idle sessions go. With none, they stay in the store. */
   readonly archive?: ArchiveOptions;
+  /** Deletes finished sessions this long after their last event, unless their agent has its own. The default is `"never"`. */
+  readonly retention?: Retention;
   /** The models that a fork may be given, by name, in place of its agent's. */
   readonly forkModels?: readonly Model[];
 }
@@ -60,5 +63,6 @@ export const APP_OPTIONS = optionsOf<AppConfig>({
   sandbox: true,
   blobs: true,
   archive: true,
+  retention: true,
   forkModels: true,
 });

@@ -15,9 +15,11 @@ import { poolExtension } from "../features/mcp/pool.ts";
 import { stalledRunsExtension } from "../features/model-failures/extension.ts";
 import { switchesExtension } from "../features/policy/extension.ts";
 import { proposalsExtension } from "../features/proposals/extension.ts";
+import { retentionExtension } from "../features/retention/extension.ts";
 import { runsExtension } from "../features/runs/extension.ts";
 import { sandboxExtension } from "../features/sandbox/feature.ts";
 import { skillsExtension } from "../features/skills/extension.ts";
+import { subjectsExtension } from "../features/subjects/extension.ts";
 import { tracingExtension } from "../features/tracing/extension.ts";
 import { triggersExtension } from "../triggers/extension.ts";
 import type { AppConfig } from "./app-config.ts";
@@ -33,6 +35,8 @@ export function builtInExtensions(app: AppConfig): Extension[] {
     checkpointsExtension(app.forkModels),
     archiveExtension(app.archive),
     capacityExtension,
+    retentionExtension(app.retention, app.agents),
+    subjectsExtension,
     switchesExtension,
     sandboxExtension(sandboxOf(app)),
     credentialsExtension(brokerOf(app)),

@@ -19,7 +19,8 @@ function noRows(): IndexRows {
   return Object.create(null);
 }
 
-function newestFirst(at: number): string {
+/** The part of a key that sorts later times first. */
+export function newestFirst(at: number): string {
   return (END_OF_TIME - Math.floor(at)).toString(36).padStart(9, "0");
 }
 

@@ -1,6 +1,6 @@
 import { type Extension, type Runtime, systemCaller } from "../../engine.ts";
 import { FILLING_PERCENT, percentUsed } from "../../store/usage.ts";
-import { tenantsOf, unless } from "../checkpoints/stored.ts";
+import { unless } from "../checkpoints/stored.ts";
 import { CAPACITY_WARNING, capacityWarning, reading, WARNING_LASTS_MS } from "./warning.ts";
 
 const CHECK_EVERY_MS = 10_000;
@@ -52,7 +52,7 @@ export async function checkCapacity(runtime: Runtime): Promise<void> {
 
 async function tenantsToWarn(runtime: Runtime): Promise<string[]> {
   const tenants: string[] = [];
-  for await (const tenant of tenantsOf(runtime))
+  for await (const tenant of runtime.admin.tenants())
     if (tenant !== FIRST_TENANT && tenants.push(tenant) === MAX_TENANTS) break;
   return [...tenants, FIRST_TENANT];
 }

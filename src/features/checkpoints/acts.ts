@@ -16,7 +16,7 @@ export const ACTS_LIST = "acts";
 export const IMPORTER = "troupe:import";
 
 const act = z.object({
-  act: z.enum(["export", "import", "release", "fork", "archive", "erase"]),
+  act: z.enum(["export", "import", "release", "fork", "archive", "erase", "search"]),
   by: z.string(),
   at: z.number(),
   /** Left out when it covers every agent, or every session. */
@@ -34,6 +34,7 @@ const ROLES: Readonly<Record<Act["act"], string>> = {
   fork: "operator",
   archive: "operator",
   erase: "operator",
+  search: "auditor",
 };
 
 /** Each act is a session of its own, so that the records of two stores merge when one is imported into the other. */

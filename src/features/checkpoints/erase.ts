@@ -1,70 +1,67 @@
-import { runtimeKey } from "../../actors/commands.ts";
 import { DEAD_LETTERS } from "../../actors/inbox.ts";
-import type { SessionDump } from "../../actors/transfer.ts";
-import { addressFor, type SessionRef } from "../../machines/address.ts";
+import { detach } from "../../agent/assignments/detach.ts";
+import { type Address, addressFor, type SessionRef } from "../../machines/address.ts";
 import { Problem } from "../../machines/problem.ts";
 import type { Caller } from "../../machines/records.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
+import { checkNotHeld } from "../legal-holds/coverage.ts";
 import { checkRight, erasureOf, recordAct, wasErased } from "./acts.ts";
-import { latestItems } from "./dump-rules.ts";
-import { FORKED } from "./fork.ts";
-import { existing, originOf, readStored, unless } from "./stored.ts";
+import { treeOf } from "./session-tree.ts";
+import { existing, originOf, unless } from "./stored.ts";
+
+export interface EraseOptions {
+  /** Kept on record. */
+  readonly reason?: string;
+  /** Lists what would be erased, and changes nothing. */
+  readonly dryRun?: boolean;
+}
 
 /**
- * Removes a session from the store, the lists and the archive, with its forks and the sessions that it delegated to.
- * The session itself goes last, so that an erasure which was interrupted can be repeated.
+ * Removes a session from the store, the lists, the blob store and the archive, with its forks and the sessions that it
+ * delegated to. It is refused while a legal hold covers any of them.
+ *
+ * @example
+ * await eraseSession(runtime, operator, { agent: "refunds", session: "order-7" }, { reason: "Sent by mistake" });
  */
 export async function eraseSession(
   runtime: Runtime,
   caller: Caller,
   of: SessionRef,
-  options: { readonly reason?: string } = {},
+  options: EraseOptions = {},
 ): Promise<{ erased: SessionRef[] }> {
   checkRight(caller, "erase");
   const address = addressFor(caller, of);
   if (of.agent.startsWith("_") && of.agent !== DEAD_LETTERS)
     throw new Problem("forbidden", "The runtime's own sessions cannot be erased.");
-  const erased: SessionRef[] = [];
-  const seen = new Set<string>();
-
-  async function erase(dump: SessionDump): Promise<void> {
-    const { tenant, agent, session } = dump.address;
-    const { uid } = originOf(dump);
-    if (seen.has(uid)) return;
-    seen.add(uid);
-    const id = (await wasErased(runtime, tenant, uid)) ? undefined : erasureOf(uid);
-    await recordAct(runtime, caller, { act: "erase", agent, session, reason: options.reason }, id).catch(
-      unless("not_possible"),
-    );
-    for await (const offspring of offspringOf(runtime, dump)) await erase(offspring);
-    await runtime.admin.erase(dump.address).catch(async (error: unknown) => {
-      // A request whose answer was lost is sent again, and then finds nothing.
-      if (await runtime.admin.reader(dump.address).outline()) throw error;
-    });
-    erased.push({ agent, session });
-  }
-
-  await erase(await existing(runtime, address));
-  return { erased };
+  return { erased: await eraseTree(runtime, caller, address, options) };
 }
 
-/** A name in the journal is only a lead. The other session must itself show that it came from this one. */
-async function* offspringOf(runtime: Runtime, dump: SessionDump): AsyncGenerator<SessionDump> {
-  const { address, journal } = dump;
-  const forks = journal.flatMap(({ event }) =>
-    event.type === FORKED ? { ...address, session: (event.data as SessionRef).session } : [],
-  );
-  for (const fork of forks) {
-    // A fork's journal also names the earlier forks of its source, which need not be read whole.
-    if ((await runtime.admin.reader(fork).outline())?.origin.fork?.session !== address.session) continue;
-    const found = await readStored(runtime, fork);
-    if (found) yield found;
+/** Checks no rights. The top session goes last, so that an erasure which was interrupted can be repeated. */
+export async function eraseTree(
+  runtime: Runtime,
+  caller: Caller,
+  top: Address,
+  { reason, dryRun }: EraseOptions,
+): Promise<SessionRef[]> {
+  await checkNotHeld(runtime, await existing(runtime, top));
+  if (!dryRun) await detach(runtime, top);
+  const erased: SessionRef[] = [];
+  for await (const dump of treeOf(runtime, await existing(runtime, top))) {
+    const { tenant, agent, session } = dump.address;
+    erased.push({ agent, session });
+    if (dryRun) continue;
+    const { uid } = originOf(dump);
+    const id = (await wasErased(runtime, tenant, uid)) ? undefined : erasureOf(uid);
+    await recordAct(runtime, caller, { act: "erase", agent, session, reason }, id).catch(unless("not_possible"));
+    await eraseStored(runtime, dump.address);
   }
-  const bornOfIt = runtimeKey(`${originOf(dump).uid}.`);
-  for (const { data } of latestItems(journal).values()) {
-    const { agent, session } = (data as { child?: Partial<SessionRef> | null } | null)?.child ?? {};
-    if (typeof agent !== "string" || typeof session !== "string") continue;
-    const found = await readStored(runtime, { tenant: address.tenant, agent, session });
-    if (found?.journal[0]?.key?.startsWith(bornOfIt) && !originOf(found).fork) yield found;
-  }
+  return erased;
+}
+
+/** Erases one session, and succeeds also if it is gone already. With `seq`, the session must not have moved past it. */
+export async function eraseStored(runtime: Runtime, address: Address, seq?: number): Promise<void> {
+  await runtime.admin.erase(address, seq).catch(async (error: unknown) => {
+    // A request whose answer was lost is sent again, and then finds nothing.
+    if (await runtime.admin.reader(address).outline()) throw error;
+  });
 }

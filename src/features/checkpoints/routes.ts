@@ -12,7 +12,7 @@ import { releaseSessions } from "./release.ts";
 
 const ofAgent = z.string().optional().describe("Only this agent's sessions.");
 
-function download(bytes: AsyncIterable<Uint8Array>): Response {
+export function download(bytes: AsyncIterable<Uint8Array>): Response {
   const stream = Readable.toWeb(Readable.from(bytes, { objectMode: false }), { strategy: { highWaterMark: 1 } });
   return new Response(stream as ReadableStream, { headers: { "content-type": EXPORT_MEDIA_TYPE } });
 }
@@ -85,7 +85,10 @@ export const checkpointRoutes: readonly Route[] = [
     path: SESSION_PATH,
     summary: "Erase a session for good, with its forks and the sessions that it delegated to.",
     access: ["operator"],
-    query: z.object({ reason: z.string().max(1_000).optional().describe("Kept on record.") }),
+    query: z.object({
+      reason: z.string().max(1_000).optional().describe("Kept on record."),
+      dryRun: z.stringbool().optional().describe("Only list what would be erased."),
+    }),
     handle: ({ runtime, caller, params, query }) => eraseSession(runtime, caller, sessionOf(params), query),
   }),
   route({

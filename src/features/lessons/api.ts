@@ -1,5 +1,6 @@
 import { type Caller, describeIssues, Problem, type Runtime } from "../../engine.ts";
 import { agentNamed } from "../capabilities/api.ts";
+import { isSubjectHeld } from "../legal-holds/coverage.ts";
 import { type Lesson, type LessonScope, lessonText } from "./lesson.ts";
 import { libraryService, type Owner } from "./library.ts";
 
@@ -58,6 +59,8 @@ export function lessonsOf(runtime: Runtime, caller: Caller, agent: string): Less
     },
     async erase(person = sub) {
       if (person !== sub) allow(["operator"], "erase another person's lessons");
+      if (await isSubjectHeld(runtime, tenant, person))
+        throw new Problem("not_possible", "These lessons have to be kept for now.");
       await library.erase({ tenant, sub: person });
     },
   };

@@ -12,6 +12,7 @@ import {
 import { checkOptions, checkSynchronous } from "../../machines/strict-options.ts";
 import type { Triggers } from "../../triggers/trigger.ts";
 import type { AgentBudget } from "../budgets/budgets.ts";
+import type { Retention } from "../retention/rules.ts";
 import { RESERVED_NAMES } from "./chart.ts";
 import { allNodes, type Failure, type FlowNode, type Leaf, type Scope } from "./flow.ts";
 import { toolNameOf, toolOf } from "./step-tools.ts";
@@ -34,6 +35,7 @@ const OPTIONS = [
   "maxDepth",
   "policy",
   "features",
+  "retention",
 ];
 
 export interface WorkflowOptions<Role extends string = string, Input = unknown> {
@@ -49,6 +51,8 @@ export interface WorkflowOptions<Role extends string = string, Input = unknown> 
   /** Raise it when the steps change, so that older nodes leave newer runs alone. */
   readonly version?: number;
   readonly features?: readonly Feature[];
+  /** Deletes its finished runs this long after their last event. The default is the app's `retention`. */
+  readonly retention?: Retention;
 }
 
 /** A workflow's config with its steps laid out and its types erased. */

@@ -33,10 +33,12 @@ export const BLOB_POINTER = "blob:";
 
 const REQUESTS_AT_ONCE = 16;
 
-/** Makes a request for each of `items`, a few at a time. */
+/** Makes a request for each of `items`, a few at a time. Even if it rejects, none is still under way. */
 export async function inBatches<T>(items: readonly T[], request: (item: T) => Promise<unknown>): Promise<void> {
-  for (let at = 0; at < items.length; at += REQUESTS_AT_ONCE)
-    await Promise.all(items.slice(at, at + REQUESTS_AT_ONCE).map(request));
+  for (let at = 0; at < items.length; at += REQUESTS_AT_ONCE) {
+    const results = await Promise.allSettled(items.slice(at, at + REQUESTS_AT_ONCE).map(request));
+    for (const result of results) if (result.status === "rejected") throw result.reason;
+  }
 }
 
 /** Refuses an option that is no blob store. */
