@@ -10,10 +10,10 @@ x-node: &node
   volumes: ["app:/data"]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  stop_grace_period: 75s
+  # A node exits as soon as its running effects have ended.
+  stop_grace_period: 24h
   environment:
     TROUPE_JWT_SECRET: ${TROUPE_JWT_SECRET:?set it to the output of openssl rand -hex 32}
-    TROUPE_DRAIN_TIMEOUT: 60s
     REDIS_URL: redis://:${SERVER_PASSWORD:?set it to the output of openssl rand -hex 32}@redis:6379
     NATS_URL: nats://troupe:${SERVER_PASSWORD}@nats:4222
     OPENAI_API_KEY:

@@ -116,18 +116,22 @@ export class Worker implements LocalWorker, JobHost {
     for (const job of this.#allJobs()) job.handBack();
   }
 
-  /** Resolves once the effects have reported. With no `timeoutMs`, each has for as long as its own timeout allows. */
+  /** Resolves once the effects have reported. Each has for as long as its own timeout allows, or at most `timeoutMs`. */
   finished(timeoutMs: number | undefined): Promise<void> {
     if (this.count + this.#claims === 0) return Promise.resolve();
     const { clock } = this.node;
     let ranAtMs = monotonicMs(clock);
+    const endsAtMs = ranAtMs + (timeoutMs ?? Number.POSITIVE_INFINITY);
     return new Promise((resolve) => {
       const check = (): void => {
-        if (this.#allJobs().some((job) => job.stage === "running")) ranAtMs = monotonicMs(clock);
-        if (monotonicMs(clock) - ranAtMs >= REPORTING_MS) resolve();
-        else cancel = clock.after(DRAIN_CHECK_MS, check);
+        const nowMs = monotonicMs(clock);
+        // A job that was granted just as the drain began may have joined a queue since.
+        for (const job of this.#allJobs()) job.handBack();
+        if (this.#allJobs().some((job) => job.stage === "running")) ranAtMs = nowMs;
+        if (nowMs >= endsAtMs || nowMs - ranAtMs >= REPORTING_MS) resolve();
+        else cancel = clock.after(Math.min(DRAIN_CHECK_MS, endsAtMs - nowMs), check);
       };
-      let cancel = timeoutMs === undefined ? clock.after(DRAIN_CHECK_MS, check) : clock.after(timeoutMs, resolve);
+      let cancel = clock.after(Math.min(DRAIN_CHECK_MS, timeoutMs ?? DRAIN_CHECK_MS), check);
       this.#onIdle = () => {
         cancel();
         resolve();

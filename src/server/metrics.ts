@@ -60,6 +60,10 @@ export function measure(runtime: Runtime, streams: OpenStreams): Metrics {
     .createObservableGauge("process_resident_memory_bytes", { description: "Memory in use." })
     .addCallback((result) => result.observe(process.memoryUsage.rss()));
 
+  meter
+    .createObservableGauge("troupe_shards", { description: "Shards that the store has." })
+    .addCallback((result) => result.observe(runtime.ports.ownership.shards));
+
   const gauges = Object.entries(GAUGES).map(
     ([stat, [name, description]]) =>
       [stat as keyof RuntimeStats, meter.createObservableGauge(name, { description })] as const,

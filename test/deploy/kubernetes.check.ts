@@ -57,6 +57,7 @@ const everything = {
   image: { ...required.image, tag: "1.2", pullSecrets: [{ name: "registry" }] },
   jwks: { url: "https://id.example.test/keys", issuer: "https://id.example.test", audience: "troupe" },
   drainSeconds: 600,
+  monitoring: { dashboard: true },
   env: { TROUPE_SHARDS: 128, LARGE: 10_000_000, OFF: false, TEXT: 'a: "b"\n#c' },
   volumes: [{ name: "ca", secret: { secretName: "ca" } }],
   volumeMounts: [{ name: "ca", mountPath: "/etc/ca" }],
@@ -85,6 +86,7 @@ const everything = {
 
 test.each([
   ["only the required values", {}, "demo"],
+  ["PostgreSQL", { store: "postgres" }, "demo"],
   ["its own Redis and NATS", bundled, "troupe"],
   [
     "one of each",
@@ -107,6 +109,32 @@ test.each([
   await expect(dryRun((await render()).text.replace(right, wrong))).rejects.toThrow(complaint);
 });
 
+test("with sandboxes, the API server keeps what bubblewrap needs, and only the workers leave the restricted standard", async () => {
+  const { find } = await render({ sandboxes: { enabled: true }, ...bundled });
+  const workers = JSON.stringify(find("Deployment", "workers"));
+
+  const { stdout } = await kubectl(
+    ["apply", "--dry-run=server", "--validate=strict", "-o", "json", "-f", "-"],
+    workers,
+  );
+
+  expect(JSON.parse(stdout).spec.template.spec).toMatchObject({
+    hostUsers: false,
+    securityContext: {
+      runAsNonRoot: true,
+      seccompProfile: { type: "Unconfined" },
+      appArmorProfile: { type: "Unconfined" },
+    },
+    containers: [{ securityContext: { procMount: "Unmasked", allowPrivilegeEscalation: false } }],
+  });
+  await expect(dryRun(workers)).rejects.toThrow("PodSecurity");
+  for (const other of [find("Deployment", "actors"), find("StatefulSet", "redis")]) await dryRun(JSON.stringify(other));
+});
+
+test("by default a worker has longer to stop than a tool or a model call may take", async () => {
+  expect((await render()).pod("workers").terminationGracePeriodSeconds).toBeGreaterThan(86_400);
+});
+
 test("the chart passes Helm's strict lint", async () => {
   const { stdout } = await run(
     "helm",
@@ -119,6 +147,7 @@ test("the chart passes Helm's strict lint", async () => {
 test.each([
   [{ secretName: "" }, "secretName"],
   [{ image: { repository: "" } }, "repository"],
+  [{ store: "postgres", redis: { enabled: true } }, "with store: postgres"],
   [{ worker: {} }, "worker"],
   [{ jwks: { url: "https://id.example.test" } }, "issuer"],
   [{ nats: { replicas: 2 } }, "replicas"],

@@ -7,8 +7,8 @@ import { workspace } from "./programs.ts";
 import { runChartNats, runNats, runRedis } from "./servers.ts";
 
 const SECRET = "0123456789abcdef".repeat(4);
-const compose = (env) =>
-  run("docker-compose", ["--file", "deploy/compose.yaml", "config", "--format", "json"], "", env);
+const compose = (env, ...more) =>
+  run("docker-compose", ["--file", "deploy/compose.yaml", ...more, "config", "--format", "json"], "", env);
 
 function temporaryPlace() {
   const place = workspace();
@@ -64,6 +64,20 @@ test("a node accepts the Compose file's Redis and NATS as they are set up", asyn
   expect(await problemsOfNode(onLoopback(services.workers.environment, ports))).toEqual([]);
   const published = Object.values(services).flatMap((service) => service.ports ?? []);
   expect(published.map((port) => port.host_ip)).toEqual(["127.0.0.1", "127.0.0.1"]);
+});
+
+test("with PostgreSQL, neither the Compose files nor the chart give a node a Redis", async () => {
+  const secrets = { TROUPE_JWT_SECRET: SECRET, SERVER_PASSWORD: SECRET };
+  const { services } = JSON.parse((await compose(secrets, "--file", "deploy/compose.postgres.yaml")).stdout);
+  const { env } = launch((await render({ store: "postgres" })).pod("workers"), {
+    "troupe/TROUPE_POSTGRES_URL": services.workers.environment.TROUPE_POSTGRES_URL,
+    "troupe/NATS_URL": services.workers.environment.NATS_URL,
+    "troupe/TROUPE_JWT_SECRET": SECRET,
+  });
+
+  expect([services.redis, Object.keys(services.workers.depends_on)]).toEqual([undefined, ["nats", "postgres"]]);
+  for (const given of [services.workers.environment, env])
+    expect(clusterSettings(given)).toMatchObject({ postgresUrl: `postgres://troupe:${SECRET}@postgres:5432/troupe` });
 });
 
 test("the Compose file has no default secret", async () => {

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { defineAgent, defineApp, ModelError, serve, tool } from "troupe-runtime";
 import { scriptedModel } from "troupe-runtime/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -71,12 +72,14 @@ test("a node whose every slot stays taken fails both probes", async () => {
 
 test("the metrics show model calls, unknown outcomes, the oldest approval and the store's size, over all tenants", async () => {
   const s = await stage(desk);
-  const { text } = await probed(s.runtime);
+  const { status, text } = await probed(s.runtime);
   await s.as("user", { tenant: "a" }).say("call guarded");
   await s.advance("1h");
   await s.as("user", { tenant: "b" }).say("call guarded");
   for (const tenant of ["c", "d"]) await s.as("user", { tenant }).say("call broken");
   await s.as("user", { tenant: "e" }).say("call nothing");
+
+  await status("/healthz");
 
   const metrics = await text("/metrics");
 
@@ -95,4 +98,12 @@ test("the metrics show model calls, unknown outcomes, the oldest approval and th
   expect(metric("troupe_model_call_duration_seconds_count")).toBe(6);
   expect(metric("troupe_model_errors_total")).toBe(1);
   expect(metric("troupe_store_used_bytes")).toBeGreaterThan(0);
+  const charted = ["alerts.yaml", "dashboard.json"].map((file) =>
+    readFileSync(`deploy/helm/troupe/files/${file}`, "utf8"),
+  );
+  const missing = charted
+    .join()
+    .match(/(troupe|process)_\w+/g)
+    .filter((name) => !metrics.includes(`\n${name}`));
+  expect(missing).toEqual([]);
 });

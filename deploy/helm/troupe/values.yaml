@@ -10,11 +10,14 @@ app: ""
 
 # Required. An existing Secret, whose keys become the nodes' environment. The chart creates no Secret.
 #   TROUPE_JWT_SECRET    unless jwks.url is set
-#   REDIS_URL            or REDIS_PASSWORD with redis.enabled
+#   REDIS_URL            or REDIS_PASSWORD with redis.enabled, or TROUPE_POSTGRES_URL with store: postgres
 #   NATS_URL             or NATS_PASSWORD with nats.enabled
 #   OPENAI_API_KEY, and whatever else the app reads
 # The two passwords go into URLs, so make them of letters and digits: openssl rand -hex 32
 secretName: ""
+
+# Where sessions are kept: redis or postgres. The chart can run a Redis, below. A PostgreSQL has to be your own.
+store: redis
 
 # Checks tokens against an identity provider's keys. Set all three or none.
 jwks:
@@ -22,8 +25,22 @@ jwks:
   issuer: ""
   audience: ""
 
-# How long a stopping node lets running effects finish. The pods' grace period is worked out from it.
-drainSeconds: 60
+# The most that a stopping node waits for its running effects. It exits as soon as they have ended, and each of them
+# ends at its own timeout. A tool that is cut off becomes unknown. The pods' grace period is worked out from this.
+drainSeconds: 86400
+
+# Lets the workers run bubblewrap sandboxes, which the restricted Pod Security Standard forbids. See docs/kubernetes.md.
+sandboxes:
+  enabled: false
+  seccompProfile: { type: Unconfined } # Or a Localhost profile that allows unshare, clone, mount and pivot_root.
+  runtimeClassName: "" # Puts each worker in a virtual machine, such as one of Kata Containers.
+
+# The first two need the Prometheus Operator. Add Prometheus to networkPolicy.metricsFrom.
+monitoring:
+  podMonitor: false
+  alerts: false
+  dashboard: false # A ConfigMap with the label that Grafana's sidecar looks for.
+  labels: {} # For all three, such as the label by which your Prometheus selects them.
 
 # Further settings and files for every node, such as TROUPE_SHARDS or a CA certificate.
 env: {}

@@ -10,7 +10,13 @@
 {{- else -}}
   {{- $secret = append $secret "TROUPE_JWT_SECRET" -}}
 {{- end -}}
-{{- $secret = append $secret (ternary "REDIS_PASSWORD" "REDIS_URL" .Values.redis.enabled) -}}
+{{- if eq .Values.store "redis" -}}
+  {{- $secret = append $secret (ternary "REDIS_PASSWORD" "REDIS_URL" .Values.redis.enabled) -}}
+{{- else if .Values.redis.enabled -}}
+  {{- fail "redis.enabled cannot be set with store: postgres." -}}
+{{- else -}}
+  {{- $secret = append $secret "TROUPE_POSTGRES_URL" -}}
+{{- end -}}
 {{- $secret = append $secret (ternary "NATS_PASSWORD" "NATS_URL" .Values.nats.enabled) -}}
 {{- if .Values.redis.enabled -}}
   {{- $_ := set $own "REDIS_URL" (printf "redis://:$(REDIS_PASSWORD)@%s-redis:6379" $name) -}}

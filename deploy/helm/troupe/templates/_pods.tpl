@@ -11,7 +11,17 @@ securityContext:
   runAsGroup: 1000
   fsGroup: 1000
   fsGroupChangePolicy: OnRootMismatch
+{{- if and $root.Values.sandboxes.enabled (eq (last .) "workers") }}
+  {{- /* Bubblewrap makes namespaces and mounts, which both default profiles refuse. */}}
+  seccompProfile: {{ toJson $root.Values.sandboxes.seccompProfile }}
+  appArmorProfile: { type: Unconfined }
+hostUsers: false
+{{- with $root.Values.sandboxes.runtimeClassName }}
+runtimeClassName: {{ quote . }}
+{{- end }}
+{{- else }}
   seccompProfile: { type: RuntimeDefault }
+{{- end }}
 topologySpreadConstraints:
   {{- range $key := list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
   - topologyKey: {{ $key }}

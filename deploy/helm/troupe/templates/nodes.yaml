@@ -33,6 +33,10 @@ spec:
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           args: [serve, {{ quote $.Values.app }}, --roles, {{ quote $roles }}]
           {{- include "troupe.container" $values | nindent 10 }}
+            {{- if and $.Values.sandboxes.enabled (eq $component "workers") }}
+            {{- /* The kernel lets a sandbox mount its own /proc only where no part of the container's is hidden. */}}
+            procMount: Unmasked
+            {{- end }}
           envFrom:
             - secretRef: { name: {{ quote $.Values.secretName }} }
           env: {{- include "troupe.nodeEnv" $ | trim | nindent 12 }}
