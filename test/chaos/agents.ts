@@ -1,14 +1,23 @@
 /** Agents with every feature on. Their tools write to a ledger that Troupe knows nothing about. */
-import { appendFileSync } from "node:fs";
+import { appendFileSync, existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { defineAgent, defineWorkflow, type Model, schedule, type ToolContext, tool, webhook } from "troupe-runtime";
+import {
+  defineAgent,
+  defineWorkflow,
+  type Model,
+  ModelError,
+  schedule,
+  type ToolContext,
+  tool,
+  webhook,
+} from "troupe-runtime";
 import { z } from "zod";
 
 export const TICK_MS = 2000;
 export const HOOK_SECRET = `whsec_${Buffer.from("only for the chaos run").toString("base64")}`;
 
 /** Calls the tool that its new input names, as in "do pay 7", and otherwise says that it is done. */
-const model: Model = {
+export const model: Model = {
   name: "obedient",
   scripted: true,
   async generate({ messages, tools }, { onToken }) {
@@ -17,6 +26,7 @@ const model: Model = {
     const [, name, id] = /do (\w+) ([\w-]+)/.exec(text) ?? /(tick)ing/.exec(text) ?? [];
     const usage = { inputTokens: 100, outputTokens: 10 };
     await sleep(10);
+    if (existsSync(`${process.env.CHAOS_LEDGER}-outage`)) throw new ModelError("transient", "The provider is down.");
     if (!tools.some((offered) => offered.name === name)) {
       onToken("Done.");
       return { text: "Done.", usage };
@@ -35,7 +45,10 @@ const acting = {
   description: "Acts on the outside world.",
   input: subject,
   async run({ id }: { id: string }, { idempotencyKey }: ToolContext) {
-    appendFileSync(`${process.env.CHAOS_LEDGER}-tools`, `${id} ${idempotencyKey} ${process.env.CHAOS_NODE}\n`);
+    appendFileSync(
+      `${process.env.CHAOS_LEDGER}-tools`,
+      `${id} ${idempotencyKey} ${process.pid} ${process.env.CHAOS_NODE}\n`,
+    );
     await sleep(Math.random() * 100);
     return "Acted.";
   },

@@ -5,6 +5,19 @@ import { defineApp } from "troupe-runtime";
 import { defineEffect, defineItem, defineSession } from "troupe-runtime/engine";
 import { z } from "zod";
 import { desk, purchase } from "./agents.ts";
+import { limited, troubled } from "./troubled-agents.ts";
+
+const CLOCK_STEP_MS = 3_500;
+
+// On a node, SIGUSR2 steps the time of day forward, and the next steps it back, as a time service would.
+if (process.env.CHAOS_NODE !== undefined) {
+  const { now } = Date;
+  let offsetMs = 0;
+  Date.now = () => now() + offsetMs;
+  process.on("SIGUSR2", () => {
+    offsetMs = CLOCK_STEP_MS - offsetMs;
+  });
+}
 
 const entry = z.object({ id: z.string(), work: z.enum(["once", "idempotent", "timer", "relay"]).optional() });
 
@@ -13,7 +26,10 @@ const act = (effect: "once" | "idempotent") =>
     effect,
     input: z.string(),
     async run(id, { idempotencyKey }) {
-      appendFileSync(process.env.CHAOS_LEDGER as string, `${id} ${idempotencyKey} ${process.env.CHAOS_NODE}\n`);
+      appendFileSync(
+        process.env.CHAOS_LEDGER as string,
+        `${id} ${idempotencyKey} ${process.pid} ${process.env.CHAOS_NODE}\n`,
+      );
       // Faults must be able to fall between the action and its report.
       await sleep(Math.random() * 100);
     },
@@ -66,4 +82,4 @@ const tally = defineSession({
   },
 });
 
-export default defineApp({ agents: [tally, desk, purchase], natsRoles: ["feed"] });
+export default defineApp({ agents: [tally, desk, purchase, troubled, limited], natsRoles: ["feed"] });

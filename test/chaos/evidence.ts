@@ -34,3 +34,21 @@ export async function readRuns(runtime: Runtime): Promise<StoredRun[]> {
   for (const agent of ["desk", "clerk", "purchase"]) for await (const run of sessionsOf(runtime, agent)) runs.push(run);
   return runs;
 }
+
+/** The actions that are still unknown, though the ledger says that they ran on a process which was never killed. */
+export async function needlessUnknowns(runtime: Runtime, ledger: readonly string[], killed: ReadonlySet<string>) {
+  const workers = new Map<string, string>();
+  for (const [, key, pid] of ledger.map((line) => line.split(" "))) workers.set(key.split(".", 2).join("."), pid);
+  const found: string[] = [];
+  let cursor: string | undefined;
+  do {
+    const page = await runtime.list({ sub: "audit", tenant: "default", roles: ["operator"] }, "attention", { cursor });
+    for (const { agent, session, summary } of page.entries.filter((entry) => entry.summary.need === "unknown")) {
+      const { origin } = await runtime.admin.reader({ tenant: "default", agent, session }).outline();
+      const pid = workers.get(`${origin.uid}.${summary.effect}`);
+      if (pid !== undefined && !killed.has(pid)) found.push(`${session}/${summary.effect}`);
+    }
+    cursor = page.next;
+  } while (cursor);
+  return found;
+}

@@ -12,7 +12,7 @@ const PATIENCE_MS = 90_000;
 const PEOPLE = 10;
 const CHANGED = { type: "changed" };
 
-export interface Door {
+export interface StoryAccess {
   readonly secret: string;
   fetch(path: string, init?: RequestInit): Promise<Response>;
   /** Without it, every fact goes over HTTP. */
@@ -27,7 +27,7 @@ const isOver = ({ state, items }: SessionView): boolean =>
   (state === "idle" && items.some(({ kind, view }) => kind === "message" && view.text === "Done."));
 
 /** Plays short stories that between them use every feature. Each has a new session, and is followed by a watcher. */
-export async function storyteller({ secret, fetch, nats }: Door): Promise<(n: number) => Promise<void>> {
+export async function storyteller({ secret, fetch, nats }: StoryAccess): Promise<(n: number) => Promise<void>> {
   const as = async (role: string, sub = role): Promise<Client> =>
     createClient({ url: "", fetch, token: await signToken({ sub, roles: [role] }, { secret }) });
   const [manager, feed] = [await as("manager"), await as("feed")];
