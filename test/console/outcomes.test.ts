@@ -117,3 +117,43 @@ test("the timeline hides an auditor's reads, and the model's view names each spe
   await sees(card(page, "Message from carla"), "orderId");
   await sees(page.locator(".line"), "Look up");
 });
+
+test("a fork is marked, its id cannot be taken twice, and Erase lists what goes with a session", async () => {
+  const shop = await openShop();
+  await shop.ask("a", 'researcher {"task":"Look."}');
+  const page = await visit(await shop.link("operator", "agents/refunds/sessions/a"));
+  await button(page, "Manage").click();
+  await act(page, "Fork", { "The fork's ID": "copy" });
+  await sees(page, /This is a fork of a, from position \d+/);
+
+  await page.goBack();
+  await button(page, "Manage").click();
+  await button(page, "Fork").click();
+  const form = page.getByRole("dialog", { name: "Fork", exact: true });
+  await form.getByLabel("The fork's ID").fill("copy");
+  await button(form, "Fork").click();
+  await sees(form.getByRole("alert"), /copy|exists|taken/);
+  await button(form, "Back").click();
+  await button(page, "Erase").click();
+  await sees(page, "Will be erased: 3");
+  await sees(page, "refunds/copy");
+});
+
+test("an operator erases a person, and decides about the session that they shared", async () => {
+  const shop = await openShop();
+  for (const session of ["own", "shared", "kept"]) await shop.ask(session, "Hello");
+  for (const session of ["shared", "kept"])
+    await shop
+      .client("manager")
+      .session("refunds", session)
+      .ask({ type: "message", data: { text: "Hi" } });
+  const page = await visit(await shop.link("operator", "system/erasure"));
+  await page.getByLabel("The person's ID").fill("carla");
+  await button(page, "Find what is held").click();
+  await sees(page, "Would be erased: 1");
+  await page.getByLabel("refunds/shared").check();
+  await act(page, "Erase");
+  await sees(page, "Erased: 2");
+  expect((await shop.client("operator").sessions("refunds")).sessions.map(({ id }) => id)).toEqual(["kept"]);
+  expect(await page.evaluate(() => JSON.stringify(localStorage))).not.toContain("carla");
+});

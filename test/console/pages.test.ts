@@ -50,6 +50,7 @@ test("every empty page fits a phone, and axe finds nothing serious in light or d
     inbox: "Nothing is waiting for you",
     attention: "Nothing needs attention",
     "system/budgets": "No budgets in use",
+    "system/erasure": "Find what is held",
     "system/record": "Nothing on record yet",
     "agents/thrifty/triggers": "No triggers",
     "agents/refunds": "No sessions yet",

@@ -4,7 +4,7 @@ import type { SessionView } from "troupe-runtime/client";
 import { Action } from "../forms/action.tsx";
 import { useViewer } from "../identity/viewer.tsx";
 import { Button, Dialog } from "../parts/basics.tsx";
-import { recordActions } from "./checkpoints.ts";
+import { recordActions } from "./checkpoints.tsx";
 import { useScene } from "./context.ts";
 import { actionOf } from "./controls.tsx";
 import { HOUSEKEEPING } from "./live.tsx";

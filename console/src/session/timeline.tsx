@@ -9,7 +9,7 @@ import { useSettled } from "../parts/lists.tsx";
 import { isBlank, Value } from "../parts/value.tsx";
 import { fieldsOf, label } from "../words.ts";
 import { titleOf } from "./bodies.tsx";
-import { forkAction } from "./checkpoints.ts";
+import { forkAction } from "./checkpoints.tsx";
 import { useScene } from "./context.ts";
 import { Item } from "./item.tsx";
 import { SessionFacts } from "./live.tsx";

@@ -4,6 +4,7 @@ import type { ActionProps } from "../forms/action.tsx";
 import type { Viewer } from "../identity/viewer.tsx";
 import { saveAnswer } from "../parts/download.ts";
 import { fieldsOf } from "../words.ts";
+import { ErasePreview } from "./erase-preview.tsx";
 
 export function forkAction(client: Client, of: Ref, at?: number): ActionProps {
   return {
@@ -35,6 +36,7 @@ export function recordActions({ client, operates, audits }: Viewer, of: Ref): Ac
   const erase: ActionProps = {
     title: "Erase",
     look: "danger",
+    preview: <ErasePreview of={of} />,
     description: "Remove it for good, with its forks and the sessions that it delegated to.",
     schema: {
       type: "object",
