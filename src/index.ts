@@ -51,6 +51,9 @@ export {
   writeJson,
 } from "./engine.ts";
 export type { RemoteAgentConfig, RemoteAuth } from "./features/a2a/config.ts";
+export type { ApprovalChannel, ApprovalRequest, Approver } from "./features/approval-channels/channel.ts";
+export { type EmailApprovalOptions, emailApprovals, type Mail } from "./features/approval-channels/email.ts";
+export { type SlackApprovalOptions, type SlackUser, slackApprovals } from "./features/approval-channels/slack.ts";
 export { type ArchiveReport, archiveSessions } from "./features/archive/archive-sessions.ts";
 export type { ArchiveOptions } from "./features/archive/extension.ts";
 export { ARTIFACT_LIMITS, type Artifact, type ArtifactContent } from "./features/artifacts/artifact.ts";

@@ -3,6 +3,7 @@ import type { Model } from "../agent/models/model.ts";
 import type { Channel, Send } from "../agent/notifications/notification.ts";
 import type { Duration, Extension, SessionDefinition } from "../engine.ts";
 import { optionsOf } from "../engine.ts";
+import type { ApprovalChannel } from "../features/approval-channels/channel.ts";
 import type { ArchiveOptions } from "../features/archive/extension.ts";
 import type { AppBudget } from "../features/budgets/budgets.ts";
 import type { CredentialSources, Environment } from "../features/credentials/broker.ts";
@@ -22,6 +23,8 @@ export interface AppConfig<A extends SessionDefinition = SessionDefinition> {
   readonly features?: readonly Feature[];
   /** Where notifications go: the app's own function, `notifyWebhook`, `notifySlack`, or a list of these. */
   readonly notify?: Send | Channel | readonly (Send | Channel)[];
+  /** Where people are asked for approvals and decide them: what `slackApprovals` and `emailApprovals` return. */
+  readonly approvalChannels?: readonly ApprovalChannel[];
   /** How long before an approval expires people are reminded. The default is an hour, or half of a shorter wait. */
   readonly remindBefore?: Duration;
   /**
@@ -54,6 +57,7 @@ export const APP_OPTIONS = optionsOf<AppConfig>({
   extensions: true,
   features: true,
   notify: true,
+  approvalChannels: true,
   remindBefore: true,
   identify: true,
   budget: true,

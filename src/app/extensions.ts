@@ -1,6 +1,7 @@
 import { delegationExtension } from "../agent/delegation/extension.ts";
 import { Notifier } from "../agent/notifications/notifier.ts";
 import type { Extension } from "../engine.ts";
+import { approvalChannelsExtension } from "../features/approval-channels/feature.ts";
 import { archiveExtension } from "../features/archive/extension.ts";
 import { artifactsExtension } from "../features/artifacts/extension.ts";
 import { budgetsExtension } from "../features/budgets/extension.ts";
@@ -44,6 +45,7 @@ export function builtInExtensions(app: AppConfig): Extension[] {
     delegationExtension,
     budgetsExtension(notifier),
     triggersExtension(notifier, app.identify),
+    app.approvalChannels && approvalChannelsExtension(app.approvalChannels),
     artifactsExtension,
     capabilitiesExtension,
     factsExtension,

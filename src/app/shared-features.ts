@@ -6,6 +6,7 @@ import { notifications } from "../agent/notifications/notifications.ts";
 import { Notifier } from "../agent/notifications/notifier.ts";
 import type { AnyItemKind } from "../engine.ts";
 import { DefinitionError } from "../engine.ts";
+import { approvalChannelsFeature } from "../features/approval-channels/feature.ts";
 import { artifactsFeature } from "../features/artifacts/feature.ts";
 import { checkBudget } from "../features/budgets/limits.ts";
 import { Broker } from "../features/credentials/broker.ts";
@@ -69,6 +70,7 @@ export function intakeFeatures(host: Host, app: AppConfig, hasTask: boolean, kin
   const notifier = new Notifier(app.notify);
   return [
     ...childFeatures(host, app),
+    ...(app.approvalChannels?.length ? [approvalChannelsFeature(app.approvalChannels)] : []),
     ...(notifier.silent ? [] : [notifications({ notifier, remindBefore: app.remindBefore, kinds, starters })]),
   ];
 }

@@ -3,7 +3,7 @@ import { createInterface } from "node:readline";
 import type { Client, ItemView, LiveState } from "../client/index.ts";
 import { plain, safeJson } from "../http/terminal.ts";
 import { messageOf } from "../machines/problem.ts";
-import type { EventInput } from "../machines/records.ts";
+import { type EventInput, ROOT } from "../machines/records.ts";
 import { jsonArgument } from "./command.ts";
 import { indented, messageIn, renderItem, renderSession } from "./rendering.ts";
 
@@ -71,7 +71,9 @@ class Transcript {
     this.#json = json;
   }
 
-  show({ session, texts, status, error }: LiveState): void {
+  show({ session, texts: provisional, status, error }: LiveState): void {
+    // The others are the model's reasoning and the progress of tools.
+    const texts = provisional.filter(({ item, channel }) => item === ROOT && channel === undefined);
     const fresh = (session?.items ?? []).filter((item) => !this.#seen.has(item));
     const current = texts.find(({ stream }) => stream === this.#streaming?.stream);
     const ended = this.#streaming && !current?.text.startsWith(this.#streaming.text);

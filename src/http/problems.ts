@@ -41,7 +41,7 @@ function sizeOf(bytes: number): string {
 
 export function sendProblem(reply: FastifyReply, problem: Problem): void {
   if (problem.retryable) reply.header("retry-after", `${Math.ceil(Number(problem.details?.retryAfterMs ?? 1) / 1000)}`);
-  if (problem.status === 401) reply.header("www-authenticate", "Bearer");
+  if (problem.status === 401 && !reply.hasHeader("www-authenticate")) reply.header("www-authenticate", "Bearer");
   // Closing on a caller who is still sending would reset the connection before they read why.
   reply.removeHeader("connection");
   reply

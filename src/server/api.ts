@@ -12,6 +12,7 @@ import { measure } from "./metrics.ts";
 import { mount } from "./mount.ts";
 import { describeApi } from "./openapi.ts";
 import { Refusals } from "./refusals.ts";
+import { resourceMetadataRoutes } from "./resource-metadata.ts";
 import { probeRoutes } from "./routes/probes.ts";
 import { routesOf } from "./table.ts";
 
@@ -57,7 +58,8 @@ export async function buildApi(
     isMounted && probe.path === "/metrics" ? { ...probe, access: ["operator"] } : probe,
   );
   const services = { runtime, authenticator, streams, metrics, mountedAt, refusals: new Refusals() };
-  const routes = authenticator ? withDescription([...routesOf(runtime), ...probes]) : probes;
+  const discovery = authenticator?.issuers ? resourceMetadataRoutes(authenticator.issuers) : [];
+  const routes = authenticator ? withDescription([...routesOf(runtime), ...discovery, ...probes]) : probes;
   for (const row of routes) mount(server, row, services);
   return { server, streams };
 }

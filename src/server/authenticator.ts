@@ -13,6 +13,8 @@ export interface SignedIn {
 
 /** Says who sent a request: from its token, or by asking the server that Troupe is mounted in. */
 export interface Authenticator {
+  /** The identity providers from which a client can get a token. */
+  readonly issuers?: readonly string[];
   /** The answer for a request that needs no new check. It spares most requests a promise. */
   cached(request: IncomingMessage): SignedIn | undefined;
   /** Rejects with a `Problem` for a request that must be refused. */

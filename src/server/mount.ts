@@ -7,9 +7,11 @@ import { writeJson } from "../machines/json.ts";
 import { Problem } from "../machines/problem.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Authenticator, SignedIn } from "./authenticator.ts";
+import { baseUrlOf } from "./base-url.ts";
 import type { Metrics } from "./metrics.ts";
 import type { Refusals } from "./refusals.ts";
 import { CheckedCall } from "./request.ts";
+import { MCP_PATH, mcpChallenge } from "./resource-metadata.ts";
 
 declare module "fastify" {
   interface FastifyRequest {
@@ -108,7 +110,12 @@ export function mount(server: FastifyInstance, route: Route, services: RouteServ
       if (around) void around({ method, path, headers: request.raw.headers }, () => answer(request, reply));
       else void answer(request, reply);
     },
-    errorHandler: (error, _, reply) => refuse(error, reply),
+    errorHandler(error, request, reply) {
+      const { agent } = request.params as { agent?: string };
+      if (path === MCP_PATH && authenticator?.issuers && isSignedOut(error) && /^[\w-]+$/.test(agent ?? ""))
+        reply.header("www-authenticate", mcpChallenge(baseUrlOf(request.raw, ""), String(agent)));
+      refuse(error, reply);
+    },
   };
   if (route.body !== "stream") return void server.route(options);
   server.register(async (scope) => {

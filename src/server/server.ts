@@ -4,7 +4,7 @@ import type { Runtime } from "../runtime/runtime.ts";
 import { buildApi } from "./api.ts";
 import { isWeak, tokenSettings, WEAK_SECRET } from "./keys.ts";
 import { packagePath } from "./package.ts";
-import type { ServeOptions, Server } from "./serve.ts";
+import type { ServeOptions, Server } from "./serve-options.ts";
 import { TokenAuthenticator } from "./tokens.ts";
 
 const DEFAULT_PORT = 7700;

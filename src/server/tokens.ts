@@ -5,7 +5,7 @@ import type { Logger } from "../actors/node.ts";
 import { Problem } from "../machines/problem.ts";
 import type { Authenticator, SignedIn } from "./authenticator.ts";
 import { callerOf, checkAddressing } from "./claims.ts";
-import { checkTokenSettings, isWeak, type TokenSettings, WEAK_SECRET } from "./keys.ts";
+import { ANY_DIRECTORY, checkTokenSettings, isWeak, listOf, type TokenSettings, WEAK_SECRET } from "./keys.ts";
 
 const CACHED_CHARACTERS = 16 * 1024 * 1024;
 /** A key may be withdrawn from the JWKS long before the tokens that it signed expire. */
@@ -19,6 +19,7 @@ function tokenExpired(): Problem {
 
 /** Turns `Authorization` headers into callers. A signature is checked once in a while, not with each request. */
 export class TokenAuthenticator implements Authenticator {
+  readonly issuers: readonly string[] | undefined;
   readonly #settings: TokenSettings;
   readonly #key: JWTVerifyGetKey;
   readonly #verified = new LRUCache<string, SignedIn>({
@@ -31,6 +32,8 @@ export class TokenAuthenticator implements Authenticator {
   constructor(settings: TokenSettings, logger: Logger) {
     checkTokenSettings(settings);
     this.#settings = settings;
+    const named = listOf(settings.issuer).map((issuer) => issuer.replace(ANY_DIRECTORY, "organizations"));
+    this.issuers = settings.jwksUrl ? named : undefined;
     this.#key = settings.jwksUrl ? publishedKeys(settings.jwksUrl, logger) : sharedKey(settings.secret ?? "", logger);
   }
 

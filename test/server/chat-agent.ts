@@ -46,6 +46,16 @@ export async function serveRefunds(script, more = {}) {
   return { s, model, refunded, server, url: server.url, http };
 }
 
+/** The options of an agent whose model thinks aloud for managers, and answers once it is released. */
+export function thinker() {
+  const { reply, release } = slowReply("Yes.", "");
+  async function generate(request, call) {
+    call.onReasoning?.("Hm.");
+    return { text: await reply(request, call) };
+  }
+  return { options: { model: { name: "thinker", generate }, reasoningVisibleTo: ["manager"] }, release };
+}
+
 /** A reply that streams its first words and then waits. */
 export function slowReply(first, rest) {
   let release: () => void;

@@ -123,6 +123,18 @@ test("one directory's token cannot name another's tenant", async () => {
   expect(() => checkTokenSettings({ secret, issuer: ENTRA.ISSUER, defaultTenant: "acme" })).toThrow(/CLAIM=tid/);
 });
 
+test("an MCP client that has no token is told where to get one", async () => {
+  const { url } = await startApi({
+    tokens: { jwksUrl: "http://127.0.0.1:1", issuer: "https://idp.test", audience: "a" },
+  });
+  const { headers } = await callerAt(url).call("POST", "/v1/agents/refunds/mcp", {});
+  const [, address] = /^Bearer resource_metadata="(.*)"$/.exec(headers.get("www-authenticate"));
+  expect(await (await fetch(address)).json()).toMatchObject({
+    resource: `${url}/v1/agents/refunds/mcp`,
+    authorization_servers: ["https://idp.test"],
+  });
+});
+
 test("a token that is signed here fits the same settings, and a broken role map is refused", async () => {
   const claims = { audience: "azp" };
   const tokens = { secret, issuer: ["a", "b"], audience: ["c", "d"], claims, defaultTenant: "acme" };

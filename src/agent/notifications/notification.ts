@@ -2,6 +2,7 @@ import { type Address, DefinitionError, type EffectContext } from "../../engine.
 
 export const NOTIFICATION_TYPES = [
   "approvalWaiting",
+  "approvalEscalated",
   "approvalExpiring",
   "questionWaiting",
   "backgroundEnded",

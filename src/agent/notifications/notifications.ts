@@ -11,7 +11,7 @@ import {
 } from "../../engine.ts";
 import type { ApprovalData } from "../approval.ts";
 import type { Feature } from "../feature.ts";
-import { actingAs, loop, memory } from "../run.ts";
+import { actingAs, awaitedItems, memory } from "../run.ts";
 import type { NotificationType } from "./notification.ts";
 import { NOTIFY, type Notifier } from "./notifier.ts";
 
@@ -61,6 +61,9 @@ export function notifications({ notifier, remindBefore = "1h", kinds, starters }
     if (state === "pending" && !before) {
       tell(step, "approvalWaiting", `${tool} waits for approval.`, from, id);
       if (waitMs) step.add(reminder.create({ approval: id, tool, from, inMs: Math.max(waitMs - leadMs, waitMs / 2) }));
+    } else if (state === "pending" && before) {
+      const added = from.filter((role) => !(before.data as ApprovalData).from.includes(role));
+      if (added.length > 0) tell(step, "approvalEscalated", `the approval of ${tool} has escalated.`, added, id);
     } else if (state !== "pending" && before?.state === "pending") {
       const set = step.open(reminder).find((other) => other.data.approval === id);
       if (set) step.tell(reminder, set.id, { type: "drop" });
@@ -82,15 +85,17 @@ export function notifications({ notifier, remindBefore = "1h", kinds, starters }
     effects: notifier.effects,
     on: {
       skip(step) {
-        const holds = Object.entries(loop.get(step).holds ?? {});
+        const awaited = awaitedItems(step.state);
+        const open = [...waitable.values()].flatMap((kind) => step.open(kind));
         skipped.set(
           step,
-          holds.filter(([, hold]) => hold.skipped).map(([id]) => id),
+          open.map(({ id }) => id).filter((id) => !awaited.includes(id)),
         );
       },
       "effect.unknown"(step, event) {
         const { name, item } = (event as Extract<RuntimeEvent, { type: "effect.unknown" }>).data;
-        if (name !== NOTIFY) tell(step, "outcomeUnknown", "nobody knows whether an action happened.", OPERATOR, item);
+        if (name.split(".")[0] !== NOTIFY)
+          tell(step, "outcomeUnknown", "nobody knows whether an action happened.", OPERATOR, item);
       },
     },
     onItems(step, changes) {

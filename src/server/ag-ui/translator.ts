@@ -17,6 +17,8 @@ export class Translator {
   readonly #prefix: string;
   /** The text so far of each provisional message that is open. */
   readonly #texts = new Map<string, { readonly messageId: string; text: string }>();
+  /** The message id of each stream of reasoning that is open. */
+  readonly #thoughts = new Map<string, string>();
   #live = NOTHING_YET;
   #serial = 0;
   #state = "";
@@ -31,8 +33,9 @@ export class Translator {
   }
 
   take(frame: Frame): void {
+    if (frame.type === "token" && frame.channel !== undefined) this.#think(frame.stream, frame.text);
     // Other items' provisional text is a tool's progress, and not the agent's words.
-    if (frame.type === "token") this.#write(frame.stream, frame.item === ROOT ? frame.text : "");
+    else if (frame.type === "token") this.#write(frame.stream, frame.item === ROOT ? frame.text : "");
     else if (frame.type === "reset") this.closeTexts(frame.stream === undefined ? undefined : [frame.stream]);
     else this.#commit(frame);
   }
@@ -47,12 +50,27 @@ export class Translator {
     this.#sendState();
   }
 
-  closeTexts(streams: readonly string[] = [...this.#texts.keys()]): void {
+  closeTexts(streams: readonly string[] = [...this.#texts.keys(), ...this.#thoughts.keys()]): void {
     for (const stream of streams) {
       const open = this.#texts.get(stream);
       if (open) this.#emit({ type: "TEXT_MESSAGE_END", messageId: open.messageId });
       this.#texts.delete(stream);
+      const messageId = this.#thoughts.get(stream);
+      if (messageId === undefined) continue;
+      this.#thoughts.delete(stream);
+      this.#emit({ type: "REASONING_MESSAGE_END", messageId });
+      this.#emit({ type: "REASONING_END", messageId });
     }
+  }
+
+  #think(stream: string, delta: string): void {
+    const messageId = this.#thoughts.get(stream) ?? this.#mint();
+    if (!this.#thoughts.has(stream)) {
+      this.#thoughts.set(stream, messageId);
+      this.#emit({ type: "REASONING_START", messageId });
+      this.#emit({ type: "REASONING_MESSAGE_START", messageId, role: "reasoning" });
+    }
+    this.#emit({ type: "REASONING_MESSAGE_CONTENT", messageId, delta });
   }
 
   #item(item: ItemView, before: ItemView | undefined, ended: readonly string[]): void {

@@ -73,7 +73,12 @@ export class Conversation implements Watcher {
 
   /** What the model is writing now. It is not stored yet, and may be taken back. */
   get draft(): string {
-    return this.#live.texts.findLast(({ item }) => item === ROOT)?.text ?? "";
+    return this.#live.texts.findLast(({ item, channel }) => item === ROOT && channel === undefined)?.text ?? "";
+  }
+
+  /** What the model is thinking now, if the caller may see that. */
+  get reasoning(): string {
+    return this.#live.texts.findLast(({ channel }) => channel === "reasoning")?.text ?? "";
   }
 
   frame(frame: Frame): void {

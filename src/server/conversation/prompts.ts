@@ -1,16 +1,7 @@
 /** What an agent, or a sub-agent below it, waits for from one caller. */
 import type { AgentView } from "../../agent/agent-config.ts";
-import {
-  type Caller,
-  type EventInput,
-  type Gateway,
-  type ItemView,
-  itemId,
-  itemNumber,
-  Problem,
-  type SessionRef,
-  type SessionView,
-} from "../../engine.ts";
+import { itemIn } from "../../agent/item-view.ts";
+import type { Caller, EventInput, Gateway, ItemView, SessionRef, SessionView } from "../../engine.ts";
 
 export type PromptKind = "approval" | "question" | "clientTool";
 
@@ -112,20 +103,4 @@ async function needsOf(
     }),
   );
   return needs.filter(({ item }) => !item || item.state === "pending");
-}
-
-/** One item as the caller sees it. Undefined if they do not see it, or its session. */
-export async function itemIn(
-  gateway: Gateway,
-  caller: Caller,
-  session: SessionRef,
-  id: string,
-): Promise<ItemView | undefined> {
-  try {
-    const { items } = await gateway.view(caller, session, { before: itemId(itemNumber(id) + 1), limit: 1 });
-    return items.find((item) => item.id === id);
-  } catch (error) {
-    if (error instanceof Problem && error.code === "not_found") return undefined;
-    throw error;
-  }
 }

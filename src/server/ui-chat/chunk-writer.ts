@@ -19,6 +19,7 @@ export class ChunkWriter {
   #stepCalls = new Set<string>();
   #step: Map<string, Part> | undefined;
   #draft: { readonly id: string; text: string } | undefined;
+  #thought: { readonly id: string; text: string } | undefined;
   #textCount = 0;
 
   /** `known` is the reply as the client has it, and then the client's later messages. */
@@ -56,7 +57,25 @@ export class ChunkWriter {
     this.#extend(text);
   }
 
+  /** Sends more of what the model is thinking. With no text, that thought is over. */
+  think(text: string): void {
+    if (this.#thought && !text.startsWith(this.#thought.text)) {
+      this.#send({ type: "reasoning-end", id: this.#thought.id });
+      this.#thought = undefined;
+    }
+    if (text === (this.#thought?.text ?? "")) return;
+    if (!this.#thought) {
+      const id = `reasoning-${++this.#textCount}`;
+      this.#enterStep(id, { type: "text", text });
+      this.#thought = { id, text: "" };
+      this.#send({ type: "reasoning-start", id });
+    }
+    this.#send({ type: "reasoning-delta", id: this.#thought.id, delta: text.slice(this.#thought.text.length) });
+    this.#thought.text = text;
+  }
+
   finish(): void {
+    this.think("");
     this.#dropDraft();
     if (this.#step) this.#send({ type: "finish-step" });
   }
@@ -97,6 +116,8 @@ export class ChunkWriter {
 
   #enterStep(key: string, part: Part): void {
     if (startsStep(this.#step && [...this.#step.values()], part)) {
+      // The end of a step closes the client's open parts.
+      this.think("");
       if (this.#step) this.#send({ type: "finish-step" });
       this.#send({ type: "start-step" });
       this.#step = new Map();

@@ -105,10 +105,11 @@ export async function streamReply(
       writer.update(answeredBelow(known, (await conversation.standing()).prompts));
       conversation.onFrame = (frame) => {
         if ("seq" in frame) writer.update(stored([]));
+        writer.think(conversation.reasoning);
         writer.draft(conversation.draft);
       };
       writer.update(stored([]));
-      writer.draft(conversation.draft);
+      conversation.onFrame({ type: "reset" });
       const { prompts } = await conversation.rest();
       writer.update([...stored(prompts), ...resultParts(conversation.view)]);
       failure = failureOf(conversation.view)?.message;

@@ -6,7 +6,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { stage } from "../../support/stage.ts";
 import { callerAt, secret, tokenFor } from "../api.ts";
-import { PNG, refundsAgent } from "../chat-agent.ts";
+import { PNG, refundsAgent, thinker } from "../chat-agent.ts";
 
 const PATH = "/v1/agents/refunds/ag-ui";
 const REFUND = { text: "One moment please.", calls: [{ name: "refund", input: { orderId: "order-7" } }] };
@@ -189,4 +189,13 @@ test("a sub-agent's approval is an interrupt", async () => {
   await manager.say("Go");
   await manager.answer({ approved: true });
   expect([child.refunded, manager.lines().at(-1)]).toEqual([["order-7"], "assistant: All done."]);
+});
+
+test("reasoning is kept apart from the reply", async () => {
+  const { options, release } = thinker();
+  const manager = await (await open([], options)).client("manager");
+  manager.agent.subscribe({ onTextMessageContentEvent: release });
+  const events = await manager.say("Hi");
+  const said = (type) => events.flatMap((event) => (event.type === type ? event.delta : [])).join("");
+  expect([said("REASONING_MESSAGE_CONTENT"), said("TEXT_MESSAGE_CONTENT")]).toEqual(["Hm.", "Yes."]);
 });

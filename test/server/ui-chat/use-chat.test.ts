@@ -3,7 +3,7 @@ import * as seven from "ai-v7";
 import { ModelError, tool } from "troupe-runtime";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { PNG, REFUND, refundsAgent, serveRefunds, slowReply } from "../chat-agent.ts";
+import { PNG, REFUND, refundsAgent, serveRefunds, slowReply, thinker } from "../chat-agent.ts";
 import { CHAT, linesOf, openChat } from "./chat.ts";
 
 const ASKING = { text: "One moment.", calls: [REFUND] };
@@ -110,6 +110,17 @@ describe.for([
       "output-available",
       "succeeded",
     ]);
+  });
+
+  test("reasoning is a part of its own, for the roles that may see it", async () => {
+    const { options, release } = thinker();
+    const { chatAs } = await open([], options);
+    const [manager, customer] = [await chatAs("manager"), await chatAs("customer", { id: "other" })];
+    for (const chat of [manager, customer]) void chat.sendMessage({ text: "Hi" });
+    await expect.poll(() => [manager.part("reasoning")?.text, customer.part("text")?.text]).toEqual(["Hm.", "Yes."]);
+    release();
+    await settles(manager, ["user: Hi", "assistant: [reasoning done] Yes."]);
+    await settles(customer, ["user: Hi", "assistant: Yes."]);
   });
 
   test("a question is text that a message answers, and a call that an output answers", async () => {
