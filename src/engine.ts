@@ -6,6 +6,7 @@ export type { AroundEffect, EffectCall } from "./effects/job.ts";
 export type { Extension } from "./http/extension.ts";
 export { holdsAny, mayStart, notFound, rolesIn, senderIn } from "./machines/access.ts";
 export { type Address, addressFor, type SessionRef, sessionKey } from "./machines/address.ts";
+export { type Attribute, type Attributes, type AttributeType, BUILT_IN_ATTRIBUTES } from "./machines/attributes.ts";
 export { type Backoff, backoffMs } from "./machines/backoff.ts";
 export { matches } from "./machines/chart.ts";
 export { type Duration, toMs } from "./machines/duration.ts";
@@ -55,7 +56,7 @@ export { type JsonForm, jsonForm, readJson, writeExactJson, writeJson } from "./
 export { LIMITS } from "./machines/limits.ts";
 export { isDeeper } from "./machines/nesting.ts";
 export { DefinitionError, messageOf, Problem, type ProblemCode, type ProblemData } from "./machines/problem.ts";
-export type { Parentage, Start } from "./machines/records.ts";
+export type { AttributeValue, Parentage, Start } from "./machines/records.ts";
 export {
   type Caller,
   type Cause,

@@ -106,6 +106,8 @@ export {
   type SandboxRequest,
   SandboxUnavailable,
 } from "./features/sandbox/sandbox.ts";
+export type { FoundSession, SearchQuery, SearchRange, SearchResult } from "./features/search/query.ts";
+export { searchSessions } from "./features/search/search.ts";
 export { loadSkill, type Skill } from "./features/skills/skill.ts";
 export { eraseSubject, type SubjectErasure } from "./features/subjects/erase.ts";
 export { exportSubject } from "./features/subjects/export.ts";

@@ -7,6 +7,7 @@ import { Problem } from "../machines/problem.ts";
 import {
   type Caller,
   type Delivered,
+  type EventInput,
   type ItemRecord,
   type JournalEntry,
   type Origin,
@@ -28,6 +29,8 @@ import type { NodeContext } from "./node.ts";
 import { RecentItems } from "./recent-items.ts";
 
 const NOTHING_LOADED: Loaded = { items: new Map() };
+/** How far back the journal is searched for an earlier decision. */
+const SEARCHED_ENTRIES = 512;
 const REMEMBERED_KEYS = 32;
 
 /** Most steps need nothing from the store, and are spared a promise. */
@@ -111,7 +114,27 @@ export class LiveSession {
     if (!event && this.state) return this.#startAgain(command, this.state);
     const { input, parsed }: Start = start ?? {};
     const birth = this.state || topic !== undefined ? undefined : { input, parsed, uid: this.#node.token() };
-    return andThen(this.step({ kind: "event", caller, event, topic, key, trace, birth }), receiptOf);
+    const arrival = { kind: "event", caller, event, topic, key, trace, birth } as const;
+    return event?.type === "resolve" ? this.#resolve(arrival, event) : andThen(this.step(arrival), receiptOf);
+  }
+
+  /** An operator who comes second is told who decided, and what. */
+  async #resolve(arrival: Input, { item }: EventInput): Promise<Receipt> {
+    try {
+      return receiptOf(await this.step(arrival));
+    } catch (error) {
+      if (!(error instanceof Problem) || error.code !== "not_possible") throw error;
+      await this.#line.flushed();
+      const entries = await this.#reader.range(
+        Math.max(0, this.committedSeq - SEARCHED_ENTRIES),
+        this.committedSeq,
+        "event",
+      );
+      const first = entries.findLast(({ event }) => event.type === "resolve" && event.item === item)?.event;
+      if (!first) throw error;
+      const decision = { by: first.sender?.sub, outcome: (first.data as { outcome: string }).outcome };
+      throw new Problem("not_possible", `${decision.by} has already resolved this as ${decision.outcome}.`, decision);
+    }
   }
 
   step(input: Input, loaded: Loaded = NOTHING_LOADED): Eventually<JournalEntry> {
@@ -201,7 +224,11 @@ export class LiveSession {
     });
   }
 
-  async #read({ item, factsSince, membersOf }: Needs, loaded: Loaded): Promise<Loaded> {
+  async #read({ item, factsSince, membersOf, lastStepAt }: Needs, loaded: Loaded): Promise<Loaded> {
+    if (lastStepAt) {
+      await this.#line.flushed();
+      return { ...loaded, lastStepAt: (await this.#reader.entries([this.committedSeq], "at"))[0]?.at };
+    }
     if (membersOf) return { ...loaded, members: (await this.#reader.withMembers(membersOf)).members };
     if (item !== undefined)
       return { ...loaded, items: new Map([...loaded.items, ...(await this.closedItems([item]))]) };

@@ -1,5 +1,7 @@
 /** A whole session as plain JSON: for export, import, backup and the archive. None of it runs the app's code. */
+
 import type { Address } from "../machines/address.ts";
+import { diffAttributeRows } from "../machines/attribute-keys.ts";
 import { faultRows, type IndexRows, originRows, rehome, unknownRows } from "../machines/index-keys.ts";
 import { Problem } from "../machines/problem.ts";
 import type {
@@ -84,12 +86,12 @@ export function writeDump(writer: Writer, address: Address, dump: SessionDump): 
   for (const key in rows) writer.index(key, rows[key] as string);
 }
 
-interface Indexed extends Pick<SessionDump, "effects" | "faults"> {
+interface Indexed extends Pick<SessionDump, "head" | "effects" | "faults"> {
   readonly journal: readonly Pick<JournalEntry, "origin" | "items">[];
 }
 
 /** Every index entry that the session has. */
-export function indexOf(address: Address, { journal, effects, faults }: Indexed): IndexRows {
+export function indexOf(address: Address, { head, journal, effects, faults }: Indexed): IndexRows {
   const items = new Map<string, ItemRecord>();
   let origin: Origin | undefined;
   for (const entry of journal) {
@@ -100,5 +102,7 @@ export function indexOf(address: Address, { journal, effects, faults }: Indexed)
   for (const item of items.values()) if (item.index) Object.assign(rows, rehome(item.index, address));
   for (const effect of effects) Object.assign(rows, unknownRows(address, effect));
   for (const fault of faults) Object.assign(rows, faultRows(address, fault));
-  return rows;
+  const searchable = new Map<string, string>();
+  diffAttributeRows(searchable, address, origin as Origin, undefined, head);
+  return Object.assign(rows, Object.fromEntries(searchable));
 }

@@ -68,7 +68,7 @@ async function indexRowsOf(parts: Parts, records: Records): Promise<IndexRows> {
   const head = records.get(HEAD) as Head | undefined;
   if (head?.items !== 0) return indexOf(address, await dumpOf(parts));
   const journal = [{ origin: records.get(ORIGIN) as Origin, items: [head.root] }];
-  return indexOf(address, { journal, effects: numbered(records, "e"), faults: numbered(records, "f") });
+  return indexOf(address, { head, journal, effects: numbered(records, "e"), faults: numbered(records, "f") });
 }
 
 export async function dumpOf({ reader, address, line }: Parts): Promise<SessionDump> {

@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import type {
   AnyItemKind,
+  Attributes,
   BuiltInRole,
   DataOf,
   Delivered,
@@ -71,6 +72,12 @@ export interface AgentConfig<
   readonly items?: readonly Kind[];
   /** Business keys that each session subscribes to from its start. */
   readonly topics?: (input: Parsed<I, undefined>) => readonly string[];
+  /** What its sessions can be searched by. */
+  readonly attributes?: Attributes<
+    Parsed<NoInfer<D>, NoEvents>,
+    Parsed<NoInfer<I>, undefined>,
+    NoInfer<Role> | BuiltInRole
+  >;
   /** What the model is asked to do as soon as a session starts. With `input` and `result`, the default is the input. */
   readonly task?: (input: Parsed<I, undefined>) => string;
   /** Makes it a task agent: the model ends a run by calling `finish` with this, and the session's view holds it. */
@@ -110,6 +117,7 @@ export const AGENT_CONFIG_OPTIONS = optionsOf<AgentConfig>({
   tools: true,
   items: true,
   topics: true,
+  attributes: true,
   task: true,
   result: true,
   maxTurns: true,
@@ -124,11 +132,12 @@ export const AGENT_CONFIG_OPTIONS = optionsOf<AgentConfig>({
 
 /** An agent's config with its types erased, as features read it. */
 export interface LooseAgentConfig
-  extends Omit<AgentConfig, "instructions" | "on" | "topics" | "task" | "views" | "roles" | "model"> {
+  extends Omit<AgentConfig, "instructions" | "on" | "topics" | "attributes" | "task" | "views" | "roles" | "model"> {
   readonly model: Model;
   readonly instructions: string | ((situation: Situation<unknown, unknown>) => string);
   readonly roles?: Readonly<Record<string, AgentRole>>;
   readonly on?: Readonly<Record<string, (step: Step, event: Delivered) => void>>;
+  readonly attributes?: Attributes;
   readonly topics?: (input: unknown) => readonly string[];
   readonly task?: (input: unknown) => string;
   readonly views?: Readonly<Record<string, (args: { state: unknown; viewer: Sender }) => unknown>>;

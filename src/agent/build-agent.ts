@@ -106,6 +106,7 @@ export function buildAgent(
     version,
     migrations: migrationsOf(config),
     input: config.input,
+    attributes: config.attributes,
     state: (config.state ?? z.object({})).loose(),
     roles: Object.fromEntries(
       Object.entries(config.roles ?? DEFAULT_ROLES).map(([role, { sessions }]) => [

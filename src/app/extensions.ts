@@ -19,6 +19,7 @@ import { proposalsExtension } from "../features/proposals/extension.ts";
 import { retentionExtension } from "../features/retention/extension.ts";
 import { runsExtension } from "../features/runs/extension.ts";
 import { sandboxExtension } from "../features/sandbox/feature.ts";
+import { searchExtension } from "../features/search/extension.ts";
 import { skillsExtension } from "../features/skills/extension.ts";
 import { subjectsExtension } from "../features/subjects/extension.ts";
 import { tracingExtension } from "../features/tracing/extension.ts";
@@ -52,6 +53,7 @@ export function builtInExtensions(app: AppConfig): Extension[] {
     lessonsExtension,
     proposalsExtension,
     runsExtension,
+    searchExtension,
     stalledRunsExtension,
     skillsExtension,
     builderApiExtension,

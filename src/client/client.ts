@@ -1,3 +1,4 @@
+import type { SearchQuery, SearchResult } from "../features/search/query.ts";
 import type { RequestOptions } from "../http/api-client.ts";
 import { path } from "../http/path.ts";
 import type { AgentDescription } from "../http/schemas.ts";
@@ -26,6 +27,20 @@ export class Client<T extends SessionTypes = SessionTypes> {
 
   sessions(agent: T["name"], query: SessionQuery = {}): Promise<{ sessions: SessionSummary[]; next?: string }> {
     return this.request("GET", path`/v1/agents/${agent}/sessions`, { query: { ...query } });
+  }
+
+  /**
+   * Finds sessions by their attributes.
+   *
+   * @example
+   * const { sessions } = await client.search("claims", { where: { amount: { gt: 5000 } }, sort: "-amount" });
+   */
+  search(agent: T["name"], query: SearchQuery = {}): Promise<SearchResult> {
+    // A request with a signal is not saved in the outbox, and a search has nothing to save.
+    return this.request("POST", path`/v1/agents/${agent}/search`, {
+      body: query,
+      signal: new AbortController().signal,
+    });
   }
 
   /** Sends to every live subscriber of a business key. */

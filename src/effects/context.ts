@@ -1,11 +1,9 @@
 import type { Grant } from "../actors/commands.ts";
+import { idempotencyKeyOf } from "../actors/idempotency-key.ts";
 import type { NodeContext } from "../actors/node.ts";
 import type { Address } from "../machines/address.ts";
 import type { EffectContext } from "../machines/effect.ts";
 import type { Gateway } from "../machines/gateway.ts";
-import { writeJson } from "../machines/json.ts";
-import type { EffectRecord } from "../machines/records.ts";
-import { digest } from "../store/packing.ts";
 import { Reader } from "../store/reader.ts";
 import { slotOf } from "../store/slot.ts";
 import type { LogCache } from "./log-cache.ts";
@@ -24,7 +22,7 @@ export function contextOf(
   address: Address,
   { stream, restartStream, permit }: Pick<EffectContext, "stream" | "restartStream" | "permit">,
 ): Omit<EffectContext, "signal"> {
-  const idempotencyKey = keyOf(uid, effect);
+  const idempotencyKey = idempotencyKeyOf(uid, effect);
   let emitted = 0;
   return {
     idempotencyKey,
@@ -49,12 +47,4 @@ export function contextOf(
       return logs.read(uid, reader, fromSeq - 1, effect.seq, loading);
     },
   };
-}
-
-/**
- * A session that is restored from a backup gives out ids that its original has used since. With the input in the key,
- * the outside system still knows the same action again, and does not take another for it.
- */
-function keyOf(uid: string, { id, mode, name, input }: EffectRecord): string {
-  return mode === "read" ? `${uid}.${id}` : `${uid}.${id}.${digest(writeJson([name, input])).slice(0, 8)}`;
 }

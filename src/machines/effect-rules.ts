@@ -112,7 +112,12 @@ function interrupted(
   }
   if (!mayHaveActed) return settle(work, effect, { error: effect.cancelled ? { ...error, code: "cancelled" } : error });
   // Earlier attempts of an idempotent effect may still be running, whatever became of the last.
-  const unknown = { at: work.now, stopped: stopped && (effect.mode === "once" || effect.attempt === 1), checks: 0 };
+  const unknown = {
+    at: work.now,
+    stopped: stopped && (effect.mode === "once" || effect.attempt === 1),
+    checks: 0,
+    failure: error.code,
+  };
   work.effects.set(effect.id, { ...effect, changed, attempt, unknown, notBefore: undefined });
   const event = about(work, effect, "effect.unknown", { reason: error.message });
   return [...new Set([effect.item, ROOT])].map((item) => ({ item, event }));

@@ -74,6 +74,8 @@ export interface EffectDefinition<Input = unknown, Output = unknown> extends Eff
   run(input: Input, context: EffectContext): Output | Promise<Output>;
   /** Rereads the world just before the start. Anything but `true` stops the effect; text gives the reason. */
   precondition?(input: Input, context: EffectContext): boolean | string | Promise<boolean | string>;
+  /** Text by which an operator can look up an unknown outcome, such as an order's number. Operators see it, so no content. */
+  reference?(input: Input): string;
   /** Asks the outside system what became of an unknown outcome. */
   reconcile?(input: Input, context: EffectContext): Reconciled<Output> | Promise<Reconciled<Output>>;
 }
@@ -123,6 +125,7 @@ const EFFECT_OPTIONS = optionsOf<EffectDefinition & { input: unknown }>({
   run: true,
   precondition: true,
   reconcile: true,
+  reference: true,
   effect: true,
   timeout: true,
   attempts: true,

@@ -9,6 +9,8 @@ export type IndexRows = Record<string, string>;
 
 /** The list of what needs an operator: unknown outcomes, failed events, dead letters, sessions set aside. */
 export const ATTENTION = "attention";
+/** The list of what waits for a person: approvals, questions, and any item that adds itself. */
+export const INBOX = "inbox";
 /** The audience under which entries that name no role are kept. */
 export const SYSTEM_AUDIENCE = "~";
 
@@ -108,8 +110,9 @@ export function attentionRows(address: Address, id: string, at: number, summary:
 
 export function unknownRows(address: Address, effect: EffectRecord | null | undefined): IndexRows | undefined {
   if (!effect?.unknown) return undefined;
-  const { id, item, kind, name, unknown } = effect;
-  return attentionRows(address, `${item}.${id}`, unknown.at, { need: "unknown", item, effect: id, kind, name });
+  const { id, item, kind, name, unknown, reference } = effect;
+  const summary = { need: "unknown", item, effect: id, kind, name, failure: unknown.failure, reference };
+  return attentionRows(address, `${item}.${id}`, unknown.at, summary);
 }
 
 export function faultRows(address: Address, fault: FaultRecord | null | undefined): IndexRows | undefined {

@@ -139,6 +139,10 @@ export interface Versioned {
   readonly kindVersions?: Readonly<Record<string, number>>;
 }
 
+/** A date is kept as its time. */
+export type AttributeValue = string | number | boolean;
+export type AttributeValues = Readonly<Record<string, AttributeValue | null>>;
+
 export interface Head extends Cause, Versioned {
   readonly seq: number;
   /** Items are numbered from 1 to this. */
@@ -151,6 +155,8 @@ export interface Head extends Cause, Versioned {
   readonly trace?: string;
   /** When `run` began. Format 1 does not have it. */
   readonly runAt?: number;
+  /** What the session is indexed under, if its agent declares attributes. */
+  readonly attributes?: AttributeValues;
   readonly root: ItemRecord;
 }
 
@@ -181,8 +187,15 @@ export interface EffectRecord extends Cause, Versioned {
   readonly cancelled?: true;
   /** Set while the session's `holdsStart` keeps it from starting. */
   readonly held?: true;
-  /** Set while nobody knows whether it happened. */
-  readonly unknown?: { readonly at: number; readonly stopped: boolean; readonly checks: number };
+  /** Set while nobody knows whether it happened. `failure` is the code of what cut it short. */
+  readonly unknown?: {
+    readonly at: number;
+    readonly stopped: boolean;
+    readonly checks: number;
+    readonly failure?: string;
+  };
+  /** What an operator may be shown of it, to look it up in the outside system. */
+  readonly reference?: string;
 }
 
 export interface SendRecord {

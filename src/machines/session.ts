@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import { type Attributes, checkAttributes } from "./attributes.ts";
 import type { Effects } from "./effect.ts";
 import {
   BUILT_IN_EVENTS,
@@ -76,6 +77,12 @@ export interface SessionConfig<
   readonly roles: Readonly<Record<Role, RoleDefinition<Parsed<NoInfer<I>, undefined>>>>;
   readonly events?: E;
   readonly items?: readonly Kind[];
+  /** What its sessions can be searched by. With any, even `{}`, the built-in attributes are indexed too. */
+  readonly attributes?: Attributes<
+    Parsed<NoInfer<D>, NoEvents>,
+    Parsed<NoInfer<I>, undefined>,
+    NoInfer<Role> | BuiltInRole
+  >;
   /** Only another session can start it, as its child: the first step must call `setParent`. */
   readonly childOnly?: boolean;
   /** Erases the session once its chart has ended and it has nothing left to send. */
@@ -128,6 +135,7 @@ export interface SessionDefinition<Types extends SessionTypes = SessionTypes> {
   /** The kinds that listen for each event type. */
   readonly listeners: ReadonlyMap<string, readonly string[]>;
   readonly handlers: ReadonlyMap<string, (step: Step, event: Delivered) => void>;
+  readonly attributes?: Attributes;
   readonly childOnly?: boolean;
   readonly eraseWhenDone?: boolean;
   readonly holdsStart?: (root: Subject, effect: HeldEffect) => boolean;
@@ -139,7 +147,7 @@ export interface SessionDefinition<Types extends SessionTypes = SessionTypes> {
 const SESSION_OPTIONS = [
   ...BEHAVIOUR_OPTIONS,
   ...["name", "description", "input", "state", "roles", "events", "items", "views", "childOnly", "eraseWhenDone"],
-  ...["on", "onStart", "onWake", "onItems", "onQuiet", "holdsStart"],
+  ...["on", "onStart", "onWake", "onItems", "onQuiet", "holdsStart", "attributes"],
 ];
 const ROLE_OPTIONS = optionsOf<RoleDefinition>({ sessions: true, start: true });
 
@@ -199,6 +207,8 @@ export function defineSession<
     }
   }
   checkRoles(owner, roles, kinds);
+  const attributes = config.attributes as Attributes | undefined;
+  checkAttributes(owner, attributes, [...roles.keys(), ...BUILT_IN_ROLES]);
   const starters = [...roles].filter(([, role]) => role.start).map(([name]) => name);
   for (const [type, event] of Object.entries(BUILT_IN_EVENTS)) {
     events.set(type, event.from.length ? event : { ...event, from: [...starters, "operator"] });
@@ -220,6 +230,7 @@ export function defineSession<
     events,
     listeners,
     handlers,
+    attributes,
     childOnly,
     eraseWhenDone,
     holdsStart,

@@ -24,7 +24,7 @@ import {
   stateName,
 } from "./records.ts";
 import { parseValue } from "./schemas.ts";
-import { seal, wellFormed, without } from "./seal.ts";
+import { sameValue, seal, wellFormed, without } from "./seal.ts";
 import type { Change, SessionState } from "./state.ts";
 import { checkFinished } from "./synchronous.ts";
 import { content } from "./view.ts";
@@ -68,7 +68,9 @@ export function transition(ground: Ground, input: Input): Change | { readonly ne
     const deliveries = prepare(work, ground.state, input);
     admitted = true;
     for (const delivery of deliveries) draft.deliver(delivery);
-    draft.drain();
+    draft.runTasks();
+    // A session that wakes only to be indexed is not moved on.
+    if (input.kind !== "woke" || work.changed) draft.drain();
     if (!ground.state && !work.needs) checkParent(work, (input as EventArrival).caller);
     return work.needs ? { needs: work.needs } : work.finish(facts);
   } catch (thrown) {
@@ -99,14 +101,16 @@ export function changesOnWaking(
   ground: Ground & { readonly state: SessionState },
 ): boolean | { readonly needs: Needs } {
   const { definition, state } = ground;
+  if (!definition.handlers.has(WOKE) && !definition.attributes) return false;
   // An operator's retry runs a hook that has failed, so each load need not record the failure again.
-  if (!definition.handlers.has(WOKE) || [...state.faults.values()].some(({ type }) => type === WOKE)) return false;
+  if ([...state.faults.values()].some(({ type }) => type === WOKE)) return false;
   const work = new Workspace(ground, state.origin);
   const draft = new Draft(work, undefined);
   try {
     for (const delivery of prepare(work, state, { kind: "woke" })) draft.deliver(delivery);
     draft.runTasks();
-    return work.needs ? { needs: work.needs } : work.changed;
+    const changes = work.changed || !sameValue(work.attributeValues(), state.head.attributes);
+    return work.needs ? { needs: work.needs } : changes;
   } catch {
     return work.needs ? { needs: work.needs } : true;
   }

@@ -1,11 +1,25 @@
 import type { Address } from "./address.ts";
+import { diffAttributeRows } from "./attribute-keys.ts";
+import { attributeValues } from "./attributes.ts";
 import { pickEffect } from "./effect.ts";
+import { WOKE } from "./events.ts";
 import { systemCaller } from "./gateway.ts";
-import { diffRows, faultRows, type IndexRows, listRows, originRows, topicRows, unknownRows } from "./index-keys.ts";
+import {
+  diffRows,
+  faultRows,
+  INBOX,
+  type IndexRows,
+  listRows,
+  originRows,
+  prefixes,
+  topicRows,
+  unknownRows,
+} from "./index-keys.ts";
 import type { Behaviour } from "./item.ts";
 import { LIMITS } from "./limits.ts";
 import { messageOf, Problem } from "./problem.ts";
 import {
+  type AttributeValues,
   type Cause,
   type Delivered,
   type EffectRecord,
@@ -33,12 +47,15 @@ export interface Needs {
   readonly factsSince?: number;
   /** The members of the child with this origin, which are its root's. */
   readonly membersOf?: Origin;
+  /** The time of the session's last step. */
+  readonly lastStepAt?: true;
 }
 
 export interface Loaded {
   readonly items: ReadonlyMap<string, ItemRecord>;
   readonly facts?: { readonly since: number; readonly events: readonly Delivered[] };
   readonly members?: readonly string[];
+  readonly lastStepAt?: number;
   /** Why a record that the step needs is unreadable. The step then fails, as it would for a handler's bug. */
   readonly failure?: { readonly cause: unknown };
 }
@@ -196,7 +213,8 @@ export class Workspace {
     const effect = this.kind(owner.kind).effects[name];
     if (!effect) throw new Error(`"${name}" is not an effect of ${owner.kind}.`);
     const input = seal(raw);
-    const { effect: mode = "once", queue, gated, background, streamsTo, reconcile } = pickEffect(effect, input);
+    const picked = pickEffect(effect, input);
+    const { effect: mode = "once", queue, gated, background, streamsTo, reconcile } = picked;
     const { run, turn } = owner.run === undefined ? cause : owner;
     const id = this.mint("e");
     this.effects.set(id, {
@@ -213,6 +231,7 @@ export class Workspace {
       background: background || undefined,
       streams: streamsTo && true,
       reconciles: reconcile && true,
+      reference: picked.reference && seal(String(picked.reference(input)).slice(0, LIMITS.nameLength)),
       seq: this.seq,
       changed: this.seq,
       attempt: 1,
@@ -307,9 +326,40 @@ export class Workspace {
       run: this.cause.run,
       turn: this.cause.turn,
       runAt: this.cause.run === undefined ? undefined : this.#runAt,
+      attributes: this.failed ? state?.head.attributes : this.attributeValues(),
       root: items.find((item) => item.id === ROOT) ?? this.root,
     };
+    diffAttributeRows(index, address, this.origin, state?.head, head);
     return { entry, head, effects: this.effects, faults: this.faults, sends, index, caughtUp: this.caughtUp };
+  }
+
+  /** What the session can be searched by after this step. Call it once the step's items are finished. */
+  attributeValues(): AttributeValues | undefined {
+    const { attributes } = this.definition;
+    if (!attributes || this.origin.fork) return undefined;
+    const times = { activeAt: this.#activeAt(), waitingSince: this.#waitingSince() };
+    return attributeValues(attributes, { state: this.root.data, input: this.input }, times);
+  }
+
+  /** Being loaded, or read by an auditor, is no activity of the session's. */
+  #activeAt(): number {
+    const { type } = this.event;
+    if (type !== WOKE && !type.startsWith("audit.")) return this.now;
+    const known = this.#state?.head.attributes?.lastActivity as number | undefined;
+    return known ?? this.#loaded.lastStepAt ?? this.#need({ lastStepAt: true });
+  }
+
+  /** When the oldest open item that is in somebody's inbox was added. */
+  #waitingSince(): number | null {
+    const inbox = prefixes.anyList(this.address.tenant, INBOX);
+    const waits = (item: ItemRecord | undefined): boolean =>
+      item?.index !== undefined && Object.keys(item.index).some((key) => key.startsWith(inbox));
+    const known = this.#state?.head.attributes?.waitingSince as number | null | undefined;
+    const changed = [...this.#items.values()];
+    if (known !== undefined && changed.every((item) => waits(item) === waits(this.#stored(item.id)))) return known;
+    if (waits(this.root)) return known ?? this.now;
+    for (const id of this.#state?.open.keys() ?? []) if (waits(this.peek(id))) return (this.peek(id) as ItemRecord).at;
+    return changed.find(waits)?.at ?? null;
   }
 
   #newCatchUps(): [topic: string, since: number][] {

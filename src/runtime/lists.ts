@@ -1,17 +1,18 @@
 /** Queries of the index. They read the store, wake no session, and check access against what is stored now. */
+import { idempotencyKeyOf } from "../actors/idempotency-key.ts";
 import { pageSize } from "../actors/pages.ts";
 import { rolesIn } from "../machines/access.ts";
 import { type Address, keyPart } from "../machines/address.ts";
 import type { ListEntry, ListOptions, SessionQuery, SessionSummary } from "../machines/gateway.ts";
-import { entryOfValue, itemOfKey, prefixes, SYSTEM_AUDIENCE, sessionOfKey } from "../machines/index-keys.ts";
+import { ATTENTION, entryOfValue, itemOfKey, prefixes, SYSTEM_AUDIENCE, sessionOfKey } from "../machines/index-keys.ts";
 import { Problem } from "../machines/problem.ts";
-import { type Caller, stateName } from "../machines/records.ts";
+import { type Caller, type EffectRecord, type Origin, stateName } from "../machines/records.ts";
 import { BUILT_IN_ROLES, type SessionDefinition } from "../machines/session.ts";
-import { type Reader, storeUnavailable } from "../store/reader.ts";
+import { ORIGIN, type Reader, storeUnavailable } from "../store/reader.ts";
 import type { Store } from "../store/store.ts";
 
 /** How many entries one page may pass over, for a caller who may see few of them. */
-const SCANNED_PER_PAGE = 2_000;
+export const SCANNED_PER_PAGE = 2_000;
 const SUBSCRIBERS_PER_READ = 256;
 
 export interface Source {
@@ -46,7 +47,7 @@ export async function listSessions(
   const { found, next } = await page(source.store, ranges, query, async ({ suffix }) => {
     const id = sessionOfKey(prefix + suffix);
     if (!id.startsWith(query.prefix ?? "")) return undefined;
-    const stored = await outlineOf(source, { tenant, agent, session: id });
+    const stored = await outlineOrNothing(source.reader({ tenant, agent, session: id }));
     if (!stored || (!caller.system && rolesIn(definition, stored.origin, caller).length === 0)) return undefined;
     const state = stateName(stored.head.root.value);
     return (query.state ?? state) === state
@@ -74,13 +75,27 @@ export async function listEntries(
     const audience = under.map((at) => roles[at] as string);
     if (!caller.system && !audience.some((role) => BUILT_IN_ROLES.includes(role))) {
       const address = { tenant, agent, session };
-      const [definition, stored] = await Promise.all([source.definition(address), outlineOf(source, address)]);
+      const [definition, stored] = await Promise.all([
+        source.definition(address),
+        outlineOrNothing(source.reader(address)),
+      ]);
       if (!definition || !stored || rolesIn(definition, stored.origin, { ...caller, roles: audience }).length === 0)
         return undefined;
     }
-    return { agent, session, item, summary };
+    const shown = list === ATTENTION ? await withKey(source.reader({ tenant, agent, session }), summary) : summary;
+    return { agent, session, item, summary: shown };
   });
   return { entries: found, next };
+}
+
+/** Adds to the entry of an unknown outcome the key that the outside system was given, by which an operator looks it up. */
+async function withKey(reader: Reader, summary: unknown): Promise<unknown> {
+  const { need, effect: id } = (summary ?? {}) as { need?: unknown; effect?: unknown };
+  if (need !== "unknown" || typeof id !== "string") return summary;
+  const { records } = await reader.hot([ORIGIN, id]);
+  const parsed = await reader.parse(records).catch(() => undefined);
+  const [origin, effect] = [parsed?.get(ORIGIN), parsed?.get(id)] as [Origin?, EffectRecord?];
+  return origin && effect ? { ...(summary as object), key: idempotencyKeyOf(origin.uid, effect) } : summary;
 }
 
 /** Every session with a live subscription to a topic, a batch at a time. */
@@ -107,14 +122,11 @@ export async function* keyBatches(store: Store, prefix: string, size: number): A
 }
 
 /** One session whose records are damaged must not break the list that it is in. */
-function outlineOf(source: Source, address: Address): ReturnType<Reader["outline"]> {
-  return source
-    .reader(address)
-    .outline()
-    .catch((error: unknown) => {
-      if (error instanceof Problem) throw error;
-      return undefined;
-    });
+export function outlineOrNothing(reader: Reader): ReturnType<Reader["outline"]> {
+  return reader.outline().catch((error: unknown) => {
+    if (error instanceof Problem) throw error;
+    return undefined;
+  });
 }
 
 function scan(store: Store, ...range: Parameters<Store["scan"]>): ReturnType<Store["scan"]> {
@@ -129,9 +141,7 @@ async function page<T>(
   admit: (row: Row) => Promise<T | undefined>,
 ): Promise<{ found: T[]; next?: string }> {
   const size = Math.max(1, pageSize(limit));
-  let after = cursor === undefined ? undefined : Buffer.from(cursor, "base64url").toString();
-  if (after !== undefined && !/^[!-~]*$/.test(after))
-    throw new Problem("invalid_request", "The cursor is not one that this list gave.");
+  let after = suffixOfCursor(cursor);
   const found: T[] = [];
   /** The next page must begin past this. */
   let passed = "";
@@ -165,12 +175,18 @@ async function page<T>(
 }
 
 /** The last row read may name a session that is not the caller's, so a cursor holds only as much of it as moves on. */
-function shortestPast(passed: string, last: string): string {
+export function shortestPast(passed: string, last: string): string {
   let same = 0;
   while (same < last.length && last[same] === passed[same]) same++;
   return last.slice(0, same + 1);
 }
 
-function cursorOf(suffix: string | undefined): string {
+export function suffixOfCursor(cursor: string | undefined): string | undefined {
+  const suffix = cursor === undefined ? undefined : Buffer.from(cursor, "base64url").toString();
+  if (suffix === undefined || /^[!-~]*$/.test(suffix)) return suffix;
+  throw new Problem("invalid_request", "The cursor is not one that this list gave.");
+}
+
+export function cursorOf(suffix: string | undefined): string {
   return Buffer.from(suffix ?? "").toString("base64url");
 }

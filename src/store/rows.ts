@@ -83,12 +83,15 @@ export const ITEM_ROW = layoutOf<ItemRecord>()(
   "id kind value seq at data open changed was by run turn invokes index timers topics history version",
 );
 
-export const HEAD_ROW = layoutOf<Head>()("root seq version items serial run turn lastFact trace kindVersions runAt", {
-  root: packedApart(ITEM_ROW),
-});
+export const HEAD_ROW = layoutOf<Head>()(
+  "root seq version items serial run turn lastFact trace kindVersions runAt attributes",
+  {
+    root: packedApart(ITEM_ROW),
+  },
+);
 
 export const EFFECT_ROW = layoutOf<EffectRecord>()(
-  "id item kind name mode version seq changed attempt input run turn streams gated started queue background reconciles failures losses notBefore cancelled unknown kindVersions held",
+  "id item kind name mode version seq changed attempt input run turn streams gated started queue background reconciles failures losses notBefore cancelled unknown kindVersions held reference",
 );
 
 export const ENTRY_ROW = layoutOf<JournalEntry>()(

@@ -57,6 +57,28 @@ test("an effect that the session holds starts only once it is let go, also acros
   expect(paid).toBe(1);
 });
 
+test("an operator gets an unknown outcome's key and reference, and a second is told who resolved it", async () => {
+  let key = "";
+  const pay = {
+    reference: ({ order }) => `order ${order}`,
+    run(_, { idempotencyKey }) {
+      key = idempotencyKey;
+      throw new Error("The line dropped, with card 4821 on it.");
+    },
+  };
+  const staged = await stage(desk({ effects: { pay }, onStart: (step) => void step.run("pay", { order: 7 }) }));
+  await staged.as("user").start();
+  await staged.as("user").settled();
+  const [olga, otto] = ["olga", "otto"].map((sub) => staged.as("operator", { sub }));
+  const { entries } = await staged.runtime.list(olga.caller, "attention");
+  expect(entries).toMatchObject([{ summary: { need: "unknown", key, failure: "error", reference: "order 7" } }]);
+  await olga.send({ type: "resolve", data: { outcome: "succeeded" } });
+  await expect(otto.send({ type: "resolve", data: { outcome: "failed" } })).rejects.toMatchObject({
+    status: 409,
+    details: { by: "olga", outcome: "succeeded" },
+  });
+});
+
 test("the app's own code can find the sessions in a list across tenants, and read their open items", async () => {
   const task = defineItem({
     kind: "task",

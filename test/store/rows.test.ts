@@ -4,9 +4,9 @@ import { EFFECT_ROW, ENTRY_ROW, HEAD_ROW, ITEM_ROW, withFirst } from "../../src/
 
 /** The order of the storage format. A list here may grow at its end, and change in no other way. */
 const ITEM = "id kind value seq at data open changed was by run turn invokes index timers topics history version";
-const HEAD = "root seq version items serial run turn lastFact trace kindVersions runAt";
+const HEAD = "root seq version items serial run turn lastFact trace kindVersions runAt attributes";
 const EFFECT = `id item kind name mode version seq changed attempt input run turn streams gated started queue background
-  reconciles failures losses notBefore cancelled unknown kindVersions held`;
+  reconciles failures losses notBefore cancelled unknown kindVersions held reference`;
 const ENTRY = "items seq at event key run turn effect effects ended log reply origin sends raised trace error";
 const EVENT = "type data item sender topic written";
 

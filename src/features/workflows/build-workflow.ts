@@ -71,6 +71,7 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
     description: plan.description,
     version,
     input: plan.input,
+    attributes: plan.attributes,
     state: z.looseObject({}),
     roles: Object.fromEntries(
       Object.entries(plan.roles).map(([role, { sessions, start }]) => [role, { sessions, start }]),

@@ -1,6 +1,7 @@
 import type { Party } from "../../agent/delegation/delegates.ts";
 import type { Feature } from "../../agent/feature.ts";
 import type { Tool, Tools } from "../../agent/tool.ts";
+import type { Attributes, BuiltInRole } from "../../engine.ts";
 import {
   DefinitionError,
   type EventDefinitions,
@@ -28,6 +29,7 @@ const OPTIONS = [
   "roles",
   "events",
   "topics",
+  "attributes",
   "triggers",
   "steps",
   "result",
@@ -48,6 +50,8 @@ export interface WorkflowOptions<Role extends string = string, Input = unknown> 
   readonly budget?: AgentBudget;
   /** Business keys that each run subscribes to from its start. */
   topics?(input: Input): readonly string[];
+  /** What its runs can be searched by. */
+  readonly attributes?: Attributes<unknown, NoInfer<Input>, NoInfer<Role> | BuiltInRole>;
   /** Raise it when the steps change, so that older nodes leave newer runs alone. */
   readonly version?: number;
   readonly features?: readonly Feature[];
