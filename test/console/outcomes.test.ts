@@ -52,6 +52,7 @@ test("a retry that fails again, a refused replay and a contrary resolve are each
   await button(card(page, "Dead letter").filter({ hasText: "hopeless" }), "Replay").click();
   await sees(page.getByRole("alert"), "It was refused again");
 
+  await sees(card(page, "Unknown outcome"), "Idempotency key");
   await page.route("**/order-1017/events", async (route) => {
     const event = route.request().postDataJSON();
     const contrary = { ...event, data: { ...event.data, outcome: "failed", output: undefined } };
@@ -59,7 +60,7 @@ test("a retry that fails again, a refused replay and a contrary resolve are each
     await route.continue();
   });
   await act(card(page, "Unknown outcome"), "Resolve", { Outcome: "Succeeded", Result: '{"id":"r-1"}' });
-  await sees(card(page, "Unknown outcome"), /olga resolved it/);
+  await sees(card(page, "Unknown outcome"), "olga resolved it as failed.");
   await sees(page.getByRole("alert"), "Resolve did not go through.");
 });
 
@@ -156,4 +157,21 @@ test("an operator erases a person, and decides about the session that they share
   await sees(page, "Erased: 2");
   expect((await shop.client("operator").sessions("refunds")).sessions.map(({ id }) => id)).toEqual(["kept"]);
   expect(await page.evaluate(() => JSON.stringify(localStorage))).not.toContain("carla");
+});
+
+test("sessions are found and sorted by the attributes that the viewer's role sees", async () => {
+  const attributes = { amount: { type: "number", visibleTo: ["manager"], value: ({ input }) => input.amount } };
+  const shop = await openShop({ app: deskWith({ input: z.object({ amount: z.number() }), attributes }) });
+  for (const amount of [900, 7000, 5500]) await shop.client("customer").session("desk", `c${amount}`).start({ amount });
+  const page = await visit(await shop.link("manager", "agents/desk/search"));
+  await button(page, "Add a condition").click();
+  await page.getByLabel("Attribute").selectOption("amount");
+  await page.getByLabel("Value").fill("5000");
+  await page.getByLabel("Order").selectOption("-amount");
+  await page.reload();
+  await expect.poll(() => page.getByRole("table").getByRole("link").allInnerTexts()).toEqual(["c7000", "c5500"]);
+
+  const customer = await visit(await shop.link("customer", "agents/desk/search"));
+  await sees(customer, "c900");
+  expect(await customer.getByRole("table").innerText()).not.toContain("Amount");
 });

@@ -94,6 +94,7 @@ test("every full page fits a phone, and axe finds nothing serious in light or da
     "agents/refunds/triggers": "Run now",
     "agents/refunds": "order-1020",
     "agents/refunds/activity": "Median time",
+    "agents/refunds/search": "order-1020",
     "agents/refunds/runs": "order-1017",
     "agents/refunds/capabilities": "Refund an order.",
     "agents/refunds/statecharts": "runs model",

@@ -5,6 +5,7 @@ import { Activity } from "../agent/activity.tsx";
 import { Capabilities } from "../agent/capabilities.tsx";
 import { Lessons, lessonsPath } from "../agent/lessons.tsx";
 import { Runs } from "../agent/runs.tsx";
+import { Search } from "../agent/search.tsx";
 import { Sessions } from "../agent/sessions.tsx";
 import { Switch, useSwitches } from "../agent/switches.tsx";
 import { Triggers } from "../agent/triggers.tsx";
@@ -26,6 +27,7 @@ export function AgentPage({ name, tab = "sessions" }: { name: string; tab?: stri
   const isBuilt = useRead(url`/v1/builder/agents/${name}`, { enabled: oversees }).isSuccess;
   const tabs: Readonly<Record<string, ReactNode>> = {
     sessions: <Sessions agent={name} />,
+    search: <Search agent={name} />,
     ...(operates && { activity: <Activity agent={name} />, runs: <Runs agent={name} /> }),
     ...(oversees && {
       capabilities: outline && <Capabilities outline={outline} />,
