@@ -105,6 +105,7 @@ export {
   type RuntimeOptions,
   type RuntimeStats,
 } from "./runtime/runtime.ts";
+export { type Arrival, type Screening, screeningService } from "./runtime/screening.ts";
 export { SETTLE_MS, settlingService } from "./runtime/sessions.ts";
 export type { Watcher } from "./runtime/watch.ts";
 export { shortDigest } from "./store/digest.ts";

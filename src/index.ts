@@ -76,6 +76,7 @@ export type { Explanation, Fact, FactIds, JudgementFact, RuntimeFact, WorldFact 
 export { factId } from "./features/facts/fact-id.ts";
 export type { Confirmation, FeedbackState, Verdict } from "./features/facts/feedback.ts";
 export type { Judgement } from "./features/facts/judgement.ts";
+export type { Guardrail, GuardrailContext, Guardrails, GuardrailVerdict } from "./features/guardrails/guardrail.ts";
 export type { HoldRequest, LegalHold } from "./features/legal-holds/hold.ts";
 export { liftHold, listHolds, placeHold } from "./features/legal-holds/holds.ts";
 export { type Lessons, lessonsOf } from "./features/lessons/api.ts";

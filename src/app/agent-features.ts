@@ -12,6 +12,7 @@ import { forkModel } from "../features/checkpoints/fork-model.ts";
 import { compactionFeature, limitsOf } from "../features/compaction/feature.ts";
 import { largeResultsFeature } from "../features/compaction/large-results.ts";
 import { CHARS_PER_TOKEN } from "../features/compaction/window.ts";
+import { guardrailsFeature } from "../features/guardrails/feature.ts";
 import { lessonsFeature } from "../features/lessons/feature.ts";
 import { mcpFeature } from "../features/mcp/feature.ts";
 import { outagesFeature } from "../features/model-failures/outages.ts";
@@ -33,6 +34,7 @@ type Config = LooseAgentConfig & AgentOptions;
 export function featuresOf(agent: Config, app: AppConfig): Feature[] {
   return [
     ...(app.forkModels?.length ? [forkModel(app.forkModels)] : []),
+    ...(agent.guardrails === undefined ? [] : [guardrailsFeature(agent.name, agent.guardrails)]),
     ...actionFeatures(agent, app),
     ...contextFeatures(agent, app),
     ...runFeatures(agent, app),

@@ -9,6 +9,7 @@ import type { AgentBudget } from "../features/budgets/budgets.ts";
 import type { CapabilityOptions } from "../features/capabilities/feature.ts";
 import type { CompactionOptions } from "../features/compaction/feature.ts";
 import type { JudgementOptions } from "../features/facts/judgement.ts";
+import type { Guardrails } from "../features/guardrails/guardrail.ts";
 import type { LessonOptions } from "../features/lessons/library.ts";
 import type { McpServerConfig } from "../features/mcp/config.ts";
 import type { Policy } from "../features/policy/policy.ts";
@@ -60,6 +61,8 @@ export interface AgentOptions<
   readonly retention?: Retention;
   /** How long a run waits for a model that is down or rate-limited before it fails. The default is an hour. */
   readonly waitForModel?: Duration;
+  /** Checks that pass, rewrite or block what the agent is told and what it says, before that is stored or shown. */
+  readonly guardrails?: Guardrails;
 }
 
 export const AGENT_OPTIONS = optionsOf<AgentOptions>({
@@ -82,4 +85,5 @@ export const AGENT_OPTIONS = optionsOf<AgentOptions>({
   compaction: true,
   retention: true,
   waitForModel: true,
+  guardrails: true,
 });

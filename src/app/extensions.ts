@@ -12,7 +12,7 @@ import { checkpointsExtension } from "../features/checkpoints/extension.ts";
 import { credentialsExtension } from "../features/credentials/feature.ts";
 import { factsExtension } from "../features/facts/extension.ts";
 import { lessonsExtension } from "../features/lessons/extension.ts";
-import { poolExtension } from "../features/mcp/pool.ts";
+import { mcpExtension } from "../features/mcp/status.ts";
 import { stalledRunsExtension } from "../features/model-failures/extension.ts";
 import { switchesExtension } from "../features/policy/extension.ts";
 import { proposalsExtension } from "../features/proposals/extension.ts";
@@ -42,7 +42,7 @@ export function builtInExtensions(app: AppConfig): Extension[] {
     switchesExtension,
     sandboxExtension(sandboxOf(app)),
     credentialsExtension(brokerOf(app)),
-    poolExtension,
+    mcpExtension,
     delegationExtension,
     budgetsExtension(notifier),
     triggersExtension(notifier, app.identify),

@@ -48,6 +48,7 @@ import type { RateLimiter } from "./admission/rate-limits.ts";
 import { checkEvent, checkStart, checkTopicEvent } from "./checks.ts";
 import { viewAt } from "./history.ts";
 import { listEntries, listSessions, type Source } from "./lists.ts";
+import { afterScreening, screeningService } from "./screening.ts";
 import { Services } from "./services.ts";
 import type { TopicEvent } from "./topic-memory.ts";
 import { Topics } from "./topics.ts";
@@ -115,7 +116,7 @@ export abstract class Sessions implements Gateway {
   }
 
   /**
-   * Stores an integration's message in a session's inbox, and runs none of the app's code before it is stored.
+   * Stores an integration's message in a session's inbox, and runs none of the app's handlers before it is stored.
    * A message that the session then refuses becomes a dead letter.
    */
   async enqueue(
@@ -125,10 +126,9 @@ export abstract class Sessions implements Gateway {
     { key, source, start, topic, trace, label }: Omit<InboxRecord, "caller" | "event" | "scoped">,
   ): Promise<void> {
     const message = { caller, event: checkEvent(event), key: checkName("idempotency key", key), source, topic, trace };
-    await this.#command(caller, to, {
-      op: "enqueue",
-      message: { ...message, start: checkStart(caller, start), label },
-    });
+    await this.#screened(to, { ...message, start: checkStart(caller, start), label }, (checked) =>
+      this.#command(caller, to, { op: "enqueue", message: checked }),
+    );
   }
 
   /** Puts a message that can never apply on the operators' list. */
@@ -253,7 +253,15 @@ export abstract class Sessions implements Gateway {
   #enter(caller: Caller, to: SessionRef, command: EventCommand): Promise<Answer<EventCommand>> {
     const refusal = caller.system ? undefined : (this.admission.refusal() ?? this.rateLimiter.take(caller));
     if (refusal) throw refusal;
-    return this.admission.count(this.#command(caller, to, command));
+    return this.admission.count(this.#screened(to, command, (checked) => this.#command(caller, to, checked)));
+  }
+
+  #screened<Request extends Parameters<typeof afterScreening>[2], Result>(
+    to: SessionRef,
+    request: Request,
+    deliver: (request: Request) => Promise<Result>,
+  ): Promise<Result> {
+    return afterScreening(this.use(screeningService), () => addressFor(request.caller, to), request, deliver);
   }
 
   #settled(caller: Caller, of: SessionRef, page: Page, first: SessionView | undefined): Promise<SessionView> {

@@ -5,10 +5,9 @@ import { SessionRecords } from "../../agent/session-records.ts";
 import { type Block, tagged } from "../../agent/transcript.ts";
 import type { EffectContext } from "../../engine.ts";
 import type { ArtifactData } from "./artifact.ts";
-import { MODEL_FILE_TYPES, modelFileType } from "./media-type.ts";
+import { isTextType, MODEL_FILE_TYPES, modelFileType } from "./media-type.ts";
 import { findArtifact, readArtifact } from "./storage.ts";
 
-const TEXT_TYPE = /^text\/|[/+](json|xml|yaml)$/;
 const NOT_AS_STATED = "Its content is not what its type says, so it is not shown.";
 const MAX_TEXT_BYTES = 64 * 1024;
 /** Providers refuse larger requests, so past this the oldest files are only named. */
@@ -23,7 +22,7 @@ export async function withArtifacts(blocks: readonly Block[], { runtime, address
     const { name, mediaType, size } = data;
     const say = (text: string): string => tagged("data", { artifact: id, name, type: mediaType }, text);
     const isFile = MODEL_FILE_TYPES.has(mediaType);
-    if (size > room || !(isFile || (TEXT_TYPE.test(mediaType) && size <= MAX_TEXT_BYTES)))
+    if (size > room || !(isFile || (isTextType(mediaType) && size <= MAX_TEXT_BYTES)))
       return { text: say(`A file of ${size} bytes, whose content is not shown here.`) };
     room -= size;
     const { bytes } = await readArtifact(records, id, data);

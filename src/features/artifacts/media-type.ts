@@ -17,3 +17,7 @@ export async function modelFileType(bytes: Uint8Array): Promise<string | undefin
   const type = found === "image/apng" ? "image/png" : found;
   return type !== undefined && MODEL_FILE_TYPES.has(type) ? type : undefined;
 }
+
+export function isTextType(mediaType: string): boolean {
+  return /^text\/|[/+](json|xml|yaml)$/.test(mediaType);
+}

@@ -2,6 +2,7 @@
 
 import { SessionRecords } from "../../agent/session-records.ts";
 import {
+  type Address,
   addressFor,
   type Caller,
   holdsAny,
@@ -9,10 +10,11 @@ import {
   Problem,
   type Runtime,
   type SessionRef,
+  screeningService,
   senderIn,
 } from "../../engine.ts";
 import { type Artifact, type ArtifactContent, checkMediaType, maySee } from "./artifact.ts";
-import { MODEL_FILE_TYPES, modelFileType } from "./media-type.ts";
+import { isTextType, MODEL_FILE_TYPES, modelFileType } from "./media-type.ts";
 import { findArtifact, readArtifact, storeArtifact } from "./storage.ts";
 
 /** Those who chat may upload, and all who read messages see what was uploaded. It starts the session if its agent needs no input. */
@@ -33,7 +35,24 @@ export async function uploadArtifact(
   const { origin } = await SessionRecords.open(runtime, address);
   if (!caller.system && !holdsAny(senderIn(definition, origin, caller), chatRoles)) throw refusal;
   const visibleTo = [...(definition.kinds.get("message")?.views.keys() ?? [])].filter((role) => role !== "model");
-  return storeArtifact(runtime, address, content, { name, mediaType, visibleTo, uploadedBy: caller.sub });
+  const isText = mediaType === undefined ? typeof content === "string" : isTextType(mediaType);
+  const kept = isText ? await screened(runtime, caller, address, content) : content;
+  return storeArtifact(runtime, address, kept, { name, mediaType, visibleTo, uploadedBy: caller.sub });
+}
+
+/** A text file is somebody's words as much as a message is, so an agent's guardrails see it too. */
+async function screened<Content extends string | Uint8Array>(
+  runtime: Runtime,
+  caller: Caller,
+  address: Address,
+  content: Content,
+): Promise<Content | string> {
+  const screening = runtime.use(screeningService);
+  if (!screening) return content;
+  const text = typeof content === "string" ? content : new TextDecoder().decode(content);
+  const arrival = await screening({ caller, address, event: { type: "artifact.uploading", data: { text } } });
+  const checked = (arrival?.event?.data as { text: string } | undefined)?.text ?? text;
+  return checked === text ? content : checked;
 }
 
 /** An image or a PDF must be one. A JPEG that is called a PNG is stored as the JPEG that it is. */

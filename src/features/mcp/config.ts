@@ -1,7 +1,7 @@
 import querystring from "node:querystring";
 import type { AuthProvider, OAuthClientProvider } from "@modelcontextprotocol/client";
-import type { AnyEventData, ToolOptions } from "../../agent/tool.ts";
-import { DefinitionError, type Duration, type EffectOptions, toMs } from "../../engine.ts";
+import { type AnyEventData, checkApproval, type ToolOptions } from "../../agent/tool.ts";
+import { checkOptions, DefinitionError, type Duration, type EffectOptions, optionsOf, toMs } from "../../engine.ts";
 import { MIN_SECRET_LENGTH } from "../credentials/search.ts";
 
 /** How one of a server's tools is run. Without `effect`, it is `once`. */
@@ -9,10 +9,12 @@ export interface McpToolRule<
   Role extends string = string,
   Event extends string = string extends Role ? string : never,
   Data = AnyEventData,
-> extends Pick<EffectOptions, "effect" | "timeout" | "attempts" | "queue" | "limit">,
+> extends Pick<EffectOptions, "effect" | "timeout" | "attempts" | "queue" | "limit" | "dedupes">,
     Omit<ToolOptions<Readonly<Record<string, unknown>>, Role, Event, Data>, "description"> {
   /** Replaces the server's own. */
   readonly description?: string;
+  /** The server may lack this tool, for some people or for all, and that is no mistake in the rule's name. */
+  readonly optional?: boolean;
 }
 
 /** A bearer token, a function that gives one, one of the app's credentials, or a provider of the official client. */
@@ -58,19 +60,37 @@ export type McpServerConfig<
   Data = AnyEventData,
 > = McpProgram<Role, Event, Data> | McpEndpoint<Role, Event, Data>;
 
+const COMMON_OPTIONS = { tools: true, trustReadOnlyHints: true, listTimeout: true, command: true, url: true } as const;
+const PROGRAM_OPTIONS = optionsOf<McpProgram>({ ...COMMON_OPTIONS, args: true, env: true, cwd: true });
+const ENDPOINT_OPTIONS = optionsOf<McpEndpoint>({ ...COMMON_OPTIONS, auth: true, headers: true });
+const RULE_OPTIONS =
+  "effect timeout attempts queue limit dedupes description optional approval topics visibleTo credentials confirmedBy".split(
+    " ",
+  );
+
 export function checkServer(owner: string, name: string, config: McpServerConfig): void {
   const refuse = (why: string): never => {
     throw new DefinitionError(`${owner} ${why}`);
   };
   if (name.length > 32 || !/^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*$/.test(name))
     refuse("needs a name of up to 32 letters and digits, with single _ or - between them.");
-  if (Boolean(config?.command) === Boolean(config?.url)) refuse("needs either `command` or `url`.");
+  checkOptions(owner, config, [...PROGRAM_OPTIONS, ...ENDPOINT_OPTIONS]);
+  if (Boolean(config.command) === Boolean(config?.url)) refuse("needs either `command` or `url`.");
   if (config.url && !(URL.canParse(String(config.url)) && /^https?:$/.test(new URL(config.url).protocol)))
     refuse("needs a `url` that starts with http:// or https://.");
   if (config.command && (config as { auth?: unknown }).auth !== undefined)
     refuse("runs as a program, which takes its secrets in `env`, not in `auth`.");
   if (typeof config.tools !== "object" || !config.tools || Array.isArray(config.tools))
     refuse('needs `tools`, such as { search: {} } or, for all of them, { "*": {} }.');
+  checkOptions(owner, config, config.command ? PROGRAM_OPTIONS : ENDPOINT_OPTIONS);
+  const credential = credentialOf(config);
+  if (credential) checkOptions(`${owner} \`auth\``, credential, ["credential", "scope"]);
+  for (const [tool, rule] of Object.entries(config.tools)) {
+    if (tool !== "*" && /[*?]/.test(tool))
+      refuse(`has a rule for "${tool}". A rule names one tool, or is "*" for all the rest.`);
+    checkOptions(`${owner} in the rule for "${tool}",`, rule, RULE_OPTIONS);
+    if (rule.approval) checkApproval(`${owner} the rule for "${tool}"`, rule.approval);
+  }
   if (config.listTimeout !== undefined) toMs(config.listTimeout, `${owner}: \`listTimeout\``);
 }
 

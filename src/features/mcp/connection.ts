@@ -1,39 +1,29 @@
 /** One link to one MCP server. This module loads the official client, so it is itself loaded only when needed. */
-import { basename, isAbsolute } from "node:path";
-import { createInterface } from "node:readline";
-import type { Readable } from "node:stream";
 import {
-  type AuthProvider,
   type CallToolResult,
   Client,
-  type OAuthClientProvider,
-  ProtocolError,
-  ProtocolErrorCode,
+  type ElicitRequestFormParams,
+  type ElicitResult,
+  type InputRequiredResult,
   type Tool as RemoteTool,
-  SdkHttpError,
-  StreamableHTTPClientTransport,
   type Transport,
-  UnauthorizedError,
 } from "@modelcontextprotocol/client";
-import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { type ToolContext, ToolError } from "../../agent/tool.ts";
-import { type Logger, messageOf } from "../../engine.ts";
-import { baseOf, locate } from "../../store/app-folder.ts";
-import { MIN_SECRET_LENGTH, Redactor } from "../credentials/redactor.ts";
-import { type McpServerConfig, secretsIn } from "./config.ts";
+import { jsonForm, type Logger, messageOf } from "../../engine.ts";
+import { CallsInFlight, IDEMPOTENCY_KEY, tagWithCall } from "./calls-in-flight.ts";
+import { causeOf, isRefusal, statusOf, systemCodeOf } from "./causes.ts";
+import type { McpServerConfig } from "./config.ts";
+import { marked, unmarked } from "./exact-json.ts";
+import { Secrets } from "./secrets.ts";
+import { mendToolList } from "./tool-list.ts";
+import { httpTransport, type Mend, stdioTransport } from "./transports.ts";
 
 const CONNECT_TIMEOUT_MS = 30_000;
 const LIST_FRESH_MS = 30_000;
-/** How many earlier tokens are still kept out of results. */
-const MAX_TOKENS = 7;
 const RETRY_GAP_MS = 1_000;
 /** The tool's own timeout ends a call, through its signal. */
 const NO_TIMEOUT_MS = 2 ** 31 - 1;
-const REFUSALS: readonly number[] = [
-  ProtocolErrorCode.InvalidParams,
-  ProtocolErrorCode.MethodNotFound,
-  ProtocolErrorCode.ParseError,
-];
+const STDERR_LINES = 5;
 
 export interface Link {
   readonly name: string;
@@ -44,51 +34,89 @@ export interface Link {
   readonly logger: Logger;
 }
 
+/** Why a server gave no list. `detail` has the server's own words, for operators. */
+export interface Unusable {
+  readonly cause: string;
+  readonly detail?: string;
+}
+
+export interface CallExtras {
+  /** The answers to the server's last `input_required`, and the state that came with it. */
+  readonly resume?: { readonly inputResponses: Record<string, ElicitResult>; readonly requestState?: string };
+  /** Answers a server of the previous revision, which asks while the call stays open. */
+  ask(form: ElicitRequestFormParams): Promise<ElicitResult>;
+}
+
 export class Connection {
+  /** The tools that were left out of the latest list, because they cannot be called. */
+  readonly malformed = new Set<string>();
   readonly #link: Link;
   readonly #closing = new AbortController();
-  #tokens: string[] = [];
-  #redactor: Redactor;
+  readonly #secrets: Secrets;
+  readonly #inFlight = new CallsInFlight();
   #open: { readonly client: Client; readonly transport: Transport; readonly ready: Promise<void> } | undefined;
   #tools: readonly RemoteTool[] | undefined;
-  #listing: { readonly done: Promise<void>; readonly patience: Promise<void> } | undefined;
+  #unusable: Unusable | undefined;
+  /** `bounded` also resolves once the list is later than a turn should wait. */
+  #listing: { readonly done: Promise<void>; readonly bounded: Promise<void> } | undefined;
   #listAgainAt = 0;
+  /** How often the server has said that its tools changed, and how many of those times the latest listing covers. */
+  readonly #changes = { announced: 0, listed: 0 };
   #hung = false;
+  #stderr: string[] = [];
 
   constructor(link: Link) {
     this.#link = link;
-    this.#redactor = new Redactor(secretsIn(link.config));
+    this.#secrets = new Secrets(link.config, link.token);
   }
 
   /**
-   * The last list that the server gave, refreshed in the background. Without one it waits a bounded time, and not
-   * at all for a server that has already used that time up.
+   * The last list that the server gave, refreshed in the background. With none, or one that the server has called
+   * outdated, it waits a bounded time, and not at all for a server that has already used that time up.
    */
-  async tools(): Promise<readonly RemoteTool[] | undefined> {
-    if (performance.now() >= this.#listAgainAt) this.#list();
-    if (!this.#tools && !this.#hung) await this.#listing?.patience;
-    return this.#tools;
+  async tools(): Promise<readonly RemoteTool[] | Unusable> {
+    const outdated = (): boolean => this.#changes.announced > this.#changes.listed;
+    if (performance.now() >= this.#listAgainAt || outdated()) this.#list();
+    if ((!this.#tools || outdated()) && !this.#hung) await this.#listing?.bounded;
+    // A listing that was already under way when the change was announced may have missed it.
+    if (outdated() && !this.#hung) await this.#list().bounded;
+    return this.#tools ?? this.#unusable ?? { cause: "it did not answer in time" };
   }
 
   /** The list for a call, which waits for the server as long as a connection may take. */
   async toolsToCall(): Promise<readonly RemoteTool[]> {
-    if (!this.#tools) await this.#list();
-    if (!this.#tools) throw this.#unavailable();
+    if (!this.#tools) await this.#list().done;
+    if (!this.#tools) throw this.#unreachable(this.#unusable?.cause);
     return this.#tools;
   }
 
   /** Throws `ToolError` only when the request is known not to have been carried out. */
-  async call(tool: RemoteTool, input: Record<string, unknown>, context: ToolContext): Promise<CallToolResult> {
-    const client = await this.#connect().catch(() => Promise.reject(this.#unavailable()));
+  async call(
+    tool: RemoteTool,
+    input: Record<string, unknown>,
+    { idempotencyKey, signal, stream }: ToolContext,
+    { resume, ask }: CallExtras,
+  ): Promise<CallToolResult | InputRequiredResult> {
+    const client = await this.#connect().catch((error: unknown) => Promise.reject(this.#unreachable(causeOf(error))));
+    const leave = this.#inFlight.enter(idempotencyKey, (form) =>
+      ask(this.#secrets.redactor.value(jsonForm(unmarked(form)))),
+    );
     try {
       const result = await client.callTool(
-        { name: tool.name, arguments: input, _meta: { "troupe/idempotencyKey": context.idempotencyKey } },
-        // A result that breaks its schema would look like a refusal, though the tool has acted.
-        { signal: context.signal, timeout: NO_TIMEOUT_MS, toolDefinition: { ...tool, outputSchema: undefined } },
+        marked({ name: tool.name, arguments: input, ...resume, _meta: { [IDEMPOTENCY_KEY]: idempotencyKey } }),
+        {
+          signal,
+          timeout: NO_TIMEOUT_MS,
+          toolDefinition: tool,
+          allowInputRequired: true,
+          onprogress: ({ message }) => message && stream(`${this.#secrets.redactor.text(message)}\n`),
+        },
       );
-      return this.#redactor.value(result);
+      return unmarked(this.#secrets.redactor.value(result));
     } catch (error) {
       throw this.#failure(client, error);
+    } finally {
+      leave();
     }
   }
 
@@ -98,71 +126,73 @@ export class Connection {
   }
 
   #failure(client: Client, error: unknown): Error {
-    const message = this.#redactor.text(`The MCP server "${this.#link.name}": ${messageOf(error)}`);
-    const status = error instanceof SdkHttpError ? error.status : error instanceof UnauthorizedError ? 401 : 0;
+    const message = this.#secrets.redactor.text(`The MCP server "${this.#link.name}": ${messageOf(error)}`);
+    const status = statusOf(error);
     if (status === 400 || status === 404) {
       // A restarted server has forgotten the session, and says so with one of these.
       if (this.#open?.client === client) void this.#drop();
       return new ToolError(message, { retry: { afterMs: 0 } });
     }
     if (status === 429) return new ToolError(message, { retry: {} });
-    if ((error as { cause?: { code?: string } }).cause?.code === "ECONNREFUSED") return this.#unavailable();
-    const refused = error instanceof ProtocolError ? REFUSALS.includes(error.code) : status > 400 && status < 500;
-    return refused && status !== 408 ? new ToolError(message) : new Error(message);
+    if (systemCodeOf(error) === "ECONNREFUSED") return this.#unreachable(causeOf(error));
+    return isRefusal(error) ? new ToolError(message) : new Error(message);
   }
 
-  #unavailable(): ToolError {
-    return new ToolError(`The MCP server "${this.#link.name}" cannot be reached, so the call was not made.`);
+  #unreachable(cause = "it was closed"): ToolError {
+    return new ToolError(`The MCP server "${this.#link.name}" cannot be reached, so the call was not made: ${cause}.`);
   }
 
-  #list(): Promise<void> {
-    if (this.#listing) return this.#listing.done;
-    const { name, logger, listTimeoutMs } = this.#link;
+  #list(): { readonly done: Promise<void>; readonly bounded: Promise<void> } {
+    if (this.#listing) return this.#listing;
+    const { announced } = this.#changes;
     let timer: NodeJS.Timeout | undefined;
+    this.malformed.clear();
     const done = this.#connect()
       .then((client) => client.listTools(undefined, { timeout: CONNECT_TIMEOUT_MS, cacheMode: "refresh" }))
       .then(
         ({ tools }) => {
-          this.#tools = this.#redactor.value(tools);
+          const listed = jsonForm<unknown>(unmarked(this.#secrets.redactor.value(tools))) as RemoteTool[];
+          // An unchanged list stays the same object, and with it all that has been worked out from it.
+          if (JSON.stringify(listed) !== JSON.stringify(this.#tools)) this.#tools = listed;
           this.#listAgainAt = performance.now() + LIST_FRESH_MS;
+          this.#unusable = undefined;
+          this.#hung = false;
         },
-        (error: unknown) => {
-          this.#listAgainAt = performance.now() + RETRY_GAP_MS;
-          if (this.#closing.signal.aborted) return;
-          logger.warn(
-            { server: name, cause: this.#redactor.text(messageOf(error)) },
-            "An MCP server did not list its tools",
-          );
-        },
+        (error: unknown) => this.#listFailed(error),
       )
       .finally(() => {
         clearTimeout(timer);
+        this.#changes.listed = announced;
         this.#listing = undefined;
       });
     const late = new Promise<void>((resolve) => {
       timer = setTimeout(() => {
         this.#hung = true;
         resolve();
-      }, listTimeoutMs);
+      }, this.#link.listTimeoutMs);
     });
-    this.#listing = { done, patience: Promise.race([done, late]) };
-    return done;
+    this.#listing = { done, bounded: Promise.race([done, late]) };
+    return this.#listing;
+  }
+
+  #listFailed(error: unknown): void {
+    this.#listAgainAt = performance.now() + RETRY_GAP_MS;
+    if (this.#closing.signal.aborted) return;
+    const cause = causeOf(error);
+    const detail = [this.#secrets.redactor.text(messageOf(error)).slice(0, 2_000), ...this.#stderr].join("\n");
+    if (cause !== this.#unusable?.cause)
+      this.#link.logger.warn({ server: this.#link.name, cause, detail }, "An MCP server did not list its tools");
+    this.#unusable = { cause, detail };
   }
 
   async #connect(): Promise<Client> {
     this.#closing.signal.throwIfAborted();
     if (!this.#open) {
-      // Over stdio, silence is how a server of the previous revision may answer the probe.
-      const probe = { timeoutMs: this.#link.config.url ? CONNECT_TIMEOUT_MS : this.#link.listTimeoutMs / 2 };
-      const client = new Client({ name: "troupe", version: "1" }, { versionNegotiation: { mode: "auto", probe } });
-      const transport = this.#transport();
+      const [client, transport] = [this.#client(), this.#transport()];
       const forget = (): void => {
         if (this.#open?.client === client) void this.#drop();
       };
       client.onclose = forget;
-      client.setNotificationHandler("notifications/tools/list_changed", () => {
-        this.#listAgainAt = 0;
-      });
       const ready = client.connect(transport, { timeout: CONNECT_TIMEOUT_MS, signal: this.#closing.signal });
       ready.catch(forget);
       this.#open = { client, transport, ready };
@@ -178,57 +208,39 @@ export class Connection {
     await open?.transport.close().catch(() => {});
   }
 
-  #transport(): Transport {
-    const { config, name, logger } = this.#link;
-    if (config.url !== undefined) {
-      const requestInit = { headers: config.headers };
-      return new StreamableHTTPClientTransport(new URL(config.url), { authProvider: this.#auth(), requestInit });
-    }
-    const { command, args = [], env } = config;
-    const paths = basename(command) === command || isAbsolute(command) ? args : [command, ...args];
-    const cwd = config.cwd === undefined ? baseOf(paths) : locate(config.cwd);
-    const transport = new StdioClientTransport({ command, args: [...args], env, cwd, stderr: "pipe" });
-    createInterface({ input: transport.stderr as Readable }).on("line", (line) =>
-      logger.info({ server: name, line: this.#redactor.text(line).slice(0, 2_000) }, "An MCP server wrote to stderr"),
+  #client(): Client {
+    const { config, listTimeoutMs } = this.#link;
+    // Over stdio, silence is how a server of the previous revision may answer the probe.
+    const probe = { timeoutMs: config.url ? CONNECT_TIMEOUT_MS : listTimeoutMs / 2 };
+    const onChanged = (): void => void this.#changes.announced++;
+    const client = new Client(
+      { name: "troupe", version: "1" },
+      {
+        versionNegotiation: { mode: "auto", probe },
+        capabilities: { elicitation: { form: { applyDefaults: true } } },
+        listChanged: { tools: { autoRefresh: false, debounceMs: 0, onChanged } },
+      },
     );
-    return transport;
+    // Some servers announce changes without having said that they would.
+    client.setNotificationHandler("notifications/tools/list_changed", onChanged);
+    client.setRequestHandler("elicitation/create", ({ params }) =>
+      this.#inFlight.ask(params as ElicitRequestFormParams),
+    );
+    return client;
   }
 
-  #auth(): AuthProvider | OAuthClientProvider | undefined {
-    const { config, token: brokered } = this.#link;
-    const auth = brokered ?? (config.url ? config.auth : undefined);
-    if (auth === undefined) return undefined;
-    if (typeof auth === "object" && !("token" in auth)) return this.#watched(auth as OAuthClientProvider);
-    const provider = typeof auth === "object" ? auth : { token: auth };
-    return {
-      onUnauthorized: (provider as AuthProvider).onUnauthorized?.bind(provider),
-      token: async () => {
-        const token = typeof provider.token === "function" ? await provider.token() : provider.token;
-        this.#learnSecret(token);
-        return token;
-      },
+  #transport(): Transport {
+    const { config, name: server, logger } = this.#link;
+    const mend: Mend = (message, request) => {
+      tagWithCall(message, request);
+      mendToolList(message, (tool) => this.malformed.add(tool));
     };
-  }
-
-  /** The client takes each token that it sends from `tokens`. Other methods run on the provider itself, for its private fields. */
-  #watched(provider: OAuthClientProvider): OAuthClientProvider {
-    const tokens: OAuthClientProvider["tokens"] = async (...args) => {
-      const current = await provider.tokens(...args);
-      for (const token of [current?.access_token, current?.refresh_token]) this.#learnSecret(token);
-      return current;
-    };
-    return new Proxy(provider, {
-      get(target, key) {
-        const value: unknown = key === "tokens" ? tokens : Reflect.get(target, key);
-        return typeof value === "function" ? value.bind(target) : value;
-      },
+    if (config.url !== undefined) return httpTransport(config, this.#secrets.provider(), mend);
+    this.#stderr = [];
+    return stdioTransport(config, mend, (text) => {
+      const line = this.#secrets.redactor.text(text).slice(0, 2_000);
+      this.#stderr = [...this.#stderr, line].slice(-STDERR_LINES);
+      logger.info({ server, line }, "An MCP server wrote to stderr");
     });
-  }
-
-  /** The secrets in this server's own config are unknown to the credential broker. */
-  #learnSecret(secret: string | undefined): void {
-    if (!secret || secret.length < MIN_SECRET_LENGTH || this.#tokens.includes(secret)) return;
-    this.#tokens = [secret, ...this.#tokens.slice(0, MAX_TOKENS)];
-    this.#redactor = new Redactor([...this.#tokens, ...secretsIn(this.#link.config)]);
   }
 }

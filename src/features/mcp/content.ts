@@ -1,22 +1,48 @@
 import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/client";
 import { type ToolContext, ToolError } from "../../agent/tool.ts";
+import { readJson, sameValue, writeExactJson } from "../../engine.ts";
+import { MODEL_FILE_TYPES } from "../artifacts/media-type.ts";
 
-/** An MCP result as a tool's output: its structured content if it has any, or else text. Files become artifacts. */
-export async function outputOf(result: CallToolResult, context: ToolContext): Promise<unknown> {
+/**
+ * An MCP result as a tool's output. Files become artifacts. It is the text, or the structured content if the text only
+ * repeats that, or else both. A workflow's step reads fields, so for a step the structured content alone is the output.
+ */
+export async function outputOf(
+  result: CallToolResult,
+  context: ToolContext,
+  reader: "model" | "step",
+): Promise<unknown> {
   const { content = [], structuredContent, isError } = result;
   const parts: string[] = [];
-  for (const block of content) parts.push(await textOf(block, context));
+  for (const block of content) if (!repeats(block, structuredContent)) parts.push(await textOf(block, context));
   const text = parts.join("\n");
-  if (isError) throw new ToolError(text || "The tool failed.");
-  return structuredContent !== undefined && content.every(({ type }) => type === "text") ? structuredContent : text;
+  const data = structuredContent === undefined ? [] : [writeExactJson(structuredContent)];
+  if (isError) throw new ToolError([...parts, ...data].join("\n") || "The tool failed.");
+  if (structuredContent === undefined) return text;
+  return text === "" || reader === "step" ? structuredContent : { content: text, structuredContent };
+}
+
+/** Servers are asked to send structured content as text too, for older clients. */
+function repeats(block: ContentBlock, structuredContent: unknown): boolean {
+  try {
+    return (
+      structuredContent !== undefined && block.type === "text" && sameValue(readJson(block.text), structuredContent)
+    );
+  } catch {
+    return false;
+  }
 }
 
 function textOf(block: ContentBlock, context: ToolContext): string | Promise<string> {
   if (block.type === "text") return block.text;
-  if (block.type === "resource_link") return `[${block.name}](${block.uri})`;
+  if (block.type === "resource_link") {
+    const { name, title, uri, mimeType, description } = block;
+    return [`[${name}](${uri})`, title, mimeType, description].filter(Boolean).join(", ");
+  }
   if (block.type !== "resource") return keep(block.type, block.data, block.mimeType, context);
   const { resource } = block;
-  return "text" in resource ? resource.text : keep("resource", resource.blob, resource.mimeType, context);
+  if ("text" in resource) return `[resource ${resource.uri}]\n${resource.text}`;
+  return keep("resource", resource.blob, resource.mimeType, context).then((text) => `${text} from ${resource.uri}`);
 }
 
 async function keep(
@@ -25,7 +51,7 @@ async function keep(
   mediaType: string | undefined,
   context: ToolContext,
 ): Promise<string> {
-  const showModel = /^(image\/(png|jpeg|gif|webp)|application\/pdf)$/.test(mediaType ?? "");
+  const showModel = MODEL_FILE_TYPES.has(mediaType ?? "") || mediaType?.startsWith("text/");
   // The tool has acted by now, so a file that cannot be kept must not pass for a refusal.
   return context.artifacts.put(Buffer.from(base64, "base64"), { name, mediaType, showModel }).then(
     ({ id, size }) => `[${name}: artifact ${id}, ${mediaType ?? "unknown type"}, ${size} bytes]`,

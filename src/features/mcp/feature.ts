@@ -6,8 +6,8 @@ import { DefinitionError } from "../../engine.ts";
 import { isWithheld } from "../capabilities/withheld.ts";
 import { checkServer, type McpServerConfig } from "./config.ts";
 import { prefixOf } from "./names.ts";
-import { connectingAhead } from "./pool.ts";
-import { Source } from "./source.ts";
+import { Source, withoutQuestions } from "./source.ts";
+import { connectingAhead } from "./status.ts";
 
 /** Providers take 128 tools; a few places are left for those that other features add. */
 const MAX_TOOLS = 120;
@@ -16,6 +16,7 @@ interface Note {
   /** The tools called in this turn whose read-only hint is trusted. */
   readonly read?: readonly string[];
   readonly unavailable?: readonly string[];
+  readonly problems?: readonly string[];
 }
 
 const trustedReads = memory<readonly string[] | undefined>("mcp", undefined);
@@ -24,7 +25,7 @@ export function mcpFeature(agent: LooseAgentConfig, servers: Readonly<Record<str
   const sources = Object.entries(servers).map(([name, config]) => {
     const owner = `Agent "${agent.name}", MCP server "${name}",`;
     checkServer(owner, name, config);
-    const source = new Source(name, config);
+    const source = new Source(name, config, "model", withoutQuestions);
     checkRest(owner, agent, source);
     return source;
   });
@@ -35,21 +36,26 @@ export function mcpFeature(agent: LooseAgentConfig, servers: Readonly<Record<str
     tools: listed,
     approvers: rests.flatMap(({ approval }) => approval?.from ?? []),
     queues: rests.flatMap(({ queue }) => queue ?? []),
-    extensions: [connectingAhead(agent.name, servers)],
+    extensions: [connectingAhead(agent.name, sources)],
     findTool: (name) => sources.find((source) => name.startsWith(prefixOf(source.name)))?.find(name),
     async aroundTurn(turn, next) {
       const wanted = sources.filter(({ name }) => !isWithheld(turn, `mcp:${name}`));
-      const lists = await Promise.all(wanted.map((source) => source.offers(turn)));
+      const lists = await Promise.all(wanted.map((source) => source.offersFor(turn)));
       const shown = new Set(turn.tools.map(({ name }) => name));
       const others = turn.tools.filter(({ name }) => !Object.hasOwn(listed, name));
       const available = lists
-        .flatMap((list) => [...(list?.values() ?? [])])
+        .flatMap((list) => ("tools" in list ? [...list.tools.values()] : []))
         .filter(({ tool: { name } }) => (Object.hasOwn(listed, name) ? shown.has(name) : !isWithheld(turn, name)));
       const offers = available.slice(0, Math.max(0, MAX_TOOLS - others.length));
-      const unavailable = wanted.filter((_, at) => !lists[at]).map(({ name }) => name);
+      const reports = lists.map((list, at) => ({ server: (wanted[at] as Source).name, ...list }));
+      const unavailable = reports.flatMap((report) => ("cause" in report ? report.server : []));
+      const problems = reports.flatMap(({ server, ...list }) =>
+        "cause" in list ? `${server}: ${list.cause}.` : list.problems.map((problem) => `${server}: ${problem}`),
+      );
       const instructions = [
         turn.instructions,
         unavailable.length > 0 && `The tools of these servers are unavailable just now: ${unavailable.join(", ")}.`,
+        problems.length > 0 && `If somebody asks why a tool is missing:\n${problems.join("\n")}`,
         offers.length < available.length && `${available.length - offers.length} more tools did not fit this request.`,
       ];
       const reply = await next({
@@ -60,7 +66,7 @@ export function mcpFeature(agent: LooseAgentConfig, servers: Readonly<Record<str
       const read = offers
         .filter(({ tool, trustedRead }) => trustedRead && reply.toolCalls?.some(({ name }) => name === tool.name))
         .map(({ tool }) => tool.name);
-      if (read.length + unavailable.length > 0) turn.notes.mcp = { read, unavailable } satisfies Note;
+      if (read.length + problems.length > 0) turn.notes.mcp = { read, unavailable, problems } satisfies Note;
       return reply;
     },
     afterTurn(step, _, note) {

@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { type Extension, type Gateway, type Logger, type Service, toMs } from "../../engine.ts";
-import { credentialOf, type McpServerConfig } from "./config.ts";
+import type { McpServerConfig } from "./config.ts";
 import type { Connection } from "./connection.ts";
 
 /** Per server, when each person connects with a token of their own. */
@@ -50,19 +50,3 @@ export const poolExtension: Extension = {
     return () => pool.close();
   },
 };
-
-/** Has workers connect to an agent's servers ahead of its first turn. */
-export function connectingAhead(agent: string, servers: Readonly<Record<string, McpServerConfig>>): Extension {
-  return {
-    name: `troupe.mcp:${agent}`,
-    start(runtime) {
-      for (const [name, config] of runtime.roles.includes("workers") ? Object.entries(servers) : []) {
-        if (credentialOf(config)) continue;
-        poolOf(runtime)
-          .connection(name, config)
-          .then((connection) => connection.tools())
-          .catch(() => {});
-      }
-    },
-  };
-}

@@ -1,24 +1,33 @@
-import type { Tool as RemoteTool } from "@modelcontextprotocol/client";
+import type { CallToolResult, Tool as RemoteTool } from "@modelcontextprotocol/client";
 import { z } from "zod";
 import type { Turn } from "../../agent/feature.ts";
-import type { ModelTool } from "../../agent/models/model.ts";
 import { type Tool, type ToolContext, ToolError, tool } from "../../agent/tool.ts";
+import type { Gateway } from "../../engine.ts";
 import { brokerService } from "../credentials/broker.ts";
 import { checkServer, credentialOf, type McpServerConfig, type McpToolRule } from "./config.ts";
+import type { Connection, Unusable } from "./connection.ts";
 import { outputOf } from "./content.ts";
 import { offeredNames, prefixOf } from "./names.ts";
+import { type Offer, type Offers, offersOf } from "./offers.ts";
 import { poolOf } from "./pool.ts";
 
 const DEFAULT_SCOPE = "mcp";
-const MAX_DESCRIPTION = 8_000;
 const MAX_REMEMBERED = 2_048;
 
-export interface Offer {
-  readonly tool: ModelTool;
-  readonly remote: RemoteTool;
-  /** The server's word that it is read-only is to be believed. */
-  readonly trustedRead: boolean;
-}
+/** Makes one call, and deals with a server that wants input from a person first. */
+export type MakeCall = (
+  connection: Connection,
+  offer: Offer,
+  input: Record<string, unknown>,
+  context: ToolContext,
+) => Promise<CallToolResult>;
+
+/** For a workflow, which has nobody to ask. */
+export const withoutQuestions: MakeCall = async (connection, { remote }, input, context) => {
+  const result = await connection.call(remote, input, context, { ask: async () => ({ action: "cancel" }) });
+  if (result.resultType !== "input_required") return result as CallToolResult;
+  throw new ToolError("The server wants input from a person, which only an agent's call can ask for.");
+};
 
 /** One MCP server as a source of tools. Their rules are known in advance, and their descriptions only on a worker. */
 export class Source {
@@ -27,12 +36,16 @@ export class Source {
   /** The tools that the config names, by the names that the model uses. */
   readonly listed: Readonly<Record<string, Tool>>;
   readonly listedNames: ReadonlyMap<string, string>;
+  readonly #makeCall: MakeCall;
+  readonly #reader: "model" | "step";
   readonly #rest = new Map<string, Tool>();
-  readonly #offers = new WeakMap<readonly RemoteTool[], ReadonlyMap<string, Offer>>();
+  readonly #offers = new WeakMap<readonly RemoteTool[], Offers>();
 
-  constructor(name: string, config: McpServerConfig) {
+  constructor(name: string, config: McpServerConfig, reader: "model" | "step", makeCall: MakeCall) {
     this.name = name;
     this.config = config;
+    this.#reader = reader;
+    this.#makeCall = makeCall;
     this.listedNames = offeredNames(
       name,
       Object.keys(config.tools).filter((own) => own !== "*"),
@@ -52,46 +65,40 @@ export class Source {
     return found;
   }
 
-  /** Undefined when the server cannot be asked. */
-  async offers({ context, as }: Turn): Promise<ReadonlyMap<string, Offer> | undefined> {
+  /** What the server offers to whoever the turn acts for. */
+  async offersFor({ context, as }: Turn): Promise<Offers | Unusable> {
     const needed = credentialOf(this.config);
-    const request = { scope: needed?.scope ?? DEFAULT_SCOPE, caller: as, capability: `mcp:${this.name}` };
-    const token =
-      needed &&
-      (await context.runtime
-        .use(brokerService)
-        ?.issue(needed.credential, request, context)
-        .catch(() => undefined));
-    if (needed && !token) return undefined;
-    const tools = await (await poolOf(context.runtime).connection(this.name, this.config, token)).tools();
-    return tools && this.#offersOf(tools);
+    if (!needed) return this.offers(context.runtime);
+    const request = { scope: needed.scope ?? DEFAULT_SCOPE, caller: as, capability: `mcp:${this.name}` };
+    const broker = context.runtime.require(brokerService);
+    const token = await broker.issue(needed.credential, request, context).catch(() => undefined);
+    return token
+      ? this.offers(context.runtime, token)
+      : { cause: `the credential "${needed.credential}" was not issued` };
   }
 
-  #offersOf(tools: readonly RemoteTool[]): ReadonlyMap<string, Offer> {
+  async offers(runtime: Gateway, token?: string): Promise<Offers | Unusable> {
+    const connection = await poolOf(runtime).connection(this.name, this.config, token);
+    const tools = await connection.tools();
+    return "cause" in tools ? tools : this.#offersOf(tools, connection, runtime);
+  }
+
+  #offersOf(tools: readonly RemoteTool[], { malformed }: Connection, { logger }: Gateway): Offers {
     const known = this.#offers.get(tools);
     if (known) return known;
-    const { tools: rules, trustReadOnlyHints } = this.config;
-    const rest = rules["*"] ? tools.map(({ name }) => name).filter((own) => !this.listedNames.has(own)) : [];
-    const restNames = offeredNames(this.name, rest, this.listedNames.values());
-    const offers = new Map<string, Offer>();
-    for (const remote of tools) {
-      const name = this.listedNames.get(remote.name) ?? restNames.get(remote.name);
-      if (name === undefined) continue;
-      const rule = rules[this.listedNames.has(remote.name) ? remote.name : "*"];
-      const description = (rule?.description ?? remote.description ?? remote.name).slice(0, MAX_DESCRIPTION);
-      const trustedRead = Boolean(trustReadOnlyHints && !rule?.effect && remote.annotations?.readOnlyHint);
-      offers.set(name, { tool: { name, description, parameters: parametersOf(remote) }, remote, trustedRead });
-    }
+    const offers = offersOf(this.name, this.config, this.listedNames, tools, malformed);
+    if (offers.problems.length > 0)
+      logger.warn({ server: this.name, problems: offers.problems }, "An MCP server's tools do not fit its config");
     this.#offers.set(tools, offers);
     return offers;
   }
 
-  #tool(name: string, rule: McpToolRule): Tool {
+  #tool(name: string, { optional, ...rule }: McpToolRule): Tool {
     const needed = credentialOf(this.config);
     return tool({
       description: `${name}, a tool of the MCP server "${this.name}".`,
       ...rule,
-      ...(needed && { credentials: { [needed.credential]: needed.scope ?? DEFAULT_SCOPE } }),
+      ...(needed && { credentials: { ...rule.credentials, [needed.credential]: needed.scope ?? DEFAULT_SCOPE } }),
       input: z.looseObject({}),
       run: (input, context) => this.#call(name, input, context),
     });
@@ -101,26 +108,25 @@ export class Source {
     const needed = credentialOf(this.config);
     const token = needed && context.credentials.get(needed.credential);
     const connection = await poolOf(context.runtime).connection(this.name, this.config, token);
-    const offer = this.#offersOf(await connection.toolsToCall()).get(name);
-    if (!offer) throw new ToolError(`There is no tool "${name}".`);
-    return outputOf(await connection.call(offer.remote, input, context), context);
+    const { tools, problems } = this.#offersOf(await connection.toolsToCall(), connection, context.runtime);
+    const offer = tools.get(name);
+    if (!offer) throw new ToolError([`There is no tool "${name}".`, ...problems].join(" "));
+    return outputOf(await this.#makeCall(connection, offer, input, context), context, this.#reader);
   }
 }
 
-/** The tools that a server's config lists, by the server's names for them, for a workflow's steps. */
+/**
+ * The tools that a server's config lists, by the server's names for them, for a workflow's steps.
+ *
+ * @example
+ * const { search } = mcpTools("wiki", { url: "https://wiki.example/mcp", tools: { search: { effect: "read" } } });
+ */
 export function mcpTools<const Config extends McpServerConfig>(
   name: string,
   config: Config,
 ): Record<Exclude<keyof Config["tools"], "*">, Tool<string, string, Record<string, unknown>>> {
   checkServer(`The MCP server "${name}"`, name, config);
-  const { listed, listedNames } = new Source(name, config);
-  return Object.fromEntries([...listedNames].map(([own, offered]) => [own, listed[offered]])) as never;
-}
-
-/** Providers refuse a whole request over one schema with a combinator at its top. The server still checks those. */
-function parametersOf({ inputSchema }: RemoteTool): ModelTool["parameters"] {
-  const { $schema, anyOf, oneOf, allOf, not, enum: _, ...schema } = inputSchema as Record<string, unknown>;
-  const branches = [anyOf, oneOf, allOf].flat() as ({ properties?: object } | undefined)[];
-  const properties = Object.assign({}, ...branches.map((branch) => branch?.properties), schema.properties);
-  return { ...schema, type: "object", properties };
+  const { listed, listedNames } = new Source(name, config, "step", withoutQuestions);
+  const tools = Object.fromEntries([...listedNames].map(([own, offered]) => [own, listed[offered]]));
+  return tools as ReturnType<typeof mcpTools<Config>>;
 }

@@ -1,39 +1,86 @@
 /** An agent as an MCP tool. This module loads the official server, so it is itself loaded only when needed. */
-import { randomUUID } from "node:crypto";
-import { type CallToolResult, createMcpHandler, fromJsonSchema, McpServer } from "@modelcontextprotocol/server";
+import { createMcpHandler, fromJsonSchema, McpServer, type ServerContext } from "@modelcontextprotocol/server";
 import { z } from "zod";
-import { type Agent, type AgentView, rolesOf } from "../../agent/agent-config.ts";
-import type { MessageData } from "../../agent/message.ts";
-import { type Caller, jsonForm, Problem, type Runtime, type SessionView, writeJson } from "../../engine.ts";
+import { type Agent, rolesOf } from "../../agent/agent-config.ts";
+import { type Caller, jsonSchemaOf, Problem, type Runtime, readJson, writeJson } from "../../engine.ts";
 import { agentNamed } from "../../features/capabilities/api.ts";
+import { IDEMPOTENCY_KEY } from "../../features/mcp/calls-in-flight.ts";
+import { noteAbandoned } from "../../features/mcp/served-calls.ts";
+import { type Arguments, callAgent } from "./call.ts";
 
-/** Each lasts up to a minute. */
-const MAX_WAITS = 30;
+/** Clients give up on a call after a silence, which is a minute in the official one and may be set far shorter. */
+const PROGRESS_MS = 2_000;
 
-interface Arguments {
-  readonly message?: string;
-  readonly input?: unknown;
-  readonly session?: string;
-}
+const cancellation = z.object({
+  method: z.literal("notifications/cancelled"),
+  params: z.object({ requestId: z.unknown() }),
+});
 
 /** Answers one request of either revision of the protocol. It keeps nothing, so any node can take the next. */
-export function serveAgent(runtime: Runtime, caller: Caller, name: string, request: Request): Promise<Response> {
+export async function serveAgent(runtime: Runtime, caller: Caller, name: string, request: Request): Promise<Response> {
   const agent = agentNamed(runtime, name);
   if (!rolesOf(agent.config).starters.some((role) => caller.roles.includes(role)))
     throw new Problem("forbidden", "None of your roles may start a session of this agent.");
+
+  async function call(args: Arguments, { mcpReq }: ServerContext) {
+    const named = mcpReq._meta?.[IDEMPOTENCY_KEY];
+    const key = typeof named === "string" ? named : (request.headers.get("idempotency-key") ?? undefined);
+    const { progress, stop } = progressOf(mcpReq);
+    try {
+      return await callAgent(runtime, caller, agent, args, {
+        key,
+        requestId: mcpReq.id,
+        progress,
+        signal: AbortSignal.any([mcpReq.signal, request.signal]),
+      });
+    } catch (err) {
+      if (!(err instanceof Problem)) runtime.logger.error({ err, agent: name }, "An MCP call failed");
+      const text = err instanceof Problem ? err.message : "The call failed. The node's log has the cause.";
+      return { isError: true, content: [{ type: "text" as const, text }] };
+    } finally {
+      stop();
+    }
+  }
+
   const handler = createMcpHandler(() => {
     const server = new McpServer({ name, version: String(agent.config.version ?? 1) });
     const description = agent.description ?? `Ask the agent "${name}".`;
-    server.registerTool(name, { description, inputSchema: schemaOf(agent) }, (args, { mcpReq }) =>
-      call(runtime, caller, agent, args, mcpReq.signal).catch((err: unknown) => {
-        if (!(err instanceof Problem)) runtime.logger.error({ err, agent: name }, "An MCP call failed");
-        const text = err instanceof Problem ? err.message : "The call failed. The node's log has the cause.";
-        return { isError: true, content: [{ type: "text" as const, text }] };
-      }),
-    );
+    server.registerTool(name, { description, inputSchema: schemaOf(agent) }, call);
     return server;
   });
-  return handler.fetch(request);
+  if (request.method !== "POST") return handler.fetch(request);
+  const { body, message } = await exactBody(request);
+  const cancelled = cancellation.safeParse(message).data;
+  if (cancelled) await noteAbandoned(runtime, caller, cancelled.params.requestId);
+  return handler.fetch(new Request(request, { body }));
+}
+
+/** Reports a message at once, and repeats it for as long as the call lasts, to a client that asked for progress. */
+function progressOf({ _meta, notify }: ServerContext["mcpReq"]): { progress(message: string): void; stop(): void } {
+  const progressToken = _meta?.progressToken;
+  let timer: NodeJS.Timeout | undefined;
+  let reports = 0;
+  function progress(message: string): void {
+    if (progressToken === undefined) return;
+    notify({ method: "notifications/progress", params: { progressToken, progress: ++reports, message } }).catch(
+      () => {},
+    );
+    timer = setTimeout(progress, PROGRESS_MS, message);
+  }
+  return { progress, stop: () => clearTimeout(timer) };
+}
+
+/** The official server would round a large number. As text, it reaches a `z.bigint()` exactly and is refused by a `z.number()`. */
+async function exactBody(request: Request): Promise<{ body: string; message?: unknown }> {
+  const body = await request.text();
+  try {
+    const message = readJson(body, { inexact: "text" });
+    return { body: writeJson(message), message };
+  } catch (error) {
+    // The server answers text that is no JSON in the protocol's own way.
+    if (!(error instanceof Problem && error.code === "invalid_request")) throw error;
+    return { body };
+  }
 }
 
 const schemas = new WeakMap<Agent, ReturnType<typeof fromJsonSchema<Arguments>>>();
@@ -50,51 +97,7 @@ function schemaOf(agent: Agent): ReturnType<typeof fromJsonSchema<Arguments>> {
       .optional()
       .describe("The `session` of an earlier answer: to go on, or alone to see how it stands."),
   });
-  const schema = fromJsonSchema<Arguments>(z.toJSONSchema(shape, { io: "input", unrepresentable: "any" }) as object);
+  const schema = fromJsonSchema<Arguments>(jsonSchemaOf(shape));
   schemas.set(agent, schema);
   return schema;
-}
-
-async function call(
-  runtime: Runtime,
-  caller: Caller,
-  agent: Agent,
-  { message, input, session: given }: Arguments,
-  signal: AbortSignal,
-): Promise<CallToolResult> {
-  if (message === undefined && input === undefined && given === undefined)
-    throw new Problem(
-      "invalid_request",
-      `Give ${agent.input ? "`input`" : "a `message`"}, or the \`session\` of an earlier answer.`,
-    );
-  const session = given ?? `mcp-${randomUUID()}`;
-  const ref = { agent: agent.name, session };
-  if (input !== undefined) await runtime.start(caller, ref, input);
-  if (message !== undefined) await runtime.send(caller, ref, { type: "message", data: { text: message } });
-  let view = await runtime.settled(caller, ref);
-  for (let waits = 1; view.settled === false && waits < MAX_WAITS && !signal.aborted; waits++)
-    view = await runtime.settled(caller, ref);
-
-  const { state } = view;
-  const { error, result } = (view.view ?? {}) as AgentView;
-  const reply = replyIn(view);
-  const ended = state === "idle" || state === "done";
-  const parts = [
-    result === undefined ? reply : writeJson(result),
-    error?.message,
-    !ended &&
-      state !== "failed" &&
-      `The run is not over: it is ${state}. Call again with session "${session}" to see how it stands.`,
-  ];
-  return {
-    isError: state === "failed",
-    content: [{ type: "text", text: parts.filter(Boolean).join("\n\n") || "Done." }],
-    structuredContent: { session, state, reply, result: jsonForm(result) },
-  };
-}
-
-/** What the agent last said, unless somebody has spoken since. */
-function replyIn({ items }: SessionView): string | undefined {
-  const last = items.findLast(({ kind }) => kind === "message")?.view as MessageData | null | undefined;
-  return last?.role === "assistant" ? last.text : undefined;
 }

@@ -9,6 +9,7 @@ import { createStage, scriptedModel } from "troupe-runtime/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { serve, signToken } from "../../../src/server/serve.ts";
+import { latch } from "../../support/latch.ts";
 import { freePort } from "../../support/servers.ts";
 import { folderOf, lastRequest, lastText, mcpServer, obedient, said, toolNames } from "../../support/skills-and-mcp.ts";
 
@@ -141,14 +142,17 @@ test("a program that exits during a call leaves it unknown, and is started again
   expect(lastText(model)).toBe("pong");
 });
 
-async function served() {
+async function served(slow = latch()) {
   const pay = tool({ description: "Pay.", input: z.object({}), approval: { from: ["user"] }, run: () => "paid" });
   const chat = defineAgent({
     name: "chat",
     description: "Chats.",
     model: obedient(),
     instructions: "Help.",
-    tools: { pay },
+    tools: {
+      pay,
+      slow: tool({ description: "Slow.", input: z.object({}), run: () => slow.pass().then(() => "done") }),
+    },
   });
   const sum = defineAgent({
     name: "sum",
@@ -170,7 +174,16 @@ async function served() {
     onTestFinished(() => made.close());
     return made;
   }
-  return { s, client };
+  async function post(agent: string, body: string) {
+    const authorization = `Bearer ${await signToken({ sub: "ann", roles: ["user"] }, tokens)}`;
+    const headers = {
+      authorization,
+      "content-type": "application/json",
+      accept: "application/json, text/event-stream",
+    };
+    return (await fetch(`${server.url}/v1/agents/${agent}/mcp`, { method: "POST", headers, body })).text();
+  }
+  return { s, client, post };
 }
 
 test.each(["legacy" as const, { pin: "2026-07-28" }])("the official client calls an agent, as %j", async (mode) => {
@@ -196,4 +209,57 @@ test.each(["legacy" as const, { pin: "2026-07-28" }])("the official client calls
     arguments: { input: { numbers: [1, 2] } },
   });
   expect(summed.structuredContent).toMatchObject({ state: "done", result: { total: 3 } });
+});
+
+test.each(["legacy" as const, { pin: "2026-07-28" }])(
+  "as %j, a long call reports progress, and its retry after a timeout joins the same run",
+  async (mode) => {
+    const slow = latch();
+    const { s, client } = await served(slow);
+    const sessions = async () => (await s.runtime.sessions(s.as("operator").caller, "chat")).sessions.length;
+    const request = { name: "chat", arguments: { message: "call slow" } };
+    const first = await client("chat", "ann", mode);
+    const abandoned = first.callTool(request).catch(() => "left");
+    await slow.reached;
+    await first.close();
+    expect(await abandoned).toBe("left");
+
+    const ann = await client("chat", "ann", mode);
+    const reports: number[] = [];
+    const onprogress = ({ progress }) => reports.push(progress) === 2 && slow.open();
+    expect(await ann.callTool(request, { onprogress })).toMatchObject(said("Heard: done"));
+    expect([reports.slice(0, 2), await sessions()]).toEqual([[1, 2], 1]);
+
+    // Once it has been answered, the same call is a new request, unless it carries the key of an earlier one.
+    const keyed = { ...request, _meta: { "troupe/idempotencyKey": "k" } };
+    for (const again of [request, keyed, keyed]) await ann.callTool(again);
+    expect(await sessions()).toBe(3);
+  },
+);
+
+test("an input with a number that would be rounded is refused", async () => {
+  const { s, post } = await served();
+  const params = '{"name":"sum","arguments":{"input":{"numbers":[9007199254740993]}}}';
+  expect(await post("sum", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":${params}}`)).toContain(
+    "must be number",
+  );
+  expect((await s.runtime.sessions(s.as("operator").caller, "sum")).sessions).toEqual([]);
+});
+
+test("a call that its client gave up on is not run again by a retry that comes after the run has ended", async () => {
+  const slow = latch();
+  const { s, client } = await served(slow);
+  const [ann, operator] = [await client("chat", "ann", "legacy"), s.as("operator").caller];
+  const request = { name: "chat", arguments: { message: "call slow" } };
+  const timeout = new AbortController();
+  const first = ann.callTool(request, { signal: timeout.signal }).catch(() => "timed out");
+  await slow.reached;
+  timeout.abort();
+  expect(await first).toBe("timed out");
+  await expect.poll(async () => (await s.runtime.sessions(operator, "_mcp-calls")).sessions[0]?.seq).toBe(2);
+  slow.open();
+  await expect.poll(async () => (await s.runtime.sessions(operator, "_mcp-calls")).sessions[0]?.seq).toBe(3);
+
+  expect(await ann.callTool(request)).toMatchObject(said("Heard: done"));
+  expect((await s.runtime.sessions(operator, "chat")).sessions).toHaveLength(1);
 });
