@@ -123,15 +123,16 @@ export class OffloadingStore implements Store {
     return key;
   }
 
-  async #get(key: string): Promise<string> {
-    try {
-      const bytes = await this.#options.blobs.get(key);
-      if (!bytes) throw new Error(`The blob store has no ${key}.`);
-      if (!key.endsWith(hash("sha256", bytes))) throw new Error(`The blob ${key} does not match its hash.`);
-      return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString();
-    } catch (error) {
-      this.#options.onError(error);
+  /** A blob that is lost or damaged reads as a missing record. So it costs its own session, and is not retried for ever. */
+  async #get(key: string): Promise<string | undefined> {
+    const { blobs, onError } = this.#options;
+    const bytes = await blobs.get(key).catch((error: unknown) => {
+      onError(error);
       throw error;
-    }
+    });
+    if (bytes && key.endsWith(hash("sha256", bytes)))
+      return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString();
+    onError(new Error(`The blob ${key} ${bytes ? "does not match its hash" : "is missing"}.`));
+    return undefined;
   }
 }

@@ -3,6 +3,8 @@ import { type PostgresLink, PostgresUnavailable, type Statement } from "./connec
 import type { PrimaryLocator } from "./primary.ts";
 
 const INSPECT_EVERY_MS = 500;
+/** A primary that is cut off from its standby can take a minute to notice, and would serve old reads until then. */
+const LOCATE_EVERY_MS = 3000;
 const OLDEST_MAJOR_VERSION = 15;
 
 /**
@@ -99,6 +101,7 @@ export class DurabilityWatch {
   readonly #options: DurabilityWatchOptions;
   #warning: string | undefined;
   #timer: NodeJS.Timeout | undefined;
+  #locatedAt = performance.now();
   #closed = false;
 
   private constructor(options: DurabilityWatchOptions) {
@@ -160,6 +163,9 @@ export class DurabilityWatch {
     this.problem = problem;
     this.#warning = warning;
     // A primary that has lost its standby may be the one that was failed over from.
-    if (cannotCommit(state, this.#name)) await primary.locate();
+    if (!cannotCommit(state, this.#name) && performance.now() - this.#locatedAt < LOCATE_EVERY_MS) return;
+    this.#locatedAt = performance.now();
+    // A host that is down takes seconds to fail, and must not delay the next inspection.
+    primary.locate().catch(() => {});
   }
 }

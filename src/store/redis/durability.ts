@@ -54,7 +54,8 @@ export async function onlineReplicas(master: Redis): Promise<number> {
   return (await master.info("replication")).match(/state=online/g)?.length ?? 0;
 }
 
-interface Standing {
+/** What the last inspection of a master found. */
+interface MasterState {
   readonly replicas: number;
   readonly problem: string | undefined;
 }
@@ -64,7 +65,7 @@ export class DurableWrites {
   readonly link: RedisLink;
   readonly #options: DurabilityOptions;
   readonly #logger: Logger;
-  readonly #standings = new Map<string, Standing>();
+  readonly #states = new Map<string, MasterState>();
   readonly #waits = new WeakMap<object, { sent: Promise<unknown>; next?: Promise<void> }>();
   /** What every master has needed, and so what a newly promoted one needs. */
   #leastReplicas = 0;
@@ -91,17 +92,17 @@ export class DurableWrites {
 
   /** Why writes are being refused now. */
   problems(): string[] {
-    return this.link.masters().flatMap((master) => this.#standings.get(addressOf(master))?.problem ?? []);
+    return this.link.masters().flatMap((master) => this.#states.get(addressOf(master))?.problem ?? []);
   }
 
   /** Runs a script, and resolves once its writes would outlive the master. */
   async run(tag: string, script: Script, keys: string[], args: Argument[]): Promise<unknown> {
     const master = this.link.master(tag);
-    const standing = this.#standings.get(addressOf(master));
-    if (!standing || standing.problem) throw new RedisUnavailable(standing?.problem ?? "Redis is not inspected yet.");
+    const state = this.#states.get(addressOf(master));
+    if (!state || state.problem) throw new RedisUnavailable(state?.problem ?? "Redis is not inspected yet.");
     const socket = master.stream;
     const reply = await this.link.run(master, script, keys, args);
-    if (standing.replicas > 0) await this.#replicated(master, socket, standing.replicas);
+    if (state.replicas > 0) await this.#replicated(master, socket, state.replicas);
     return reply;
   }
 
@@ -127,9 +128,9 @@ export class DurableWrites {
 
   async #inspect(): Promise<void> {
     const masters = this.link.masters();
-    // A master that cannot be reached keeps its standing; its writes fail by themselves.
+    // A master that cannot be reached keeps its last state; its writes fail by themselves.
     await Promise.allSettled(masters.map((master) => this.#inspectMaster(master)));
-    const needs = masters.map((master) => this.#standings.get(addressOf(master))?.replicas ?? 0);
+    const needs = masters.map((master) => this.#states.get(addressOf(master))?.replicas ?? 0);
     if (needs.length > 0) this.#leastReplicas = Math.max(this.#leastReplicas, Math.min(...needs));
   }
 
@@ -137,7 +138,7 @@ export class DurableWrites {
     const address = addressOf(master);
     const strict = this.#options.durability !== "unchecked";
     const [online, weakness] = await Promise.all([onlineReplicas(master), strict ? weakSettings(master) : undefined]);
-    const before = this.#standings.get(address);
+    const before = this.#states.get(address);
     // The need never falls: a master that has lost its replicas may be the one that was failed over from.
     const behindSentinel = master.options.sentinels ? 1 : 0;
     const replicas =
@@ -148,6 +149,6 @@ export class DurableWrites {
       "Bring a replica back, or lower the need with TROUPE_REDIS_REPLICAS.";
     const problem = weakness ?? (online < replicas ? shortage : undefined);
     if (problem && problem !== before?.problem) this.#logger.error(problem);
-    this.#standings.set(address, { replicas, problem });
+    this.#states.set(address, { replicas, problem });
   }
 }

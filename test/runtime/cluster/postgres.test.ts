@@ -177,6 +177,21 @@ describe("on one PostgreSQL", () => {
     expect((await read()).scanned).toBe(0);
   });
 
+  test("BullMQ keeps no finished job, and only its latest events", async () => {
+    const { queue, namespace } = await owner(servers);
+    const worker = collector();
+    await queue.consume("tools", worker);
+    for (let n = 0; n < 400; n++) {
+      queue.push("tools", { session: "session", effect: `${n}` });
+      await sleep(0);
+    }
+    await expect.poll(() => worker.effects.length).toBe(400);
+    const rowsIn = async (table) =>
+      (await servers.store.query(`select from bullmq.${table} where queue = $1`, [`${namespace}.tools`])).length;
+    await expect.poll(() => rowsIn("job")).toBe(0);
+    expect(await rowsIn("event")).toBeLessThan(400);
+  });
+
   test("the doctor passes a sound server, lists the nodes, names the remaining risks and writes nothing", async () => {
     expect(await doctor(servers, { TROUPE_NAMESPACE: "unused" })).toMatch(/^ok postgres: No node has started/m);
     expect(await servers.store.query("select from pg_namespace where nspname = 'troupe_unused'")).toEqual([]);

@@ -117,9 +117,11 @@ test("blobs that an interrupted erasure or upload left behind are removed later"
   await expect.poll(() => s.runtime.ports.store.sweep(AFTER_A_DAY).then(stored)).toEqual([]);
 });
 
-test("a damaged blob is never taken for the value", async () => {
+test("a damaged blob is never taken for the value, and does not stop an export of the other sessions", async () => {
   const { s, folder, stored } = await setUp();
   const { id } = await upload(s.runtime);
+  await s.as("customer", { session: "whole" }).say("Still here");
   await folder.put((await stored())[0], Buffer.from('"AAAA"'));
-  await expect(hasPhoto(s.runtime, id)).rejects.toMatchObject({ code: "unavailable" });
+  await expect(hasPhoto(s.runtime, id)).rejects.toThrow(/is missing/);
+  expect(`${await exportOf(s.runtime)}`).toMatch(/unreadable.*Still here/s);
 });
