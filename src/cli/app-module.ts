@@ -21,7 +21,7 @@ export async function importModule(path: string): Promise<Readonly<Record<string
   if (!existsSync(path)) throw new Error(`There is no file ${resolve(path)}.`);
   const file = realpathSync(path);
   setAppFolder(dirname(file));
-  if (!findsThisCopy(file)) register("./same-copy.js", import.meta.url);
+  if (!reloads && !findsThisCopy(file)) register("./same-copy.js", import.meta.url);
   try {
     return /\.[cm]?tsx?$/i.test(file) ? await importTypeScript(file) : await import(pathToFileURL(file).href);
   } catch (error) {
@@ -37,6 +37,20 @@ export async function loadApp(path: string): Promise<AppModule> {
   const { default: app, welcome } = await importModule(path);
   if (!isApp(app)) throw new Error(`${path} must have \`export default defineApp({ agents: [...] })\`.`);
   return { app, welcome: typeof welcome === "function" ? (welcome as Welcome) : undefined };
+}
+
+let reloads: Int32Array | undefined;
+
+/** Makes the next import read the app's own files again. Packages stay loaded. */
+export function forgetAppModules(): void {
+  if (!reloads) {
+    reloads = new Int32Array(new SharedArrayBuffer(4));
+    register("./fresh-modules.js", import.meta.url, { data: reloads });
+  }
+  Atomics.add(reloads, 0, 1);
+  // TypeScript and CommonJS files are in this cache.
+  const { cache } = createRequire(import.meta.url);
+  for (const file of Object.keys(cache)) if (!/[\\/]node_modules[\\/]|\.node$/.test(file)) delete cache[file];
 }
 
 function isApp(value: unknown): value is App {

@@ -22,8 +22,8 @@ export function localFolder(): string {
 }
 
 /** Returns what takes the announcement back. */
-export function announce(node: LocalNode): () => void {
-  const file = join(localFolder(), "dev.json");
+export function announce(node: LocalNode, folder: string): () => void {
+  const file = join(folder, "dev.json");
   writeFileSync(`${file}.new`, JSON.stringify({ format: FORMAT, ...node }), { mode: 0o600 });
   renameSync(`${file}.new`, file);
   return () => rmSync(file, { force: true });

@@ -3,6 +3,7 @@ import { Command } from "commander";
 import { plain, safeJson } from "../http/terminal.ts";
 import { packageVersion } from "../server/package.ts";
 import type { CliCommand } from "./command.ts";
+import { loadDotEnv } from "./dot-env.ts";
 import { commandsFor } from "./find-commands.ts";
 
 function register(program: Command, { usage, summary, options = {}, role, run }: CliCommand): void {
@@ -50,6 +51,8 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
 const program = new Command("troupe").description("Run durable agents, and talk to them.").version(packageVersion());
 program.enablePositionalOptions().showHelpAfterError("Add --help to see how it is used.");
 try {
+  // A production node takes its settings from its deployment, never from a file that happens to lie beside it.
+  if (process.argv[2] !== "serve") loadDotEnv();
   for (const command of await commandsFor(process.argv[2])) register(program, command);
 } catch (error) {
   fail(error, process.argv.includes("--json"));

@@ -1,44 +1,19 @@
-/** `troupe dev` and `troupe serve`, from loading the app to the last drain. */
-import { existsSync } from "node:fs";
-import { relative, resolve } from "node:path";
+/** `troupe serve`, from loading the app to the last drain, and what `troupe dev` shares with it. */
 import { type Logger, pino } from "pino";
 import { z } from "zod";
-import { developmentService } from "../agent/models/failure.ts";
 import { isFromEffect } from "../effects/uncaught.ts";
-import { quoted } from "../http/terminal.ts";
 import { type Duration, toMs } from "../machines/duration.ts";
 import { rateLimitsFrom } from "../runtime/admission/rate-limits.ts";
-import { startRuntime } from "../runtime/embedded.ts";
-import type { NodeExtension } from "../runtime/runtime.ts";
 import { NODE_ROLES, type NodeRole, type Runtime, type RuntimeOptions } from "../runtime/runtime.ts";
-import { checkTokenSettings, signToken, tokenSettings } from "../server/keys.ts";
-import { packagePath } from "../server/package.ts";
-import { type ServeOptions, type Server, serve } from "../server/serve.ts";
+import { checkTokenSettings, tokenSettings } from "../server/keys.ts";
+import { type ServeOptions, serve } from "../server/serve.ts";
 import { loadApp } from "./app-module.ts";
-import { announce, localFolder, localKeys } from "./local.ts";
-import { advice, startersOf } from "./welcome.ts";
 
-const DEVELOPMENT: NodeExtension = {
-  name: "troupe.development",
-  setUp: (_, provide) => provide(developmentService, true),
-};
-
-export async function runDev(path: string): Promise<{ url: string; data: string; advice: string }> {
-  const drainMs = drainTimeoutMs();
-  const logger = nodeLogger("warn");
-  const { app, welcome } = await loadApp(path);
-  const keys = localKeys();
-  checkTokenSettings(keys);
-  const data = localFolder();
-  const runtime = await startRuntime(app, { ...nodeSettings(), data, logger, extensions: [DEVELOPMENT] });
-  const { url } = await serveUntilSignal(runtime, { tokens: keys }, drainMs);
-  process.once(
-    "exit",
-    announce({ url, app: resolve(path), pid: process.pid, generatedSecret: keys.generated, starters: startersOf(app) }),
-  );
-  const token = (role: string, sub: string): Promise<string> => signToken({ sub, roles: [role] }, keys);
-  const context = { url, command: commandHere(), token };
-  return { url, data, advice: welcome && keys.secret ? await welcome(context) : advice(app, context) };
+/** A runtime and its server. `close` drains the one and then stops the other. */
+export interface ServingNode {
+  readonly runtime: Runtime;
+  readonly url: string;
+  close(): Promise<void>;
 }
 
 export async function runNode(path: string, roles: readonly string[] = NODE_ROLES, queues?: string[]): Promise<void> {
@@ -61,16 +36,25 @@ export async function runNode(path: string, roles: readonly string[] = NODE_ROLE
     roles: roles as NodeRole[],
     queues,
   });
-  const { url } = await serveUntilSignal(runtime, { problems }, drainMs);
-  logger.info({ url, roles, node: runtime.ports.node }, "The node is serving");
+  const node = await serveNode(runtime, { problems }, drainMs);
+  stopOnSignal(logger, () => node);
+  logger.info({ url: node.url, roles, node: runtime.ports.node }, "The node is serving");
 }
 
-async function serveUntilSignal(runtime: Runtime, options: ServeOptions, timeout: number | undefined): Promise<Server> {
-  const { logger } = runtime;
+export async function serveNode(
+  runtime: Runtime,
+  options: ServeOptions,
+  timeout: number | undefined,
+): Promise<ServingNode> {
   const server = await serve(runtime, options).catch(async (error: unknown) => {
     await runtime.close({ timeout });
     throw error;
   });
+  return { runtime, url: server.url, close: () => runtime.close({ timeout, beforeDisconnect: server.close }) };
+}
+
+/** Keeps the process up until a signal comes, and then drains the node that `current` gives. */
+export function stopOnSignal(logger: Logger, current: () => Omit<ServingNode, "url">): void {
   // A promise that one tool forgot to await must not take every other session down.
   process.on("unhandledRejection", (err) => logger.error({ err }, "A promise was rejected and nothing awaited it"));
   // Nor must a callback that throws. The worker fails the call that it came from, where that can be told.
@@ -79,15 +63,17 @@ async function serveUntilSignal(runtime: Runtime, options: ServeOptions, timeout
   });
   let firstMs: number | undefined;
   const stop = (signal: NodeJS.Signals): void => {
+    const isFirst = firstMs === undefined;
     firstMs ??= performance.now();
     // One Ctrl-C arrives twice under npm, which passes on what the terminal has already sent.
     if (signal === "SIGINT" && performance.now() - firstMs > 500) process.exit(130);
-    if (runtime.closing) return;
+    if (!isFirst) return;
+    const { runtime, close } = current();
     logger.info({ signal }, "The node is draining");
     const { running } = runtime.stats();
     if (signal === "SIGINT" && running > 0)
       console.error(`Waiting for ${running} running effects. Ctrl-C again stops now.`);
-    runtime.close({ timeout, beforeDisconnect: server.close }).then(
+    close().then(
       () => process.exit(0),
       (err: unknown) => {
         logger.error({ err }, "The node did not stop cleanly");
@@ -96,17 +82,16 @@ async function serveUntilSignal(runtime: Runtime, options: ServeOptions, timeout
     );
   };
   process.on("SIGTERM", stop).on("SIGINT", stop);
-  return server;
 }
 
-function nodeLogger(usualLevel: string): Logger {
+export function nodeLogger(usualLevel: string): Logger {
   const level = process.env.TROUPE_LOG_LEVEL?.trim().toLowerCase() || usualLevel;
   const levels = [...Object.keys(pino.levels.values), "silent"];
   if (!levels.includes(level)) throw new Error(`TROUPE_LOG_LEVEL must be one of ${levels.join(", ")}.`);
   return pino({ level }, process.stderr);
 }
 
-function nodeSettings(): Pick<RuntimeOptions, "rateLimits" | "restoredAt"> {
+export function nodeSettings(): Pick<RuntimeOptions, "rateLimits" | "restoredAt"> {
   const restored = process.env.TROUPE_RESTORED_AT?.trim() || undefined;
   if (restored && !z.iso.datetime({ offset: true }).safeParse(restored).success)
     throw new Error(`TROUPE_RESTORED_AT is "${restored}". Give a time with its zone, such as 2027-01-04T12:00:00Z.`);
@@ -116,19 +101,9 @@ function nodeSettings(): Pick<RuntimeOptions, "rateLimits" | "restoredAt"> {
   };
 }
 
-function drainTimeoutMs(): number | undefined {
+export function drainTimeoutMs(): number | undefined {
   const setting = process.env.TROUPE_DRAIN_TIMEOUT?.trim();
   if (!setting) return undefined;
   if (/^[\d.]*[1-9][\d.]*$/.test(setting)) throw new Error(`TROUPE_DRAIN_TIMEOUT needs a unit, such as ${setting}s.`);
   return toMs(setting as Duration, "TROUPE_DRAIN_TIMEOUT");
-}
-
-/** `npx troupe` is offered only where it is sure to find this package, and not fetch another of that name. */
-function commandHere(): string {
-  const main = packagePath("dist/cli/main.js");
-  const nearby = relative(".", main);
-  const program = existsSync("node_modules/.bin/troupe")
-    ? "npx troupe"
-    : `node ${quoted(nearby.startsWith("..") ? main : nearby)}`;
-  return process.env.TROUPE_DATA ? `TROUPE_DATA=${quoted(process.env.TROUPE_DATA)} ${program}` : program;
 }

@@ -84,6 +84,30 @@ const TSCONFIG = `{
 }
 `;
 
+const DOCKERFILE = `# Run npm install first, for package-lock.json. Then: docker build -t app .
+FROM node:24-slim
+ENV NODE_ENV=production TROUPE_HOST=0.0.0.0 TROUPE_PORT=7700 TROUPE_DATA=/data
+RUN install -d -o node -g node /data
+WORKDIR /app
+COPY package.json package-lock.json *.tgz ./
+RUN npm ci --omit=dev --ignore-scripts
+COPY . .
+# The image's "node" user, by number so that Kubernetes can tell that it is not root.
+USER 1000:1000
+EXPOSE 7700
+# No npm or shell in between, so that SIGTERM reaches the node and it drains.
+ENTRYPOINT ["node", "node_modules/troupe-runtime/dist/cli/main.js"]
+# A cluster node needs NATS_URL, REDIS_URL or TROUPE_POSTGRES_URL, and a key for tokens.
+# For one process on its own, run "dev app.ts --no-reload" with a volume at /data.
+CMD ["serve", "app.ts"]
+`;
+
+/** Written unless the project has its own. */
+export const CONTAINER_TEMPLATES: Readonly<Record<string, string>> = {
+  Dockerfile: DOCKERFILE,
+  ".dockerignore": "node_modules\n.git\n.troupe\n.env*\n",
+};
+
 /** The files that `troupe init` writes. */
 export const TEMPLATES: Readonly<Record<string, string>> = {
   "app.ts": APP,

@@ -2,7 +2,7 @@ import { appendFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } fr
 import { join, relative, resolve } from "node:path";
 import { quoted } from "../http/terminal.ts";
 import { packagePath } from "../server/package.ts";
-import { TEMPLATES } from "./scaffold-templates.ts";
+import { CONTAINER_TEMPLATES, TEMPLATES } from "./scaffold-templates.ts";
 
 const PACKAGE = "troupe-runtime";
 /** What `npm init` writes as the test script. */
@@ -38,13 +38,16 @@ export function scaffold(folder: string): { files: string[]; steps: string[] } {
     },
   };
   mkdirSync(folder, { recursive: true });
-  for (const [name, text] of Object.entries(TEMPLATES)) writeFileSync(join(folder, name), text, { flag: "wx" });
+  const files = Object.entries({ ...TEMPLATES, ...CONTAINER_TEMPLATES }).filter(
+    ([name]) => !existsSync(join(folder, name)),
+  );
+  for (const [name, text] of files) writeFileSync(join(folder, name), text, { flag: "wx" });
   writeFileSync(join(folder, "package.json"), `${JSON.stringify(manifest, null, 2)}\n`);
   const ignored = join(folder, ".gitignore");
-  appendFileSync(ignored, `${existsSync(ignored) ? "\n" : ""}node_modules/\n.troupe/\n`);
+  appendFileSync(ignored, `${existsSync(ignored) ? "\n" : ""}node_modules/\n.troupe/\n.env\n`);
   const enter = relative(".", folder) === "" ? [] : [`cd ${quoted(folder)}`];
   return {
-    files: [...Object.keys(TEMPLATES), "package.json", ".gitignore"],
+    files: [...files.map(([name]) => name), "package.json", ".gitignore"],
     steps: [...enter, "npm install", "npm test", "npm run dev"],
   };
 }

@@ -27,11 +27,19 @@ type ArgumentsOf<Usage> = Usage extends `${infer Word} ${infer Rest}`
 type Camel<Name> = Name extends `${infer Head}-${infer Tail}` ? `${Head}${Capitalize<Camel<Tail>>}` : Name & string;
 
 type OptionsOf<Flags extends string> = {
-  readonly [Flag in Flags as Flag extends `--${infer Name} ${string}`
+  readonly [Flag in Flags as Flag extends `--no-${infer Name}`
     ? Camel<Name>
-    : Flag extends `--${infer Name}`
+    : Flag extends `--${infer Name} ${string}`
       ? Camel<Name>
-      : never]?: Flag extends `${string}...>` ? readonly string[] : Flag extends `${string} ${string}` ? string : true;
+      : Flag extends `--${infer Name}`
+        ? Camel<Name>
+        : never]?: Flag extends `${string}...>`
+    ? readonly string[]
+    : Flag extends `${string} ${string}`
+      ? string
+      : Flag extends `--no-${string}`
+        ? boolean
+        : true;
 };
 
 export interface CommandConfig<Usage extends string, Flags extends string, Client = ApiClient> {

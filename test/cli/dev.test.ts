@@ -153,8 +153,13 @@ test("init adds to a project that is there, and takes the package from where tha
   rmSync(join(folder, "app.ts"));
   const manifest = { name: "mine", scripts: { dev: "mine" }, dependencies: { "troupe-runtime": "file:troupe.tgz" } };
   writeFileSync(join(folder, "package.json"), `\uFEFF${JSON.stringify(manifest)}`);
+  writeFileSync(join(folder, "Dockerfile"), "FROM mine");
   await run("init below");
   await run("init");
+  expect(readFileSync(join(folder, "Dockerfile"), "utf8")).toBe("FROM mine");
+  expect(readFileSync(join(folder, "below/Dockerfile"), "utf8")).toContain('CMD ["serve", "app.ts"]');
+  for (const name of [".gitignore", ".dockerignore"])
+    expect(readFileSync(join(folder, "below", name), "utf8")).toContain(".env");
   const read = (path) => JSON.parse(readFileSync(join(folder, path, "package.json"), "utf8"));
   expect(read(".")).toMatchObject({ ...manifest, scripts: { dev: "mine", test: "jiti app.test.ts" } });
   expect(read("below").dependencies["troupe-runtime"]).toBe(`file:${join(realpathSync(folder), "troupe.tgz")}`);

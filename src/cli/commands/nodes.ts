@@ -14,10 +14,11 @@ export const nodeCommands: readonly CliCommand[] = [
   }),
   command({
     usage: "dev <app>",
-    summary: "Run an app durably in one process, on the embedded store.",
-    async run({ args, print }) {
-      const { runDev } = await import("../running.ts");
-      const { url, data, advice } = await runDev(args.app);
+    summary: "Run an app durably in one process, on the embedded store. It reloads when its files change.",
+    options: { "--no-reload": "Keep the code that it started with." },
+    async run({ args, options, print }) {
+      const { runDev } = await import("../dev.ts");
+      const { url, data, advice } = await runDev(args.app, options.reload !== false);
       print({ url, data }, `Troupe is serving ${args.app} at ${url}\nIts data is in ${data}\n\n${advice}`);
     },
   }),
