@@ -1,8 +1,8 @@
 /** What people do about their inboxes, and operators about the attention list. */
 import type { ListEntry } from "../../src/engine.ts";
 import { setSwitch } from "../../src/index.ts";
-import { isPaused } from "../../src/testing/promises/authority.ts";
 import { textOf } from "../../src/testing/promises/history.ts";
+import { wasLeftPaused } from "../../src/testing/promises/waiting.ts";
 import { ANSWER, inputOf, refsIn } from "./model.ts";
 import type { Performance } from "./performance.ts";
 import { type Name, PEOPLE } from "./world.ts";
@@ -88,7 +88,7 @@ export async function helpOnce(play: Performance): Promise<boolean> {
     voted.add(key);
   }
   for (const session of play.sessions()) {
-    if (!isPaused(play.history, session, Infinity)) continue;
+    if (!wasLeftPaused(play.history, session)) continue;
     await play.attempt(`olga resumes ${play.nameOf(session.address)}`, () =>
       play.as("olga").send(session.address, { type: "resume" }),
     );

@@ -95,7 +95,7 @@ function* controlFaults(history: History, action: Action): Generator<Fault> {
 }
 
 /** Whether a person's pause was acknowledged before this moment, and nobody had asked to end it. */
-export function isPaused(history: History, session: Session, moment: number): boolean {
+function isPaused(history: History, session: Session, moment: number): boolean {
   const pause = accepted(history, session, "pause").findLast(({ answeredAt }) => answeredAt < moment);
   const ends = lineage(session).flatMap((above) => accepted(history, above, "resume", "cancel"));
   return pause !== undefined && !ends.some(({ sentAt, answeredAt }) => answeredAt > pause.sentAt && sentAt < moment);

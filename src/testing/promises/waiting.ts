@@ -1,7 +1,15 @@
 /** Promise 10: a session that is not at rest moves on by itself, or is in an inbox, or is on the attention list. */
 import type { ListEntry } from "../../engine.ts";
-import { isPaused } from "./authority.ts";
-import { describeSession, type History, type Item, lineage, rootOf, type Session, type Violation } from "./history.ts";
+import {
+  accepted,
+  describeSession,
+  type History,
+  type Item,
+  lineage,
+  rootOf,
+  type Session,
+  type Violation,
+} from "./history.ts";
 
 /** An item of the app's own kinds may wait for the outside world, so only these show that a session is held up. */
 const WAITING_KINDS = ["toolCall", "approval", "question", "delegation"];
@@ -19,7 +27,7 @@ export function* checkWaiting(history: History, { inboxes, attention }: Lists): 
     entries.some(({ agent, session }) => agent === address.agent && session === address.session);
   const hasBudgetStop = attention.some(({ summary }) => (summary as { need?: string }).need === "budget");
   const isHeld = (session: Session): boolean =>
-    isPaused(history, session, Number.POSITIVE_INFINITY) || (session.state === "paused" && hasBudgetStop);
+    wasLeftPaused(history, session) || (session.state === "paused" && hasBudgetStop);
   const hasWayOn = (session: Session): boolean =>
     isIn(inboxes, session) ||
     isIn(attention, session) ||
@@ -37,6 +45,15 @@ export function* checkWaiting(history: History, { inboxes, attention }: Lists): 
       detail: `${describeSession(session)} is ${session.state}. It is in no inbox, and not on the attention list.`,
     };
   }
+}
+
+/** Whoever pauses a session knows that it waits for them. */
+export function wasLeftPaused(history: History, session: Session): boolean {
+  return accepted(history, session, "pause", "resume").at(-1)?.event.type === "pause" && !hasEnded(session);
+}
+
+function hasEnded({ state }: Session): boolean {
+  return ["idle", "done", "succeeded", "failed", "cancelled"].includes(state);
 }
 
 /** The sessions that are not at rest. A fork is a trial that nobody waits for. */
