@@ -133,7 +133,7 @@ export function storeSuite(open) {
       const full = { hot: { a: "1" }, cold: { x: "1" }, wakeAt: 1 };
       await commit({ ...full, key: "gone", index: { k: "v" } }, full);
       await commit(
-        { key: "gone", position: 1, erase: true, hot: {}, index: { k: null } },
+        { key: "gone", position: 1, erase: true, hot: {}, index: { k: null }, wakeAt: 2 },
         { position: 1, erase: true, hot: { tombstone: "1" } },
       );
       expect([await load("gone"), await load()]).toEqual([{ position: 0 }, { position: 2, tombstone: "1" }]);

@@ -74,7 +74,8 @@ function encodeWrite({ key, fence, position, hot, cold, index, wakeAt, erase = f
   const sets: string[] = [];
   const deletes: string[] = [];
   hot.forEach((value, name) => void (value === null ? deletes.push(name) : sets.push(name, value)));
-  if (!erase || sets.length > 0) sets.push("", `${position + 1}`);
-  const wake = typeof wakeAt === "number" ? `${wakeAt}` : (wakeAt === null || erase) && "never";
+  const remains = !erase || sets.length > 0;
+  if (remains) sets.push("", `${position + 1}`);
+  const wake = remains && typeof wakeAt === "number" ? `${wakeAt}` : (wakeAt === null || erase) && "never";
   return [fence, `${position}`, erase, wake, wake && key, sets, deletes, pairs(cold, false), pairs(index, false)];
 }
