@@ -27,7 +27,8 @@ export async function followFiles(runtime: Runtime, source: Source<FileTrigger>)
   await stat(root);
   const ref = { agent: WATCH, session: `${agent}.${name}.${idOf(trigger.path).slice(0, 8)}` };
   const begin = { type: "begin", data: { at: Date.now() } };
-  const since = (await runtime.send(systemCaller(trigger.tenant ?? "default"), ref, begin)).reply as number;
+  const system = systemCaller(trigger.tenant ?? "default");
+  const since = (await runtime.send(system, ref, begin)).reply as number;
   const versions = new Map<string, Version>();
   /** At most one entry per file, so it grows no larger than the folder. */
   const waiting = new Map<string, FileChange["change"]>();
@@ -39,7 +40,13 @@ export async function followFiles(runtime: Runtime, source: Source<FileTrigger>)
     const { bytes, modifiedMs } = versions.get(file) ?? { bytes: 0, modifiedMs: 0 };
     const path = relative(root, file).split(sep).join("/") || basename(file);
     const payload: FileChange = { change, path, bytes, modifiedAt: new Date(modifiedMs).toISOString() };
-    await receiveOrBury(runtime, source, { id: idOf(change, path, bytes, modifiedMs), payload, about: { file } });
+    const id = idOf(change, path, bytes, modifiedMs);
+    // The key in the delivery's own session is not enough: retention or an erasure may have removed that session.
+    const receipt = { ...ref, session: `${ref.session}.${id}` };
+    if (!(await runtime.admin.peek({ tenant: system.tenant, ...receipt }))) {
+      await receiveOrBury(runtime, source, { id, payload, about: { file } });
+      await runtime.send(system, receipt, begin);
+    }
     if (change === "removed" && !waiting.has(file)) versions.delete(file);
   }
 

@@ -3,7 +3,10 @@ import { defineSession } from "../engine.ts";
 
 export const WATCH = "_watch";
 
-/** Remembers when a file trigger first ran. Files that have not changed since then start nothing. */
+/**
+ * Remembers when a file trigger first ran. Files that have not changed since then start nothing.
+ * Each delivery also leaves one of these sessions as its receipt.
+ */
 export const watchSession = defineSession({
   name: WATCH,
   description: "Since when a file trigger has watched.",

@@ -1,10 +1,12 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import {
   applyRetention,
   archiveSessions,
   defineApp,
   defineSession,
   eraseSession,
+  fileChange,
   folderBlobs,
   forkSession,
   lessonsOf,
@@ -108,6 +110,23 @@ test("an archived session goes with its fork and its copy in the archive", async
   expect(await after("366d")).toMatchObject({ deleted: 2 });
   expect(await left()).toEqual([]);
   expect(readdirSync(folder, { recursive: true }).filter((name) => name.endsWith(".gz"))).toEqual([]);
+});
+
+test("a file whose run was deleted does not start another after a restart", async () => {
+  const path = tempFolder();
+  const seen = [];
+  const map = (file) => ({ data: `${seen.push(file.path)}` });
+  const triggers = { arrived: fileChange({ path, instruction: "Read it.", map }) };
+  const { s, after } = await setUp({ retention: "30d", agent: { triggers } });
+  const finished = async () => (await s.runtime.sessions(operator, "desk", { state: "idle" })).sessions;
+  writeFileSync(join(path, "a.txt"), "a");
+  await expect.poll(finished).toHaveLength(1);
+  expect(await after("31d")).toMatchObject({ deleted: 1 });
+  await s.restart();
+  // Files are delivered in order, so by the time that this one is, the scan has passed the first.
+  writeFileSync(join(path, "b.txt"), "b");
+  await expect.poll(() => seen).toContain("b.txt");
+  expect(seen).toEqual(["a.txt", "b.txt"]);
 });
 
 test("a message that arrives while its session is being deleted keeps the session", async () => {
