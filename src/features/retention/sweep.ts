@@ -102,9 +102,21 @@ class AgentSweep {
         const reason = `Retention: finished before ${new Date(this.#now - keepMs).toISOString()}`;
         this.#recorded ??= recordAct(runtime, caller, { act: "erase", agent, reason });
         await this.#recorded;
-        await eraseStored(runtime, member, seq);
+        await this.#erase(member, seq);
       }
       report.deleted++;
+    }
+  }
+
+  /** An erasure loads its session, which after a deploy can add an entry. Only an event makes the session stay. */
+  async #erase(address: Address, seq: number): Promise<void> {
+    const { runtime } = this.#options;
+    try {
+      await eraseStored(runtime, address, seq);
+    } catch (error) {
+      const current = await readStored(runtime, address);
+      if (!current || !(await this.#isDue(current))) throw error;
+      await eraseStored(runtime, address, current.head.seq);
     }
   }
 

@@ -129,6 +129,15 @@ test("a file whose run was deleted does not start another after a restart", asyn
   expect(seen).toEqual(["a.txt", "b.txt"]);
 });
 
+test("a deploy that changes what a session stores on waking does not keep it", async () => {
+  const { s, left } = await setUp({ retention: "30d" });
+  await say(s.runtime, ada, "one", "Hello");
+  const attributes = { ward: { type: "text", visibleTo: ["doctor"], value: () => "east" } };
+  await s.restart({ down: "31d", app: clinic({ retention: "30d", agent: { attributes } }) });
+  expect(await applyRetention(s.runtime, operator)).toMatchObject({ deleted: 1 });
+  expect(await left()).toEqual([]);
+});
+
 test("a message that arrives while its session is being deleted keeps the session", async () => {
   const { s, left } = await setUp({ retention: "30d" });
   await say(s.runtime, ada, "one", "Hello");

@@ -14,6 +14,7 @@ import {
   uploadArtifact,
 } from "troupe-runtime";
 import { expect, onTestFinished, test } from "vitest";
+import { z } from "zod";
 import { startClusterNode } from "../../../src/runtime/cluster/node.ts";
 import { quiet, startServers } from "../../support/cluster-ports.ts";
 import { tempFolder } from "../checkpoints/shop.ts";
@@ -58,11 +59,17 @@ const stores = {
   PostgreSQL: (app) => onCluster("postgres", app, (server) => server.runProgram("pg_dump", "--data-only", server.url)),
 };
 
+const agent = {
+  input: z.object({ name: z.string() }).default({ name: "" }),
+  attributes: { name: { type: "text", visibleTo: ["doctor"], value: ({ input }) => input.name } },
+};
+
 /** Leaves a person's words in every place that keeps any, each marked `<sub>-<place>`. */
 async function leaveWords(runtime, sub: string): Promise<string[]> {
   const caller = person(sub, ["patient", "lab"]);
   const marks: string[] = [];
   const mark = (place: string): string => marks[marks.push(`${sub}-${place}-words`) - 1];
+  await runtime.start(caller, desk(`${sub}1`), { name: mark("attribute") });
   await delegate(runtime, caller, `${sub}1`, mark("delegated"));
   await say(runtime, caller, `${sub}1`, call("remember", { lesson: mark("lesson") }));
   await forkSession(runtime, operator, desk(`${sub}1`), {});
@@ -97,7 +104,7 @@ test.each(Object.keys(stores))(
   async (store) => {
     const files = tempFolder();
     const place = folderBlobs(files, { shared: true });
-    const { runtime, scan } = await stores[store](clinic({ blobs: place, archive: { in: place } }));
+    const { runtime, scan } = await stores[store](clinic({ agent, blobs: place, archive: { in: place } }));
     onTestFinished(() => runtime.halt());
     const marks = [...(await leaveWords(runtime, "ada")), ...(await leaveWords(runtime, "bob"))];
     const found = async () => {
