@@ -18,22 +18,25 @@ import type {
 } from "../engine.ts";
 import { optionsOf } from "../engine.ts";
 import type { ApprovalKind } from "./approval.ts";
-import type { Feature } from "./feature.ts";
+import type { FeatureHooks } from "./feature-hooks.ts";
 import type { AgentState, agentEvents } from "./loop-chart.ts";
 import type { MessageKind } from "./message.ts";
 import type { ModelChoice } from "./models/choice.ts";
 import type { Model } from "./models/model.ts";
-import type { WhileBusy } from "./run-loop.ts";
 import type { Tools } from "./tool.ts";
 import type { ToolCallKind } from "./tool-call.ts";
+
+export type WhileBusy = "fold" | "queue" | "interrupt" | "refuse";
 
 export interface AgentRole<Input = unknown> extends RoleDefinition<Input> {
   /** May send and see messages, start sessions and control runs. */
   readonly chat?: boolean;
+  /** Sees the conversation and its files as those who chat do, and may send nothing. */
+  readonly read?: boolean;
 }
 
 export interface AgentEvent<Role extends string = string> extends EventDefinition<Role> {
-  /** Whether the model is shown it and woken. The default is yes, unless it has a handler and is in no `invalidatedBy`. */
+  /** Whether the model is shown it and woken. By default it is, unless the event has a handler and invalidates nothing. */
   readonly model?: boolean;
 }
 
@@ -101,7 +104,7 @@ export interface AgentConfig<
   readonly migrations?: Readonly<
     Record<number, (state: Readonly<Record<string, unknown>>) => Readonly<Record<string, unknown>>>
   >;
-  readonly features?: readonly Feature[];
+  readonly features?: readonly FeatureHooks<Agent>[];
 }
 
 export const AGENT_CONFIG_OPTIONS = optionsOf<AgentConfig>({
@@ -171,7 +174,7 @@ export interface Agent<
   readonly config: LooseAgentConfig;
   /** Every tool that is known in advance, its features' too. */
   readonly tools: Tools;
-  readonly features: readonly Feature[];
+  readonly features: readonly FeatureHooks<Agent>[];
   /** The other agents and the extensions that its features need. */
   readonly needs: { readonly agents: readonly SessionDefinition[]; readonly extensions: readonly Extension[] };
 }
@@ -182,16 +185,18 @@ export function isAgent(definition: SessionDefinition): definition is Agent {
 
 export const DEFAULT_ROLES: Readonly<Record<string, AgentRole>> = { user: { sessions: "own", chat: true } };
 
-/** The names of an agent's roles: all, those that chat, and those that may start and control its runs. */
+/** The names of an agent's roles: all, those that chat, those that see the conversation, and those that may start and control its runs. */
 export function rolesOf({ roles = DEFAULT_ROLES }: Pick<LooseAgentConfig, "roles">): {
   all: string[];
   chat: string[];
+  readers: string[];
   starters: string[];
 } {
   const all = Object.keys(roles);
   return {
     all,
     chat: all.filter((name) => roles[name]?.chat),
+    readers: all.filter((name) => roles[name]?.chat || roles[name]?.read),
     starters: all.filter((name) => roles[name]?.chat || roles[name]?.start),
   };
 }

@@ -2,6 +2,7 @@ import { assign } from "xstate";
 import { z } from "zod";
 import {
   type AnyItemKind,
+  ATTENTION,
   type Delivered,
   defineItem,
   type EventDefinitions,
@@ -20,7 +21,11 @@ const approvalData = z.object({
   /** The tool call that waits for it. */
   call: z.string(),
   tool: z.string(),
+  /** What will run. `written` is there if the tool's schema made that from something else, and is what an edit starts from. */
   input: z.unknown(),
+  written: z.unknown().optional(),
+  /** How `input` was made, which says whether predicates can take it as it is. */
+  parsedUnder: z.object({ binding: z.string().optional(), rebuilds: z.literal(true).optional() }).optional(),
   from: z.array(z.string()),
   quorum: z.number(),
   votes: z.array(z.object({ by: z.string(), at: z.number() })),
@@ -29,9 +34,13 @@ const approvalData = z.object({
   expiresAt: z.number().optional(),
   waitMs: z.number().optional(),
   invalidatedBy: z.array(z.string()),
+  /** The roles that join `from` at a time. None of them is in `from` before that. */
+  escalation: z.object({ to: z.array(z.string()), at: z.number(), waitMs: z.number().optional() }).optional(),
+  /** Too few of the session's members can decide it. */
+  unreachable: z.literal(true).optional(),
   /** The feature that asked for it; left out for the tool's own. */
   askedBy: z.string().optional(),
-  /** The approval whose input was edited into this one. */
+  /** The approval that this one replaced, after an edit or a deploy. */
   replaces: z.string().optional(),
   reason: z.string().optional(),
   decidedBy: z.string().optional(),
@@ -57,6 +66,7 @@ export function approvalEvents<Role extends string>(from: readonly Role[]) {
 
 const internalEvents = {
   withdraw: { from: [], data: z.object({ reason: z.string(), by: z.string().optional() }) },
+  invalidate: { from: [], data: z.object({ type: z.string(), seq: z.number(), by: z.string() }) },
   actionStarted: { from: [] },
   actionUnstarted: { from: [] },
   actionEnded: { from: [] },
@@ -70,7 +80,7 @@ export type ApprovalKind<Role extends string = string> = ItemKind<
     state: ApprovalState;
     events: ReturnType<typeof approvalEvents<Role>> & typeof internalEvents;
     roles: Role;
-    view: Omit<ApprovalData, "waitMs" | "invalidatedBy">;
+    view: Omit<ApprovalData, "waitMs" | "invalidatedBy" | "escalation" | "unreachable" | "parsedUnder">;
   }
 >;
 
@@ -96,7 +106,7 @@ export function defineApproval(host: ApprovalHost): ApprovalKind {
     return { type, seq, by: sender?.sub ?? "" };
   };
   const show = ({ data, viewer }: { data: ApprovalData; viewer: Sender }): object | undefined => {
-    const { waitMs, invalidatedBy, ...shown } = data;
+    const { waitMs, invalidatedBy, escalation, unreachable, parsedUnder, ...shown } = data;
     return holdsAny(viewer, data.from) ? shown : undefined;
   };
   const kind: AnyItemKind = defineItem({
@@ -116,7 +126,12 @@ export function defineApproval(host: ApprovalHost): ApprovalKind {
           initial: "pending",
           states: {
             pending: {
-              after: { deadline: "expired" },
+              after: {
+                deadline: "expired",
+                escalation: {
+                  actions: assign({ from: ({ context }) => [...context.from, ...(context.escalation?.to ?? [])] }),
+                },
+              },
               always: { guard: ({ context }) => context.votes.length >= context.quorum, target: "approved" },
               on: {
                 approve: {
@@ -129,6 +144,7 @@ export function defineApproval(host: ApprovalHost): ApprovalKind {
                   actions: assign(({ event }) => ({ reason: event.data.reason, decidedBy: event.sender.sub })),
                 },
                 edit: { actions: "edited" },
+                invalidate: { target: "invalidated", actions: assign({ fact: ({ event }) => event.data }) },
                 withdraw: {
                   target: "invalidated",
                   actions: assign(({ event }) => ({ reason: event.data.reason, decidedBy: event.data.by })),
@@ -178,7 +194,12 @@ export function defineApproval(host: ApprovalHost): ApprovalKind {
             expired: { type: "final", entry: "decided" },
           },
         },
-        { delays: { deadline: ({ context }) => context.waitMs ?? Number.POSITIVE_INFINITY } },
+        {
+          delays: {
+            deadline: ({ context }) => context.waitMs ?? Number.POSITIVE_INFINITY,
+            escalation: ({ context }) => context.escalation?.waitMs ?? Number.POSITIVE_INFINITY,
+          },
+        },
       ),
     refuse: ({ state, data, type, sender }) => (VOTES.has(type) ? whyNoVote(state, data, type, sender) : undefined),
     views: {
@@ -191,10 +212,12 @@ export function defineApproval(host: ApprovalHost): ApprovalKind {
           decidedBy: args.data.decidedBy,
         },
     },
-    index({ state, data: { tool, from, expiresAt, votes, notRequester, requestedBy } }) {
+    index({ id, state, data: { tool, from, expiresAt, votes, notRequester, requestedBy, unreachable } }) {
       if (state !== "pending") return [];
       const except = [...votes.map(({ by }) => by), ...(notRequester ? requestedBy : [])];
-      return [{ list: INBOX, audience: from, except, summary: { kind: "approval", title: tool, expiresAt } }];
+      const inbox = { list: INBOX, audience: from, except, summary: { kind: "approval", title: tool, expiresAt } };
+      if (!unreachable) return [inbox];
+      return [inbox, { list: ATTENTION, audience: ["operator"], summary: { need: "approver", item: id, tool, from } }];
     },
   });
   return kind as ApprovalKind;

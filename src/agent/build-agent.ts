@@ -1,88 +1,104 @@
 /** Puts an agent's config and features together into one session definition, through the engine's public API. */
 import { z } from "zod";
 import {
-  type ActionArgs,
+  type AnyItemKind,
   DefinitionError,
   type Delivered,
   defineSession,
   type EffectFailure,
-  type ItemChange,
+  type EventDefinitions,
+  holdsAny,
   type Migration,
   type RuntimeEvent,
   type Sender,
+  type SessionDefinition,
   type Step,
   type Subject,
   type ViewArgs,
+  writeJson,
 } from "../engine.ts";
+import { checkAgentConfig } from "./agent-checks.ts";
 import { type Agent, type AgentView, DEFAULT_ROLES, type LooseAgentConfig, rolesOf } from "./agent-config.ts";
-import { Calls } from "./calls.ts";
 import type { Feature } from "./feature.ts";
-import { agentEvents, hasWork, loopChart, loopEvents } from "./loop-chart.ts";
+import { Gate } from "./gate/gate.ts";
+import { eventLine, noteUnshown } from "./gate/unshown-facts.ts";
+import { withGatedEffects } from "./gate/worker.ts";
+import { arrivalsOf } from "./loop/arrivals.ts";
+import { loopChart, loopEvents } from "./loop/chart.ts";
+import { waitingInput } from "./loop/input-queue.ts";
+import { Narrator } from "./loop/narrator.ts";
+import { RunLoop } from "./loop/run-loop.ts";
+import { loop } from "./loop/state.ts";
+import { agentEvents, runCancelled } from "./loop-chart.ts";
+import { splitState } from "./memory.ts";
 import { defineMessage } from "./message.ts";
 import { modelEffect, type TurnResult } from "./model-effect.ts";
-import { Narrator } from "./narrator.ts";
-import { pauseHandlers } from "./pause.ts";
-import { endRun, loop, runItem, splitState } from "./run.ts";
-import { RunLoop } from "./run-loop.ts";
+import { ON_REQUEST, pauseHandlers, pauseOf } from "./pause.ts";
+import { awaitedItems, endRun, runItem } from "./run.ts";
 import { type Tool, tool } from "./tool.ts";
-import { attribution, prompt } from "./transcript.ts";
+import { prompt, record } from "./transcript.ts";
 
 type Handler = (step: Step, event: Delivered) => void;
 
 const DEFAULT_MAX_TURNS = 25;
 const FINISH = "finish";
 
-/** `facts` are the events that invalidate its approvals. */
+/** `facts` are the events that invalidate its approvals, or those of its descendants. */
 export function buildAgent(
   config: LooseAgentConfig,
   features: readonly Feature[],
   facts: readonly string[] = [],
 ): Agent {
-  const { name, model, version = 1, maxTurns = DEFAULT_MAX_TURNS, whileBusy = "fold" } = config;
-  checkConfig(config);
+  const { name, model, version = 1, maxTurns = DEFAULT_MAX_TURNS, whileBusy = "fold", items: ownKinds = [] } = config;
+  checkAgentConfig(config);
   const roles = rolesOf(config);
-  const merge = <T>(what: string, ...parts: (Readonly<Record<string, T>> | undefined)[]): Record<string, T> =>
-    mergeNamed(name, what, parts);
-  const tools = merge<Tool>(
-    "a tool",
+  const reach = config.roles ?? DEFAULT_ROLES;
+  const requesterRoles = roles.starters;
+  const tools = mergeNamed<Tool>(name, "a tool", [
     config.tools,
     config.result && { [FINISH]: finishTool(config.result) },
     ...features.map((feature) => feature.tools),
-  );
-  const events = merge(
-    "an event",
-    loopEvents,
+  ]);
+  const events = mergeNamed<EventDefinitions[string]>(name, "an event", [
+    { runCancelled, ...loopEvents },
     agentEvents(roles.chat, [...roles.starters, "operator"]),
     ...features.map((feature) => feature.events),
     config.events,
-  );
-  const kinds = [...new Set([...(config.items ?? []), ...features.flatMap((feature) => feature.items ?? [])])];
-  const calls = new Calls({
+  ]);
+  const kinds = [...new Set([...ownKinds, ...features.flatMap((feature) => feature.items ?? [])])];
+  const gate = new Gate({
     name,
     roles: roles.all,
-    chatRoles: roles.chat,
+    reach,
+    chatRoles: roles.readers,
+    requesterRoles,
     events: config.events ?? {},
     tools,
     features,
     kinds: kinds.map(({ kind }) => kind),
+    hasModel: true,
   });
-  const message = defineMessage(roles.chat);
-  const narrator = new Narrator(calls, kinds);
+  const message = defineMessage(roles.readers);
+  const narrator = new Narrator({
+    kinds,
+    ownKinds,
+    requesterRoles,
+    endsRun: (called) => gate.find(called)?.purpose === "ending",
+  });
   const source = config.instructions;
-  const instructions =
-    typeof source === "string" ? source : (step: Step) => source({ state: ownState(step.state), input: step.input });
-  const toolNames = Object.keys(tools);
   const runLoop = new RunLoop({
     name,
     version,
     model,
-    instructions,
-    toolNames,
+    instructions:
+      typeof source === "string" ? source : (step) => source({ state: ownState(step.state), input: step.input }),
+    toolNames: Object.keys(tools),
     maxTurns,
     whileBusy,
     finishTool: config.result && FINISH,
+    requesterRoles,
     features,
-    calls,
+    gate,
     narrator,
     message,
   });
@@ -95,12 +111,21 @@ export function buildAgent(
       parameters,
     })),
     features,
-    chatRoles: roles.chat,
+    chatRoles: roles.readers,
     reasoningRoles: config.reasoningVisibleTo,
     maxOutputTokens: config.maxOutputTokens,
   });
+  const having = (hook: keyof Feature): Feature[] => features.filter((feature) => feature[hook]);
+  const [refusers, watchers, quiet] = [having("refuse"), having("onItems"), having("onQuiet")];
+  const items: AnyItemKind[] = [
+    message,
+    ...gate.items,
+    waitingInput,
+    runItem,
+    ...kinds.map((kind) => (ownKinds.includes(kind) ? withGatedEffects(kind, features) : kind)),
+  ];
 
-  const definition = defineSession({
+  const definition: SessionDefinition = defineSession({
     name,
     description: config.description,
     version,
@@ -109,55 +134,65 @@ export function buildAgent(
     attributes: config.attributes,
     state: (config.state ?? z.object({})).loose(),
     roles: Object.fromEntries(
-      Object.entries(config.roles ?? DEFAULT_ROLES).map(([role, { sessions }]) => [
-        role,
-        { sessions, start: roles.starters.includes(role) },
-      ]),
+      Object.entries(reach).map(([role, { sessions }]) => [role, { sessions, start: roles.starters.includes(role) }]),
     ),
     events,
-    items: [message, calls.toolCall, calls.approval, runItem, ...kinds],
-    effects: merge("an effect", { model: modelCall }, ...features.map((feature) => feature.effects)),
-    machine: loopChart,
+    items,
+    effects: mergeNamed(name, "an effect", [{ model: modelCall }, ...features.map((feature) => feature.effects)]),
+    machine: (chart) => chart(loopChart),
     actions: {
-      replied: ({ step, event }: ActionArgs) => runLoop.replied(step, (event as { output: TurnResult }).output),
-      failed: ({ step, event }: ActionArgs) => runLoop.failed(step, (event as { error: EffectFailure }).error),
-      resumed: ({ step }: ActionArgs) => runLoop.resumed(step),
+      beginTurn: ({ step }) => runLoop.beginTurn(step),
+      takeWaitingInput: ({ step }) => runLoop.takeWaitingInput(step),
+      endRun: ({ step }) => runLoop.endRun(step),
+      replied: ({ step, event }) => runLoop.replied(step, Reflect.get(event, "output") as TurnResult),
+      turnFailed: ({ step, event }) => runLoop.turnFailed(step, Reflect.get(event, "error") as EffectFailure),
+      resumed: ({ step }) => runLoop.resumed(step),
     },
     on: chain([
       pauseHandlers,
+      gate.handlers,
       builtInHandlers(runLoop, narrator),
       ...features.map((feature) => feature.on ?? {}),
-      config.on ?? {},
-      shownToModel(config, facts),
+      ownEventHandlers(config, facts, requesterRoles),
     ]),
-    refuse: (args: Subject & { type: string; sender: Sender }) =>
-      features.map((feature) => feature.refuse?.(args)).find(Boolean) ?? refusal(args, whileBusy === "refuse"),
-    onStart(step: Step) {
+    refuse(args) {
+      for (const feature of refusers) {
+        const said = feature.refuse?.(args);
+        if (said !== undefined) return said;
+      }
+      return refusal(args, whileBusy === "refuse");
+    },
+    onStart(step) {
       for (const topic of config.topics?.(step.input) ?? []) step.subscribe(topic);
       const task =
-        config.task?.(step.input) ??
-        (config.result && step.input !== undefined ? JSON.stringify(step.input) : undefined);
+        config.task?.(step.input) ?? (config.result && step.input !== undefined ? writeJson(step.input) : undefined);
       if (task !== undefined) prompt(step, task, { trigger: { type: "start" }, as: step.startedBy });
       for (const feature of features) feature.onStart?.(step);
     },
-    onItems(step: Step, changes: readonly ItemChange[]) {
+    onWake(step, stored) {
+      runLoop.onWake(step);
+      for (const feature of features) feature.onWake?.(step, stored);
+      gate.onWake(step);
+    },
+    onItems(step, changes) {
       narrator.changed(step, changes);
-      for (const feature of features) feature.onItems?.(step, changes);
+      for (const feature of watchers) feature.onItems?.(step, changes);
     },
-    onQuiet(step: Step) {
-      for (const feature of features) feature.onQuiet?.(step);
-      if (loop.get(step).fresh && features.some((feature) => feature.accepts?.(step) === "nothing"))
-        loop.patch(step, { fresh: undefined, next: undefined });
-      if (loop.get(step).cancelling) runLoop.afterCancel(step);
-      else runLoop.advance(step);
+    onQuiet(step) {
+      for (const feature of quiet) feature.onQuiet?.(step);
+      runLoop.onQuiet(step);
     },
-    views: viewsOf(config, roles.starters),
-  } as never);
+    // Tool calls wait in `queued`. The effects of features' items, such as notifications, go on during a pause.
+    holdsStart: ({ state, data }, effect) =>
+      (state === "paused" || pauseOf(data) !== undefined) && ownKinds.some(({ kind }) => kind === effect.kind),
+    views: viewsOf(config, roles),
+  });
   const needs = {
     agents: features.flatMap((feature) => feature.agents ?? []),
     extensions: features.flatMap((feature) => feature.extensions ?? []),
   };
-  const agent = { ...definition, config, tools, features, needs } as unknown as Agent;
+  // Only `defineAgent` knows the types of the agent's own events and items.
+  const agent = { ...definition, config, tools, features, needs } as Agent;
   for (const feature of features) feature.built?.(agent);
   return agent;
 }
@@ -175,20 +210,30 @@ function builtInHandlers(runLoop: RunLoop, narrator: Narrator): Record<string, H
   };
 }
 
-/** A fact invalidates only what was proposed before it, so the model must know of it to propose anything after it. */
-function shownToModel({ events = {}, on = {} }: LooseAgentConfig, facts: readonly string[]): Record<string, Handler> {
-  const show: Handler = (step, { type, data, sender, topic }) => {
-    const about = { type, topic, ...attribution(sender as Sender) };
-    prompt(step, data === undefined ? "" : JSON.stringify(data), {
-      is: "event",
-      about,
-      trigger: { type: "event", name: type },
-    });
-  };
-  const shown = Object.keys(events).filter(
-    (type) => events[type]?.model ?? (facts.includes(type) || !Object.hasOwn(on, type)),
-  );
-  return Object.fromEntries(shown.map((type) => [type, show]));
+/** Each of the app's own events is noted with its sender, handled, and then put to the model if the model is to see it. */
+function ownEventHandlers(
+  { events = {}, on = {} }: LooseAgentConfig,
+  facts: readonly string[],
+  requesterRoles: readonly string[],
+): Record<string, Handler> {
+  const handlers = Object.entries(events).map(([type, definition]): [string, Handler] => {
+    const own = Object.hasOwn(on, type) ? on[type] : undefined;
+    const invalidates = facts.includes(type);
+    const wakes = definition.model ?? (invalidates || !own);
+    const trigger = { type: "event", name: type };
+    const handler: Handler = (step, event) => {
+      const { caller } = step;
+      const arrivals = arrivalsOf(step);
+      if (caller && event.sender) arrivals.sender ??= { caller, requests: holdsAny(event.sender, requesterRoles) };
+      const result = own?.(step, event);
+      if (wakes) arrivals.inputs.push({ line: eventLine(event, definition), trigger, invalidates });
+      else if (invalidates) record(step, eventLine(event, definition));
+      else noteUnshown(step, event, definition);
+      return result;
+    };
+    return [type, handler];
+  });
+  return Object.fromEntries(handlers);
 }
 
 export function chain(sets: readonly Readonly<Record<string, Handler>>[]): Record<string, Handler> {
@@ -211,30 +256,31 @@ function refusal({ state, data, type }: Subject & { type: string }, refusesWhile
   if (type === "message" && refusesWhileBusy && (state === "thinking" || state === "acting")) {
     return "The agent is busy. Send the message again when its run has ended.";
   }
-  if (type === "cancel" && (state === "idle" || state === "done") && !hasWork(data))
+  if (type === "cancel" && (state === "idle" || state === "done") && !loop.read(data).open)
     return "The agent is doing nothing that could be cancelled.";
-  if (type === "skip" && !Object.values(loop.read(data).holds ?? {}).some(({ skipped }) => !skipped))
-    return "The agent is not waiting for background work.";
+  if (type === "skip" && awaitedItems(data).length === 0) return "The agent is not waiting for background work.";
   return undefined;
 }
 
 function viewsOf(
   { views = {} }: LooseAgentConfig,
-  starters: readonly string[],
+  { starters, readers }: ReturnType<typeof rolesOf>,
 ): Record<string, (args: ViewArgs) => unknown> {
   const show = ({ data, viewer }: ViewArgs): AgentView | undefined => {
-    const { error, result } = loop.read(data);
+    const { error: failure, result } = loop.read(data);
+    const pause = pauseOf(data);
+    const error = failure ?? (pause?.code === ON_REQUEST.code ? undefined : pause);
     const own = Object.keys(views).find((role) => viewer.roles.includes(role));
     const state = own === undefined ? undefined : views[own]?.({ state: ownState(data), viewer });
-    if (viewer.roles.some((role) => starters.includes(role))) return { error, result, state };
+    if (holdsAny(viewer, starters) || holdsAny(viewer, readers)) return { error, result, state };
     if (viewer.roles.includes("auditor")) return { error, result, state: state ?? ownState(data) };
     return viewer.roles.includes("operator") ? { error, state } : own === undefined ? undefined : { state };
   };
   return { "*": show, operator: show, auditor: show };
 }
 
-function migrationsOf({ migrations = {} }: LooseAgentConfig): Record<number, Migration> {
-  const entries = Object.entries(migrations).map(([version, migrate]): [string, Migration] => [
+function migrationsOf({ migrations = {} }: LooseAgentConfig): Record<number, Migration<never>> {
+  const entries = Object.entries(migrations).map(([version, migrate]): [string, Migration<never>] => [
     version,
     ({ data }) => {
       const { own, hidden } = splitState(data);
@@ -253,6 +299,7 @@ function finishTool(schema: z.ZodType): Tool {
   return tool({
     description: "End the task with its result. Call it once, when nothing else is left to do.",
     input: wrapped ? z.object({ result: schema }) : schema,
+    purpose: "ending",
     apply(input, step) {
       endRun(step, { outcome: "completed", result: wrapped ? (input as { result: unknown }).result : input });
       return "Recorded.";
@@ -272,28 +319,4 @@ export function mergeNamed<T>(
     merged.set(name, value);
   }
   return Object.fromEntries(merged);
-}
-
-function checkConfig({
-  name,
-  model,
-  instructions,
-  maxTurns = 1,
-  whileBusy = "fold",
-  on = {},
-  events = {},
-}: LooseAgentConfig): void {
-  const refuse = (why: string): never => {
-    throw new DefinitionError(`Agent "${name}" ${why}`);
-  };
-  if (typeof model?.generate !== "function") refuse('needs a `model`, such as openaiModel("...").');
-  if (typeof instructions !== "string" && typeof instructions !== "function")
-    refuse("needs `instructions`: text, or a function that returns text.");
-  if (!Number.isInteger(maxTurns) || maxTurns < 1) refuse("needs a `maxTurns` that is a whole number from 1.");
-  if (!["fold", "queue", "interrupt", "refuse"].includes(whileBusy))
-    refuse('needs a `whileBusy` of "fold", "queue", "interrupt" or "refuse".');
-  for (const type of Object.keys(on))
-    if (!Object.hasOwn(events, type)) refuse(`has a handler for "${type}", which is not among its \`events\`.`);
-  for (const type of ["approve", "reject", "edit"])
-    if (Object.hasOwn(events, type)) refuse(`cannot declare "${type}", which is an event of approvals.`);
 }

@@ -1,7 +1,5 @@
-import type { AnyStateMachine } from "xstate";
+/** The states of an agent's run loop, and the events by which people control it. `loop/chart.ts` has the chart. */
 import { z } from "zod";
-import type { EffectFailure, EventDefinitions } from "../engine.ts";
-import { loop } from "./run.ts";
 
 export type AgentState = "idle" | "thinking" | "acting" | "waiting" | "paused" | "failed" | "done";
 
@@ -25,71 +23,4 @@ export function agentEvents<Role extends string>(chat: readonly Role[], controll
       description: "Stop waiting for background work.",
     },
   } as const;
-}
-
-const internal = { from: [] };
-
-export const loopEvents: EventDefinitions = {
-  runCancelled,
-  "loop.think": { from: [], data: z.unknown() },
-  "loop.act": internal,
-  "loop.wait": internal,
-  "loop.rest": internal,
-  "loop.finish": internal,
-  "loop.fail": internal,
-};
-
-/** Whether an agent at rest still has something that a cancel would stop. */
-export function hasWork(state: unknown): boolean {
-  const { open, cancelling } = loop.read(state);
-  return Boolean(open || cancelling);
-}
-
-/** The run loop. `RunLoop.advance` raises the `loop.` events; people send the others. */
-export function loopChart(chart: (config: object) => AnyStateMachine): AnyStateMachine {
-  const working = {
-    "loop.think": "thinking",
-    "loop.act": "acting",
-    "loop.wait": "waiting",
-    "loop.rest": "idle",
-    "loop.finish": "done",
-    "loop.fail": "failed",
-    pause: "paused",
-    cancel: "idle",
-  };
-  const resting = {
-    on: {
-      "loop.think": "thinking",
-      pause: "paused",
-      cancel: { guard: ({ context }: { context: unknown }) => hasWork(context), target: "idle" },
-    },
-  };
-  const halted = { on: { resume: { target: "acting", actions: "resumed" }, cancel: "idle" } };
-  return chart({
-    initial: "idle",
-    states: {
-      idle: resting,
-      thinking: {
-        invoke: {
-          src: "model",
-          input: ({ event }: { event: { data: unknown } }) => event.data,
-          onDone: { target: "acting", actions: "replied" },
-          onError: [
-            {
-              guard: ({ event }: { event: { error: EffectFailure } }) => event.error.code === "paused",
-              target: "paused",
-              actions: "failed",
-            },
-            { target: "failed", actions: "failed" },
-          ],
-        },
-        on: { "loop.act": "acting", pause: "paused", cancel: "idle" },
-      },
-      acting: { on: working },
-      waiting: { on: working },
-      paused: halted,
-      failed: halted,
-      done: resting,
-    },
-  });
 }

@@ -11,13 +11,6 @@ import { blocksOf } from "./transcript.ts";
 
 export { costOf } from "./models/cost.ts";
 
-declare module "./feature.ts" {
-  interface Turn {
-    /** The agent's own instructions, without what features have added to `instructions`. */
-    readonly ownInstructions: string;
-  }
-}
-
 const MODEL_TIMEOUT = "15m";
 /** These come within seconds. A longer outage is waited out by the session, on a timer. */
 const MODEL_ATTEMPTS = 5;

@@ -1,30 +1,39 @@
-import { assign } from "xstate";
+/** A tool call as it is stored, and what features may do with one. `gate/call-item.ts` has its chart. */
 import { z } from "zod";
 import {
-  type AnyItemKind,
-  type Caller,
   defineItem,
-  type EffectFailure,
-  type EffectFamily,
   type EffectMode,
+  type Item,
   type ItemKind,
   type ItemTypes,
   type NewItem,
-  type Sender,
   type Step,
+  writeJson,
 } from "../engine.ts";
-import type { Trigger } from "./run.ts";
+import { inherited } from "./authority.ts";
+import type { Authority, Trigger } from "./loop/state.ts";
 
-const toolCallData = z.object({
+export const toolCallData = z.object({
   tool: z.string(),
+  /** What runs: the result of the tool's schema, once that has been run. */
   input: z.unknown(),
+  /** What the model or an editor wrote, if that is not the same. */
+  written: z.unknown().optional(),
   /** The last position that the model had seen when it proposed the call. */
   since: z.number(),
   /** What its effect needs beside the input. */
   order: z.custom<CallOrder>().optional(),
   approvals: z.array(z.string()).optional(),
+  /** The deadline of each approval that it has had, by who asked for it. Asking again never extends one. */
+  deadlines: z.record(z.string(), z.number()).optional(),
   editedBy: z.string().optional(),
+  /** Set while a worker's objection keeps it queued: how many there have been, and when it is tried again. */
+  held: z
+    .object({ times: z.number(), waitMs: z.number().optional(), untilReleased: z.boolean().optional() })
+    .optional(),
   started: z.literal(true).optional(),
+  /** The effect whose start was committed. */
+  effect: z.string().optional(),
   /** A cancel came after it had started. */
   stopped: z.literal(true).optional(),
   output: z.unknown().optional(),
@@ -36,11 +45,14 @@ const toolCallData = z.object({
   told: z.literal(true).optional(),
 });
 
-export interface CallOrder {
-  readonly as: Caller;
+export interface CallOrder extends Omit<Authority, "trigger"> {
   readonly trigger?: Trigger;
   readonly carried?: Readonly<Record<string, unknown>>;
   readonly effect?: EffectMode;
+  /** A digest of the schema and the approval rule that the call was checked against. Release 0.1.0 stored none. */
+  readonly binding?: string;
+  /** The schema's result holds an instance of a class, which `input` has only as plain data. */
+  readonly rebuilds?: true;
 }
 
 export type ToolCallData = z.output<typeof toolCallData>;
@@ -49,12 +61,14 @@ export type ToolCallState =
   | "awaitingApproval"
   | "queued"
   | "running"
+  | "awaitingClient"
   | "stopping"
   | "unknown"
   | "succeeded"
   | "failed"
   | "cancelled";
-export type ToolJob = Pick<ToolCallData, "tool" | "input" | "order" | "approvals">;
+export type ToolCall = Item<ToolCallData, ToolCallState>;
+export type ToolJob = Pick<ToolCallData, "tool" | "input" | "written" | "order" | "approvals">;
 
 /** What the tool's effect returns. An operator's decision gives a bare output instead. */
 export interface ToolResult {
@@ -62,16 +76,30 @@ export interface ToolResult {
   readonly output?: unknown;
   readonly item?: NewItem;
   readonly notes?: Record<string, unknown>;
+  /** No feature objects to this call of an `apply` tool, which the session may now carry out. */
+  readonly checked?: true;
 }
 
-const events = {
-  awaitApproval: { from: [] },
-  hold: { from: [] },
-  proceed: { from: [] },
-  complete: { from: [], data: z.object({ output: z.unknown().optional(), item: z.string().optional() }) },
-  fail: { from: [], data: z.object({ reason: z.string() }) },
-  stop: { from: [], data: z.object({ reason: z.string() }) },
-} as const;
+const internal = { from: [] } as const;
+const reason = z.object({ reason: z.string() });
+
+export function toolCallEvents<Role extends string>(clients: readonly Role[]) {
+  return {
+    awaitApproval: internal,
+    awaitClient: internal,
+    hold: internal,
+    release: internal,
+    proceed: internal,
+    complete: { from: [], data: z.object({ output: z.unknown().optional(), item: z.string().optional() }) },
+    fail: { from: [], data: reason },
+    stop: { from: [], data: reason },
+    result: {
+      from: clients,
+      data: z.strictObject({ output: z.unknown().optional(), error: z.string().max(4_000).optional() }),
+      description: "Give the result of a call that your client has carried out.",
+    },
+  } as const;
+}
 
 export type ToolCallKind = ItemKind<
   ItemTypes & {
@@ -79,132 +107,44 @@ export type ToolCallKind = ItemKind<
     data: ToolCallData;
     input: ToolCallData;
     state: ToolCallState;
-    events: typeof events;
+    events: ReturnType<typeof toolCallEvents<string>>;
     roles: never;
     view: { tool: string; input?: unknown; output?: unknown; error?: string };
   }
 >;
 
-export interface ToolCallHost {
-  readonly effect: EffectFamily<ToolJob, ToolResult>;
-  readonly roles: readonly string[];
-  readonly chatRoles: readonly string[];
-  visibleTo(tool: string): readonly string[];
-  started(step: Step, call: ToolCallData): void;
-  unstarted(step: Step, id: string, call: ToolCallData): void;
-  returned(step: Step, id: string, call: ToolCallData, item: NewItem): void;
-  ended(step: Step, id: string, call: ToolCallData): void;
+/**
+ * The typed handle by which a feature finds the session's tool calls.
+ *
+ * @example
+ * const waiting = step.open(toolCalls).filter(({ state }) => state === "awaitingApproval");
+ */
+export const toolCalls = defineItem({ kind: "toolCall", data: toolCallData, events: toolCallEvents([]) }) as ItemKind<
+  ItemTypes & { kind: "toolCall" }
+> as ToolCallKind;
+
+/** Ends a call that has not started. One that has is asked to stop, and ends as whatever really happened. */
+export function stopCall(step: Step, id: string, reason: string): void {
+  step.tell(toolCalls, id, { type: "stop", data: { reason } });
 }
 
-function resultOf(value: unknown): Partial<ToolResult> {
-  return (value as ToolResult | undefined)?.toolResult ? (value as ToolResult) : { output: value };
+/** Sends a call that a `CallHeld` has queued through the gate again. Any other call ignores this. */
+export function releaseCall(step: Step, id: string): void {
+  step.tell(toolCalls, id, { type: "release" });
 }
 
-function failureText(error: unknown): string {
-  const { code, message } = error as EffectFailure;
-  return code === "precondition" ? `It did not run. ${message}` : message;
-}
-
-export function defineToolCall(host: ToolCallHost): ToolCallKind {
-  const show = ({ data, viewer }: { data: ToolCallData; viewer: Sender }): object | undefined => {
-    const { tool, input, output, error } = data;
-    if (host.visibleTo(tool).some((role) => viewer.roles.includes(role))) return { tool, input, output, error };
-    return host.chatRoles.some((role) => viewer.roles.includes(role)) ? { tool } : undefined;
-  };
-  const kind: AnyItemKind = defineItem({
-    kind: "toolCall",
-    data: toolCallData,
-    events,
-    effects: { tool: host.effect },
-    actions: {
-      started: ({ step, data }) => host.started(step, data),
-      unstarted: ({ step, id, data }) => host.unstarted(step, id, data),
-      ended: ({ step, id, data }) => host.ended(step, id, data),
-      returned({ step, id, data, event }) {
-        const { item, output, notes } = resultOf(
-          event.type === "effect.settled" ? event.data.output : (event as { output?: unknown }).output,
-        );
-        step.update(kind, id, { output, notes, error: undefined });
-        if (item) host.returned(step, id, data, item);
-      },
-    },
-    machine: (chart) =>
-      chart({
-        initial: "proposed",
-        on: {
-          complete: { target: ".succeeded", actions: assign(({ event }) => event.data) },
-          fail: { target: ".failed", actions: assign({ error: ({ event }) => event.data.reason }) },
-          stop: {
-            guard: ({ context }) => !context.started,
-            target: ".cancelled",
-            actions: assign({ error: ({ event }) => event.data.reason }),
-          },
-          "effect.unknown": { target: ".unknown", actions: assign({ error: ({ event }) => event.data.reason }) },
-          "effect.settled": [
-            {
-              guard: ({ event }) => !event.data.error,
-              target: ".succeeded",
-              actions: "returned",
-            },
-            {
-              guard: ({ event }) => event.data.error?.code === "cancelled",
-              target: ".cancelled",
-              actions: assign({ error: "It was cancelled." }),
-            },
-            { target: ".failed", actions: assign({ error: ({ event }) => failureText(event.data.error) }) },
-          ],
-        },
-        states: {
-          proposed: { on: { awaitApproval: "awaitingApproval", hold: "queued", proceed: "running" } },
-          awaitingApproval: { on: { hold: "queued", proceed: "running" } },
-          queued: { on: { proceed: "running" } },
-          running: {
-            invoke: {
-              src: "tool",
-              input: ({ context: { tool, input, order, approvals } }) => ({ tool, input, order, approvals }),
-              onDone: { target: "succeeded", actions: "returned" },
-              onError: { target: "failed", actions: assign({ error: ({ event }) => failureText(event.error) }) },
-            },
-            on: {
-              "effect.started": { actions: [assign({ started: true }), "started"] },
-              "effect.unstarted": { actions: [assign({ started: undefined }), "unstarted"] },
-              hold: { guard: ({ context }) => !context.started, target: "queued" },
-              stop: {
-                guard: ({ context }) => context.started === true,
-                target: "stopping",
-                actions: assign({ stopped: true }),
-              },
-            },
-          },
-          stopping: {},
-          unknown: {},
-          succeeded: { type: "final", entry: "ended" },
-          failed: { type: "final", entry: "ended" },
-          cancelled: { type: "final", entry: "ended" },
-        },
-      }),
-    views: {
-      ...Object.fromEntries(host.roles.map((role) => [role, show])),
-      operator: ({ data }) => ({ tool: data.tool }),
-      model: ({ state, data }) => describeCall(state, data),
-    },
-  });
-  return kind as ToolCallKind;
+export function authorityOfCall(step: Step, { data: { order }, seq }: Pick<ToolCall, "data" | "seq">): Authority {
+  const { as = step.startedBy, trigger = { type: "event" }, requestedBy, outsider } = order ?? {};
+  return inherited(step, { as, trigger, requestedBy, outsider }, seq);
 }
 
 /** What the model is told of a call in this state. */
-export function describeCall(state: ToolCallState, { output, error, editedBy, input }: ToolCallData): string {
-  const edit = editedBy === undefined ? "" : `${editedBy} changed the input to ${JSON.stringify(input)}. `;
+export function describeCall(state: ToolCallState, { output, error, editedBy, input, written }: ToolCallData): string {
+  const edit = editedBy === undefined ? "" : `${editedBy} changed the input to ${writeJson(written ?? input)}. `;
   switch (state) {
     case "succeeded":
-      return (
-        edit +
-        (typeof output === "string" && output !== ""
-          ? output
-          : output === undefined || output === ""
-            ? "Done."
-            : JSON.stringify(output))
-      );
+      if (output === undefined || output === "") return `${edit}Done.`;
+      return edit + (typeof output === "string" ? output : writeJson(output));
     case "failed":
       return `${edit}Error: ${error}`;
     case "cancelled":
@@ -215,6 +155,8 @@ export function describeCall(state: ToolCallState, { output, error, editedBy, in
       return "It was cancelled after it had started, so it may still take effect. You will be told the outcome.";
     case "awaitingApproval":
       return "It has not run: it is waiting for approval. Do not repeat it; you will be told the outcome.";
+    case "queued":
+      return "It has not run yet: it is waiting to start. Do not repeat it; you will be told the outcome.";
     default:
       return "It is still running. You will be told the outcome.";
   }

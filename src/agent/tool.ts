@@ -1,7 +1,9 @@
-import { z } from "zod";
+import type { z } from "zod";
 import {
   type Caller,
   checkEffect,
+  checkOptions,
+  checkSynchronous,
   DefinitionError,
   type Duration,
   type EffectContext,
@@ -10,44 +12,53 @@ import {
   type NewItem,
   type Reconciled,
   type Step,
-  toMs,
 } from "../engine.ts";
-import type { Authority } from "./run.ts";
+import type { Authority } from "./loop/state.ts";
+import { type AnyEventData, type ApprovalRule, checkApproval } from "./tools/approval-rule.ts";
+import { type FinalValue, withProgress } from "./tools/progress.ts";
+import { type InputSchema, type OutputOf, type ToolSchema, toolSchemaOf } from "./tools/schema.ts";
 
-/** Thrown by a tool that knows that nothing happened. It is an ordinary failure, and the model is told its message. */
+export {
+  type AnyEventData,
+  type ApprovalRule,
+  approversOf,
+  checkApproval,
+  eventName,
+  type Invalidation,
+} from "./tools/approval-rule.ts";
+
+/**
+ * Thrown by a tool that knows that nothing happened. It is an ordinary failure, and the model is told its message.
+ *
+ * @example
+ * if (!order) throw new ToolError("There is no such order.");
+ */
 export class ToolError extends EffectError {
   override readonly name: string = "ToolError";
 }
 
-export interface ToolContext extends EffectContext {
-  /** The person or identity that the run acts for. */
-  readonly caller: Caller;
+/** The codes of a `CallHeld`. */
+export const HELD = "held";
+export const HELD_UNTIL_RELEASED = "held_until_released";
+
+/**
+ * Thrown on a worker, before a call has done anything, to send the call back to `queued`. It passes the gate again when
+ * its session is resumed, or else after a short wait. With `untilReleased`, it waits for `releaseCall` instead.
+ *
+ * @example
+ * if (await ledger.isClosed()) throw new CallHeld("The ledger is closed for the night.");
+ */
+export class CallHeld extends EffectError {
+  override readonly name: string = "CallHeld";
+
+  constructor(reason: string, { untilReleased = false }: { readonly untilReleased?: boolean } = {}) {
+    super(reason, { code: untilReleased ? HELD_UNTIL_RELEASED : HELD });
+  }
 }
 
-/** The data of each event by its name, for a tool that is written apart from any agent. */
-export type AnyEventData = Readonly<Record<string, Readonly<Record<string, unknown>>>>;
-
-/** An event that invalidates an approval: always, or when its data and the call's input say so. */
-export type Invalidation<Input = never, Event extends string = string, Data = AnyEventData> =
-  | Event
-  | (Event extends keyof Data ? { readonly event: Event; when(data: Data[Event], input: Input): boolean } : never);
-
-export interface ApprovalRule<
-  Input = never,
-  Role extends string = string,
-  Event extends string = string,
-  Data = AnyEventData,
-> {
-  /** The roles that see the approval and may decide it. */
-  readonly from: readonly Role[];
-  /** How many different people must approve. The default is 1; one rejection is enough. */
-  readonly quorum?: number;
-  readonly expiresAfter?: Duration;
-  readonly invalidatedBy?: readonly Invalidation<Input, Event, Data>[];
-  /** Bars whoever asked for the call, or edited it, from voting. */
-  readonly notRequester?: boolean;
-  /** Asks for approval only of some inputs. */
-  when?(input: Input): boolean;
+export interface ToolContext extends EffectContext {
+  /** The person or identity that asked for the call. */
+  readonly caller: Caller;
 }
 
 /** What every tool declares. Features add their own options to it. */
@@ -63,18 +74,22 @@ export interface ToolOptions<
   readonly approval?: ApprovalRule<Input, Role, Event, Data>;
   /** Business keys that the session subscribes to before the call runs, so that no later fact about them is missed. */
   topics?(input: Input): readonly string[];
-  /** Roles that see the call's input and result. Others who chat see only the tool's name and the call's state. */
+  /** Roles that see the call's input, progress and result. Others who chat see only the tool's name and the call's state. */
   readonly visibleTo?: readonly Role[];
 }
 
 /** A tool that does outside work. It may return text, data, or an item made by `create`. */
-export interface Outside<Input, Output> extends Omit<EffectOptions, "gated" | "background" | "streamsTo"> {
-  run(input: Input, context: ToolContext): Output | Promise<Output>;
+export interface Outside<Input, Output, Returned = Output | Promise<Output>>
+  extends Omit<EffectOptions, "gated" | "background" | "streamsTo" | "channels"> {
+  /** It may be a generator: each value but the last is progress, and the last is the result. */
+  run(input: Input, context: ToolContext): Returned;
   /** Rereads the world just before the call acts. Anything but `true` stops it; text gives the model the reason. */
   precondition?(input: Input, context: ToolContext): boolean | string | Promise<boolean | string>;
   /** Asks the outside system what became of a call whose outcome is unknown. */
   reconcile?(input: Input, context: ToolContext): Reconciled<NoInfer<Output>> | Promise<Reconciled<NoInfer<Output>>>;
   readonly apply?: undefined;
+  readonly client?: undefined;
+  readonly purpose?: undefined;
 }
 
 /** The call that `apply` carries out, with the authority that it has. */
@@ -90,7 +105,21 @@ export interface AppliedCall extends Authority {
 /** A tool that only changes the session. It runs within the step, so it must be synchronous and pure. */
 export interface Inside<Input> {
   apply(input: Input, step: Step<Record<string, unknown>>, call: AppliedCall): NewItem | unknown;
+  /**
+   * An `ending` ends the run, and is refused in a reply that also makes other calls, whose outcomes the model has not
+   * seen. A `record` only keeps the model's own words, so it has no outcome to be seen.
+   */
+  readonly purpose?: "ending" | "record";
   readonly run?: undefined;
+  readonly client?: undefined;
+}
+
+/** A tool that the requester's own client carries out. `clientTool` makes one. */
+export interface InClient {
+  readonly client: { readonly output: z.ZodType | undefined; readonly timeout: Duration };
+  readonly run?: undefined;
+  readonly apply?: undefined;
+  readonly purpose?: undefined;
 }
 
 /** `_Data` only carries the types of an agent's events to the calls of `tool` in its config. */
@@ -100,53 +129,79 @@ export type Tool<
   Input = unknown,
   Output = unknown,
   _Data = AnyEventData,
-> = {
-  readonly input: z.ZodType;
-  /** The JSON Schema that the model is given. */
-  readonly parameters: Readonly<Record<string, unknown>>;
-} & ToolOptions<Input, Role, Event> &
-  (Outside<Input, Output> | Inside<Input>);
+> = ToolSchema & ToolOptions<Input, Role, Event> & (Outside<Input, Output> | Inside<Input> | InClient);
 
 export type Tools<Role extends string = string, Event extends string = string, Data = AnyEventData> = Readonly<
   Record<string, Tool<Role, Event, unknown, unknown, Data>>
 >;
 
-/** Declares something that the model can call. Written in an agent's `tools`, it knows the data of the agent's events. */
+/**
+ * Declares something that the model can call. Written in an agent's `tools`, it knows the data of the agent's events.
+ *
+ * @example
+ * const refund = tool({
+ *   description: "Refund an order.",
+ *   input: z.object({ orderId: z.string() }),
+ *   approval: { from: ["manager"] },
+ *   run: ({ orderId }, { idempotencyKey }) => shop.refund(orderId, idempotencyKey),
+ * });
+ */
 export function tool<
-  Schema extends z.ZodType,
-  Output,
+  const Schema extends InputSchema,
+  Returned,
   const Role extends string = never,
   const Event extends string = never,
   Data = AnyEventData,
   const Report extends string = never,
 >(
-  config: { readonly input: Schema } & ToolOptions<z.output<Schema>, Role, Event, Data, Report> &
-    (Outside<z.output<Schema>, Output> | Inside<z.output<Schema>>),
-): Tool<NoInfer<Role>, NoInfer<Event | Report>, z.output<Schema>, Output, Data>;
+  config: { readonly input: Schema } & ToolOptions<OutputOf<Schema>, Role, Event, Data, Report> &
+    (Outside<OutputOf<Schema>, FinalValue<Returned>, Returned> | Inside<OutputOf<Schema>>),
+): Tool<NoInfer<Role>, NoInfer<Event | Report>, OutputOf<Schema>, FinalValue<Returned>, Data>;
 /**
  * Not for calling. The compiler checks a generic call after the config around it only if some signature returns a
  * function, and only then does it know the types of the agent's events.
  */
 export function tool<Never>(config: never, never: never): () => Never;
-export function tool(config: Omit<Tool, "parameters"> & (Outside<unknown, unknown> | Inside<unknown>)): unknown {
-  const owner = `The tool "${String(config.description).slice(0, 40)}"`;
-  if (!(config.input instanceof z.ZodType)) throw new DefinitionError(`${owner} needs \`input\`, a zod object.`);
-  if (!config.apply) checkEffect(owner, config);
-  if (config.approval) checkApproval(owner, config.approval);
-  const { $schema, ...parameters } = z.toJSONSchema(config.input, { io: "input", unrepresentable: "any" });
+export function tool(config: LooseToolConfig): unknown {
+  return buildTool(config);
+}
+
+export type LooseToolConfig = { readonly input: unknown } & ToolOptions<unknown, string, string> &
+  (Outside<unknown, unknown> | Inside<unknown> | InClient);
+
+/** `schema` stands in for `config.input`, for a tool whose input another library has described. */
+export function buildTool(config: LooseToolConfig, schema?: ToolSchema): Tool {
+  const owner = `The tool "${String(config?.description).slice(0, 40)}"`;
+  checkToolOptions(owner, config);
+  const { input, parameters } = schema ?? toolSchemaOf(`${owner}: \`input\``, config.input);
   if (parameters.type !== "object")
     throw new DefinitionError(`${owner}: its input must be an object, as providers require.`);
-  return { ...config, parameters };
+  if (!config.run) return { ...config, input, parameters };
+  const run = (given: unknown, context: ToolContext): unknown =>
+    withProgress(config.run(given, context), context.stream);
+  return { ...config, input, parameters, run };
 }
 
-export function checkApproval(owner: string, { from, quorum = 1, expiresAfter }: ApprovalRule): void {
-  if (!Array.isArray(from) || from.length === 0)
-    throw new DefinitionError(`${owner}: an approval needs \`from\`, a list of roles.`);
-  if (!Number.isInteger(quorum) || quorum < 1)
-    throw new DefinitionError(`${owner}: a quorum is a whole number from 1.`);
-  if (expiresAfter !== undefined) toMs(expiresAfter, `${owner}: \`expiresAfter\``);
-}
+/** `parameters` is there when a tool is made from another, by a spread. */
+const SHARED = ["description", "input", "parameters", "approval", "topics", "visibleTo", "confirmedBy"];
+const OUTSIDE = [
+  ...["run", "effect", "timeout", "attempts", "precondition", "reconcile", "dedupes", "reference"],
+  ...["queue", "limit", "credentials"],
+];
 
-export function eventName(invalidation: Invalidation): string {
-  return typeof invalidation === "string" ? invalidation : invalidation.event;
+/** Throws a `DefinitionError` for an option that is unknown, or that this sort of tool would ignore. */
+export function checkToolOptions(owner: string, config: LooseToolConfig): void {
+  checkOptions(owner, config, [...SHARED, ...OUTSIDE, "apply", "purpose", "client"]);
+  if (typeof config.description !== "string") throw new DefinitionError(`${owner} needs a \`description\`.`);
+  if (config.apply || config.client) {
+    const ignored = OUTSIDE.find((option) => Reflect.get(config, option) !== undefined);
+    if (ignored) throw new DefinitionError(`${owner} runs on no worker, so \`${ignored}\` would have no effect.`);
+  } else {
+    checkEffect(owner, config);
+  }
+  checkSynchronous(`${owner}: \`apply\``, config.apply);
+  checkSynchronous(`${owner}: \`topics\``, config.topics);
+  if (config.visibleTo !== undefined && !Array.isArray(config.visibleTo))
+    throw new DefinitionError(`${owner}: \`visibleTo\` is a list of roles.`);
+  if (config.approval !== undefined) checkApproval(owner, config.approval);
 }

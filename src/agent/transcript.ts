@@ -1,14 +1,14 @@
 /** What the model is shown. It is only ever appended to, so earlier messages stay byte-identical. */
 import type { Caller, LogRecord, Sender, Step } from "../engine.ts";
+import { type Attributes, arrivalsOf, type InputLine, type Tag } from "./loop/arrivals.ts";
+import { loop, type Trigger } from "./loop/state.ts";
 import type { ModelMessage, ModelToolCall } from "./models/model.ts";
-import { loop, type Trigger } from "./run.ts";
 
-export type Tag = "message" | "event" | "update" | "instruction" | "data" | "summary";
-export type Attributes = Readonly<Record<string, string | undefined>>;
+export type { Attributes, Tag };
 
 /** One record of the session's log. */
 export type Line =
-  | { readonly is: Tag; readonly about?: Attributes; readonly text: string; readonly files?: readonly string[] }
+  | InputLine
   | {
       readonly is: "reply";
       /** The last position that the model had seen. */
@@ -58,21 +58,24 @@ export interface PromptOptions {
   readonly is?: Tag;
   readonly about?: Attributes;
   readonly files?: readonly string[];
-  /** Recorded on the run that this begins, with whom it acts for. A run that is under way keeps its own. */
+  /** Why the turn is taken. The default is `event`. */
   readonly trigger?: Trigger;
+  /** Whom the turn acts for. The default is as for the event that is being handled. */
   readonly as?: Caller;
 }
 
-/** Shows text to the model and wakes it. Call it from an agent's handlers. */
+/**
+ * Shows text to the model and wakes it. Call it from an agent's handlers.
+ *
+ * @example
+ * on: { stockLow: (step, { data }) => prompt(step, `Order more of ${data.part}.`) }
+ */
 export function prompt(
   step: Step,
   text: string,
   { is = "instruction", about, files, trigger, as }: PromptOptions = {},
 ): void {
-  record(step, { is, about, text, files });
-  const { next, run } = loop.get(step);
-  const begins = trigger && !run && (!next || next.trigger.type === "event");
-  loop.patch(step, { fresh: true, next: begins ? { trigger, as } : next });
+  arrivalsOf(step).inputs.push({ line: { is, about, text, files }, trigger, as });
 }
 
 /** From the next call on, the model reads `text` in place of every block up to and including this place. */

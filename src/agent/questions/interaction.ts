@@ -5,7 +5,7 @@ import { DefinitionError, defineItem, type Step } from "../../engine.ts";
 import { post, type WhenUnsure } from "../assignments/assignment.ts";
 import { pastRunsTool } from "../assignments/past-runs.ts";
 import type { Feature } from "../feature.ts";
-import { currentRun, endRun } from "../run.ts";
+import { authorityOf, endRun } from "../run.ts";
 import { type Tool, tool } from "../tool.ts";
 import { ASK } from "./question.ts";
 
@@ -39,8 +39,8 @@ export function interaction({ asks, byTrigger, readers }: InteractionSetup): Fea
       "End this run without acting, and say why. You cannot ask anyone now, so when you are unsure " +
       "whether an action is right or wanted, call this alone and do not guess.",
     input: z.object({ reason: z.string().min(1).max(4_000) }),
+    purpose: "ending",
     apply({ reason }, step) {
-      step.add(declined.create({ reason }));
       endRun(step, { outcome: "declined", text: reason });
       return "Recorded.";
     },
@@ -51,7 +51,7 @@ export function interaction({ asks, byTrigger, readers }: InteractionSetup): Fea
   ]);
 
   function policy(step: Step): WhenUnsure {
-    const type = currentRun(step)?.trigger.type ?? "event";
+    const type = authorityOf(step).trigger.type;
     const assigned = type === "person" ? undefined : post.get(step);
     const chosen = assigned?.whenUnsure ?? byTrigger[type] ?? (assigned ? "decline" : asks ? "ask" : "proceed");
     return chosen === "ask" && !asks ? "decline" : chosen;
@@ -67,6 +67,9 @@ export function interaction({ asks, byTrigger, readers }: InteractionSetup): Fea
   return {
     name: "interaction",
     items: [declined],
+    onRunEnd(step, _, { outcome, text = "" }) {
+      if (outcome === "declined") step.add(declined.create({ reason: text }));
+    },
     offers,
     findTool: (name) => tools.get(name),
     beforeTurn: (step) =>

@@ -6,7 +6,6 @@ import { assign } from "xstate";
 import { z } from "zod";
 import { asSession } from "../../agent/assignments/assignment.ts";
 import { pauseRun, resumeRun } from "../../agent/pause.ts";
-import { loop } from "../../agent/run.ts";
 import {
   type Backoff,
   backoffMs,
@@ -123,10 +122,8 @@ function resumeAfterBudget(step: Step): void {
   if (step.chartState === "thinking") {
     // The top-up has overtaken the report of the call that was refused, so the turn is made again.
     pauseRun(step, { code: PAUSED, message: "Its budget has changed." });
-    resumeRun(step, PAUSED);
-  } else if (loop.get(step).error?.code === PAUSED) {
-    step.raise({ type: "resume" });
   }
+  resumeRun(step, PAUSED);
 }
 
 function refOf({ address: { agent, session } }: Step): SessionRef {

@@ -1,7 +1,7 @@
 import { type Agent, isAgent } from "../../agent/agent-config.ts";
 import { type Caller, Problem, type Receipt, type Runtime, systemCaller } from "../../engine.ts";
 import { agentCapabilities, agentChanges } from "./changes.ts";
-import { type CapabilitiesFeature, offIn } from "./feature.ts";
+import { capabilitiesIn, offIn } from "./feature.ts";
 
 export interface AgentCapabilities {
   list(): Promise<{ name: string; on: boolean }[]>;
@@ -16,8 +16,7 @@ export function agentNamed(runtime: Runtime, name: string): Agent {
 
 /** An agent's capabilities in the caller's tenant. One session's are changed by sending it an event. */
 export function capabilitiesOf(runtime: Runtime, caller: Caller, agent: string): AgentCapabilities {
-  const { features } = agentNamed(runtime, agent);
-  const { options, registered } = features.find(({ name }) => name === "capabilities") as CapabilitiesFeature;
+  const { options, registered } = capabilitiesIn(agentNamed(runtime, agent));
   const allow = (roles: readonly string[]): void => {
     if (!caller.system && ![...roles, ...(options?.managers ?? [])].some((role) => caller.roles.includes(role)))
       throw new Problem("forbidden", "None of your roles manages this agent's capabilities.");

@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Agent, LooseAgentConfig } from "../../agent/agent-config.ts";
 import type { Feature, ToolInvocation } from "../../agent/feature.ts";
 import { memory } from "../../agent/run.ts";
-import type { ToolCallKind } from "../../agent/tool-call.ts";
+import { stopCall, toolCalls } from "../../agent/tool-call.ts";
 import { adminService, DefinitionError, type Delivered, type Step } from "../../engine.ts";
 import { agentChanges, type Changes, changed, changeEvents, defineAgentChanges, removalsTopic } from "./changes.ts";
 import { capabilitiesOfCall } from "./withheld.ts";
@@ -14,16 +14,24 @@ export interface CapabilityOptions<Role extends string = string> {
   readonly managers?: readonly Role[];
 }
 
-export interface CapabilitiesFeature extends Feature {
+export interface Capabilities {
   readonly options: CapabilityOptions | undefined;
   /** Every capability that is known in advance. */
   registered(): string[];
 }
 
+const byFeature = new WeakMap<Feature, Capabilities>();
+
+/** What can be added to this agent and removed from it. */
+export function capabilitiesIn({ name, features }: Agent): Capabilities {
+  const [found] = features.flatMap((feature) => byFeature.get(feature) ?? []);
+  if (!found) throw new Error(`"${name}" was not made by defineAgent.`);
+  return found;
+}
+
 const ownChanges = memory<Changes | undefined>("capabilities", undefined);
 /** What was off when the model last replied, which is what its calls are held against. */
 const lastOff = memory<readonly string[] | undefined>("capabilitiesOff", undefined);
-const toolCall = { kind: "toolCall" } as ToolCallKind;
 const WAITING: readonly string[] = ["awaitingApproval", "queued"];
 
 const gone = (capability: string): string => `The capability "${capability}" is not available to this agent now.`;
@@ -42,7 +50,7 @@ export function capabilitiesFeature(
   { name: agentName }: LooseAgentConfig,
   options: CapabilityOptions | undefined,
   groups: readonly string[],
-): CapabilitiesFeature {
+): Feature {
   let agent: Agent;
   const registered = (): string[] => [...Object.keys(agent.tools), ...groups];
   const known = (name: string): boolean =>
@@ -56,10 +64,8 @@ export function capabilitiesFeature(
     if (!on) stopCalls(step, name);
   }
 
-  const feature: CapabilitiesFeature = {
+  const feature: Feature = {
     name: "capabilities",
-    options,
-    registered,
     events: changeEvents([...managers, "operator"]),
     built(finished) {
       agent = finished;
@@ -95,9 +101,10 @@ export function capabilitiesFeature(
       return lacking === undefined ? undefined : { deny: gone(lacking) };
     },
   };
+  byFeature.set(feature, { options, registered });
   if (!options) return feature;
 
-  return {
+  const managed: Feature = {
     ...feature,
     events: { ...feature.events, capabilityRemoved: { from: [], data: z.object({ name: z.string() }) } },
     extensions: [
@@ -116,12 +123,14 @@ export function capabilitiesFeature(
           item.kind === "toolCall" && WAITING.includes(item.state) !== WAITING.includes(before?.state ?? ""),
       );
       if (!moved) return;
-      if (step.open(toolCall).some(({ state }) => WAITING.includes(state))) step.subscribe(topic);
+      if (step.open(toolCalls).some(({ state }) => WAITING.includes(state))) step.subscribe(topic, { since: "now" });
       else step.unsubscribe(topic);
     },
     // The topic ends waiting calls promptly; this catches a removal that is still on its way.
     precondition: (call) => lackOf(agent, call),
   };
+  byFeature.set(managed, { options, registered });
+  return managed;
 }
 
 /** Says, from what is stored now, why a call in one of the agent's sessions may not run. */
@@ -129,7 +138,7 @@ export async function lackOf(
   agent: Agent,
   { name, input, context: { runtime, address } }: ToolInvocation,
 ): Promise<string | undefined> {
-  const { options } = agent.features.find((feature) => feature.name === "capabilities") as CapabilitiesFeature;
+  const { options } = capabilitiesIn(agent);
   const [changes, session] = await Promise.all([
     options ? agentChanges(runtime, address.tenant, agent.name) : {},
     runtime.require(adminService).peek(address),
@@ -141,8 +150,8 @@ export async function lackOf(
 
 /** A call that has started is left to finish: its outcome is a fact either way. */
 function stopCalls(step: Step, capability: string): void {
-  for (const { id, data } of step.open(toolCall)) {
+  for (const { id, data } of step.open(toolCalls)) {
     if (data.started || !capabilitiesOfCall(data.tool, data.input).includes(capability)) continue;
-    step.tell(toolCall, id, { type: "stop", data: { reason: gone(capability) } });
+    stopCall(step, id, gone(capability));
   }
 }

@@ -1,6 +1,6 @@
 import { type Feature, type ToolInvocation, withContext } from "../../agent/feature.ts";
 import { type Outside, type Tool, type ToolContext, ToolError } from "../../agent/tool.ts";
-import { EffectError, type Extension } from "../../engine.ts";
+import { EffectError, type Extension, isNewItem, sealResult } from "../../engine.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { type Broker, brokerService, type CredentialGrant, type Environment } from "./broker.ts";
 import type { Redactor } from "./redactor.ts";
@@ -109,15 +109,20 @@ async function redacted(redactor: Redactor, work: () => unknown): Promise<unknow
 function guardedTool(tool: Tool, redactor: Redactor): Tool {
   const own = tool as Outside<unknown, unknown>;
   const guard = (phase: "run" | "precondition" | "reconcile"): unknown =>
-    own[phase] && ((input: unknown, context: ToolContext) => redacted(redactor, () => own[phase]?.(input, context)));
+    own[phase] &&
+    ((input: unknown, context: ToolContext) =>
+      redacted(redactor, async () => {
+        const value = await own[phase]?.(input, context);
+        // A result with a cycle would make the redactor throw, and a finished action look unknown.
+        return phase === "run" && !isNewItem(value) ? sealResult(value) : value;
+      }));
   return { ...tool, run: guard("run"), precondition: guard("precondition"), reconcile: guard("reconcile") } as Tool;
 }
 
 function guardedContext(context: ToolContext, redactor: Redactor): ToolContext {
   return {
     ...context,
-    // Nobody watches a tool's stream, and a secret could straddle two of its pieces.
-    stream() {},
+    stream: redactor.stream((text) => context.stream(text)),
     emit: (type, data) => context.emit(redactor.text(type), redactor.value(data)),
     artifacts: {
       get: context.artifacts.get,

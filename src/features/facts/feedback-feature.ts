@@ -2,7 +2,16 @@ import type { Feature } from "../../agent/feature.ts";
 import { memory } from "../../agent/run.ts";
 import type { Tool, Tools } from "../../agent/tool.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
-import { DefinitionError, type EventDefinitions, type Item, type Step, toMs } from "../../engine.ts";
+import {
+  checkOptions,
+  checkSynchronous,
+  copyOf,
+  DefinitionError,
+  type EventDefinitions,
+  type Item,
+  type Step,
+  toMs,
+} from "../../engine.ts";
 import { type Confirmation, defineFeedback } from "./feedback.ts";
 
 declare module "../../agent/tool.ts" {
@@ -37,7 +46,7 @@ export function feedbackFeature(setup: FeedbackSetup): Feature | undefined {
       if (!tool?.confirmedBy || !hears(type)(tool.confirmedBy)) return undefined;
       try {
         const event = { type, data: data as Record<string, unknown> };
-        return tool.confirmedBy.verdict(event, { input: tool.input.parse(input), output });
+        return tool.confirmedBy.verdict(event, { input: copyOf(input), output });
       } catch {
         // A report that cannot be judged confirms nothing, and the deadline then brings a person to look.
         return undefined;
@@ -77,6 +86,8 @@ function hears(type: string): (rule: Pick<Confirmation, "events">) => boolean {
 function checked({ agent, events, roles }: FeedbackSetup, name: string, tool: Tool): Confirmation {
   const owner = `Agent "${agent}", tool "${name}"`;
   const rule = tool.confirmedBy as Confirmation;
+  checkOptions(`${owner}: \`confirmedBy\``, rule, ["events", "verdict", "within", "escalateTo"]);
+  checkSynchronous(`${owner}: \`verdict\``, rule.verdict);
   if (!Array.isArray(rule.events) || rule.events.length === 0 || typeof rule.verdict !== "function")
     throw new DefinitionError(`${owner}: \`confirmedBy\` needs \`events\` and a \`verdict\` function.`);
   toMs(rule.within, `${owner}: \`within\``);

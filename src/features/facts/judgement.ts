@@ -37,6 +37,7 @@ export function judgementFeature({ visibleTo = [] }: JudgementOptions): Feature 
           "Put your reasons on record for those who approve and audit your actions. " +
           "Call it together with every call that changes something in the world.",
         input: judgementData,
+        purpose: "record",
         apply: (input) => judgement.create(input),
       }),
     },

@@ -1,7 +1,7 @@
 /** Finds things in one session's journal, reading only the stretch around them. */
 
 import type { TurnResult } from "../../agent/model-effect.ts";
-import { type LoopState, loop } from "../../agent/run.ts";
+import { contextStartIn, type Run, runIn } from "../../agent/run.ts";
 import type { SessionRecords } from "../../agent/session-records.ts";
 import type { Line } from "../../agent/transcript.ts";
 import { type ItemRecord, type JournalEntry, ROOT, type SessionRef } from "../../engine.ts";
@@ -55,9 +55,10 @@ export class Trail {
     return (await this.items(seq)).filter((item) => item.seq === seq && item.id !== ROOT);
   }
 
-  /** The run loop's state after a step that changed it. */
-  async loopAt(seq: number): Promise<LoopState> {
-    return loop.read((await this.items(seq)).find(({ id }) => id === ROOT)?.data ?? {});
+  /** The run, and the first position that the model read, after a step that changed either. */
+  async loopAt(seq: number): Promise<{ run: Run | undefined; from: number | undefined }> {
+    const state = (await this.items(seq)).find(({ id }) => id === ROOT)?.data ?? {};
+    return { run: runIn(state), from: contextStartIn(state) };
   }
 
   /** One field of each entry from one position to another, both included, in either direction. */

@@ -1,6 +1,5 @@
-import type { CallRequest, Feature, ToolInvocation } from "../../agent/feature.ts";
-import type { ToolCallData } from "../../agent/tool-call.ts";
-import type { Address, Item, Step } from "../../engine.ts";
+import type { CallRequest, Feature, GateDecision } from "../../agent/feature.ts";
+import type { Address, Step } from "../../engine.ts";
 import {
   type Decision,
   type DecisionData,
@@ -13,7 +12,6 @@ import {
 } from "./policy.ts";
 
 type Terms = Pick<PolicyApproval, "from" | "quorum" | "notRequester">;
-type Waited = CallRequest & Pick<ToolInvocation, "carried">;
 
 export interface PolicySetup extends Vocabulary {
   readonly owner: DecisionData["policy"];
@@ -33,14 +31,6 @@ export function policyFeature(setup: PolicySetup): Feature {
   const ask = (address: Address, now: number, call: CallRequest): Decision =>
     decide(policy, requestOf(address, now, call), setup);
 
-  /** An approval that was given stands only if it meets what the policy asks for now. */
-  function askAgain(address: Address, now: number, call: Waited): Decision {
-    const decision = ask(address, now, call);
-    if (!decision.approval || meets(call.carried[name] as Terms | undefined, decision.approval)) return decision;
-    const reason = "It now needs an approval that it was not given. Propose it again to ask for that.";
-    return { verdict: "deny", rule: decision.rule, reason };
-  }
-
   function keep(step: Step, call: Pick<CallRequest, "id" | "name" | "as">, when: DecisionData["when"], made: Decision) {
     const { approval, ...decision } = made;
     const about = { call: call.id, capability: call.name, policy: owner, caller: call.as.sub, when };
@@ -56,33 +46,33 @@ export function policyFeature(setup: PolicySetup): Feature {
       const decision = ask(step.address, step.now, call);
       keep(step, call, "proposed", decision);
       if (decision.verdict === "deny") return { deny: sentences("The policy does not allow this.", decision.reason) };
-      if (!decision.approval) return undefined;
-      const { from, quorum, notRequester } = decision.approval;
-      return { approval: decision.approval, carry: { from, quorum, notRequester } };
+      return demandOf(decision);
     },
+    review: (step, call) => (exempt.includes(call.name) ? undefined : demandOf(ask(step.address, step.now, call))),
     recheck(step, call) {
       if (exempt.includes(call.name)) return undefined;
-      const decision = askAgain(step.address, step.now, call);
+      const decision = ask(step.address, step.now, call);
       keep(step, call, "starting", decision);
       return decision.verdict === "deny" ? sentences(lateDenial, decision.reason) : undefined;
     },
+    guards: (called) => !exempt.includes(called),
     // A call can also wait for a permit, a retry or a worker, which its session does not see.
     precondition(call) {
       const { address, runtime } = call.context;
-      const { verdict, reason } = askAgain(address, runtime.clock.now(), call);
-      return verdict === "deny" ? sentences(lateDenial, reason) : undefined;
+      const { verdict, reason, approval } = ask(address, runtime.clock.now(), call);
+      if (verdict === "deny") return { deny: sentences(lateDenial, reason) };
+      if (!approval || meets(call.carried[name] as Terms | undefined, approval)) return undefined;
+      return { hold: "The policy now asks for an approval that the call was not given." };
     },
-    onItems(step, changes) {
-      for (const { item, before } of changes) {
-        if (item.kind !== "toolCall" || item.state !== "failed" || before?.state !== "running") continue;
-        const { tool, order, error = "", started } = (item as Item<ToolCallData>).data;
-        const at = error.indexOf(lateDenial);
-        if (at < 0 || started || !order) continue;
-        const reason = error.slice(at + lateDenial.length).trim() || undefined;
-        keep(step, { id: item.id, name: tool, as: order.as }, "starting", { verdict: "deny", reason });
-      }
-    },
+    onDenied: (step, call, reason) => keep(step, call, "starting", { verdict: "deny", reason }),
   };
+}
+
+/** The worker compares the terms that are carried with those that the policy asks for by then. */
+function demandOf({ approval }: Decision): GateDecision | undefined {
+  if (!approval) return undefined;
+  const { from, quorum, notRequester } = approval;
+  return { approval, carry: { from, quorum, notRequester } };
 }
 
 function requestOf({ agent, session }: Address, now: number, call: CallRequest): PolicyRequest {

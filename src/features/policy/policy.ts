@@ -1,12 +1,12 @@
 import { z } from "zod";
 import type { Trigger } from "../../agent/run.ts";
-import { checkApproval } from "../../agent/tool.ts";
-import { type Caller, type Duration, defineItem, messageOf } from "../../engine.ts";
+import { type ApprovalRule, approversOf, checkApproval } from "../../agent/tool.ts";
+import { type Caller, checkOptions, defineItem, messageOf } from "../../engine.ts";
 
 export interface PolicyRequest {
   readonly agent: string;
   readonly session: string;
-  /** Whom the run acts for, and why it began. */
+  /** Who asked for the call, and why its turn began. */
   readonly caller: Caller;
   readonly trigger: Trigger | undefined;
   /** The name that the model calls: a tool's, a sub-agent's or a workflow's. */
@@ -17,12 +17,9 @@ export interface PolicyRequest {
   readonly now: number;
 }
 
-export interface PolicyApproval<Role extends string = string> {
-  readonly from: readonly Role[];
-  readonly quorum?: number;
-  readonly expiresAfter?: Duration;
+export interface PolicyApproval<Role extends string = string>
+  extends Omit<ApprovalRule<never, Role>, "when" | "invalidatedBy"> {
   readonly invalidatedBy?: readonly string[];
-  readonly notRequester?: boolean;
 }
 
 /** `rule` names the part of the policy that decided, for the record. The model is told the reason for a denial. */
@@ -84,14 +81,17 @@ function decisionOf(answer: PolicyAnswer, { roles, events }: Vocabulary): Decisi
     throw new Error("The policy is async. Look things up in a tool's `precondition`.");
   }
   if (typeof answer !== "object" || answer === null) throw new Error(`The policy answered ${String(answer)}.`);
+  checkOptions("The policy's answer", answer, ["allow", "deny", "approval", "rule"]);
   const rule = answer.rule === undefined ? undefined : String(answer.rule);
   if ("deny" in answer) return { verdict: "deny", rule, reason: String(answer.deny) };
   if ("approval" in answer) {
-    const { from, quorum, expiresAfter, invalidatedBy, notRequester } = answer.approval;
-    const approval = { from, quorum, expiresAfter, invalidatedBy, notRequester };
+    const { approval } = answer;
     checkApproval("The policy", approval);
+    if ("when" in approval)
+      throw new Error("A policy's approval has no `when`. The policy itself decides whether to ask.");
     const stranger =
-      from.find((role) => !roles.includes(role)) ?? invalidatedBy?.find((type) => !events.includes(type));
+      approversOf(approval).find((role) => !roles.includes(role)) ??
+      approval.invalidatedBy?.find((type) => !events.includes(type));
     if (stranger !== undefined) throw new Error(`The policy named "${stranger}", which this agent does not have.`);
     return { verdict: "approval", rule, approval };
   }

@@ -1,17 +1,18 @@
+/** A capability that is switched off ends its calls. An agent or a workflow that is switched off only holds its work. */
 import { z } from "zod";
 import { mustExist } from "../../agent/assignments/assignment.ts";
-import type { Feature, Turn } from "../../agent/feature.ts";
-import type { ModelReply } from "../../agent/models/model.ts";
-import { loop, memory } from "../../agent/run.ts";
-import { type EffectContext, EffectError, type Step, systemCaller } from "../../engine.ts";
+import type { Feature, Objection, ToolInvocation } from "../../agent/feature.ts";
+import { pauseRun, resumeRun } from "../../agent/pause.ts";
+import { memory } from "../../agent/run.ts";
+import { type EffectContext, EffectError, systemCaller } from "../../engine.ts";
 import { RELEASED, releaseTopic, type SwitchedOff, switchBoard } from "./switches.ts";
 
 const NAME = "switches";
 const HELD = "switch.held";
-const SWITCHED_OFF = "switched_off";
 const AGENT_OFF = "An operator has switched this agent off.";
+const SWITCHED_OFF = { code: "switched_off", message: `${AGENT_OFF} It carries on once it is back on.` };
 
-/** The capabilities that were off at the latest turn. Tools that run within the step never reach a worker's check. */
+/** The capabilities that were off at the latest turn. A call that runs within that turn's step reaches no worker. */
 const offAtTurn = memory<readonly string[] | undefined>("switchedOff", undefined);
 
 export const switchFeature: Feature = {
@@ -20,51 +21,61 @@ export const switchFeature: Feature = {
   on: {
     [HELD](step, { data }) {
       mustExist(step);
-      if (step.chartState !== "thinking" || step.cause.turn !== (data as { turn?: string }).turn) return;
-      step.subscribe(releaseTopic(step.address.agent));
-      loop.patch(step, { error: { code: SWITCHED_OFF, message: `${AGENT_OFF} It carries on once it is back on.` } });
-      step.raise({ type: "pause" });
+      const { turn } = data as { turn?: string };
+      if (turn !== undefined && (step.chartState !== "thinking" || step.cause.turn !== turn)) return;
+      step.subscribe(releaseTopic(step.address.agent), { since: "now" });
+      pauseRun(step, SWITCHED_OFF);
     },
     [RELEASED](step) {
       mustExist(step);
       step.unsubscribe(releaseTopic(step.address.agent));
-      if (step.chartState === "paused" && loop.get(step).error?.code === SWITCHED_OFF) step.raise({ type: "resume" });
+      resumeRun(step, SWITCHED_OFF.code);
     },
   },
   async aroundTurn(turn, next) {
     const off = await offFor(turn.context);
     if (off.length === 0) return next(turn);
-    if (off.some(isWholeAgent)) return hold(turn);
+    if (off.some(isWholeAgent)) {
+      await pauseSession(turn.context, turn.context.turn);
+      throw new EffectError(AGENT_OFF, { code: "paused" });
+    }
     turn.notes[NAME] = off.map(({ capability }) => capability);
     return next(turn);
   },
-  afterTurn(step: Step, _reply: ModelReply, note: unknown) {
+  afterTurn(step, _reply, note) {
     if (note || offAtTurn.get(step)) offAtTurn.set(step, note as string[] | undefined);
   },
   // A person's edit may come long after that turn, and is left to the worker.
   gate: (step, { name }) =>
     !step.caller && offAtTurn.get(step)?.includes(name) ? { deny: capabilityOff(name) } : undefined,
-  async precondition({ context, name }) {
-    const off = await offFor(context);
-    if (off.some(isWholeAgent)) return AGENT_OFF;
-    return off.some(({ capability }) => capability === name) ? capabilityOff(name) : undefined;
+  precondition: switchObjection,
+  async beforeItemEffect(context) {
+    if ((await offFor(context)).some(isWholeAgent)) await pauseSession(context);
   },
 };
+
+/** What the switches of the session at `context.address` say to a call. */
+export async function switchObjection({ context, name }: ToolInvocation): Promise<Objection | undefined> {
+  const off = await offFor(context);
+  if (off.some(({ capability }) => capability === name)) return { deny: capabilityOff(name) };
+  if (!off.some(isWholeAgent)) return undefined;
+  await pauseSession(context);
+  return { hold: AGENT_OFF };
+}
 
 async function offFor({ runtime, address }: EffectContext): Promise<readonly SwitchedOff[]> {
   const off = (await runtime.use(switchBoard)?.off(address.tenant)) ?? [];
   return off.length === 0 ? off : off.filter(({ agent }) => agent === address.agent);
 }
 
-/** Pauses the run in place of calling the model. */
-async function hold({ context }: Turn): Promise<never> {
-  const { runtime, address, turn } = context;
+/** With a `turn`, the session pauses only if that turn is still under way. */
+async function pauseSession(context: EffectContext, turn?: string): Promise<void> {
+  const { runtime, address } = context;
   const system = systemCaller(address.tenant);
   await runtime.send(system, address, { type: HELD, data: { turn } });
   // The switch may have come back on before the session began to listen for that.
   runtime.use(switchBoard)?.forget(address.tenant);
   if (!(await offFor(context)).some(isWholeAgent)) await runtime.send(system, address, { type: RELEASED });
-  throw new EffectError(AGENT_OFF, { code: "paused" });
 }
 
 function isWholeAgent({ capability }: SwitchedOff): boolean {

@@ -115,7 +115,7 @@ async function checkTarget(runtime: Runtime, tenant: string, { agent, capability
   const definition = await runtime.definitionOf({ tenant, agent, session: "" });
   if (!definition.events.has(RELEASED))
     throw new Problem("invalid_request", `"${agent}" has neither a model nor tools to switch off.`);
-  const tools = isWorkflow(definition) ? definition.config.tools : isAgent(definition) ? definition.tools : undefined;
+  const tools = isWorkflow(definition) || isAgent(definition) ? definition.tools : undefined;
   if (capability === undefined || !tools || Object.hasOwn(tools, capability)) return;
   if (isAgent(definition) && definition.features.some((feature) => feature.findTool?.(capability))) return;
   const known = Object.keys(tools).join(", ");

@@ -11,6 +11,7 @@ import type { Address, EffectContext, RoleDefinition, Runtime, SessionDefinition
 import { shortDigest } from "../../engine.ts";
 import { companionName } from "../capabilities/companion.ts";
 import { lackOf } from "../capabilities/feature.ts";
+import { switchObjection } from "../policy/switch-feature.ts";
 import type { Skill } from "../skills/skill.ts";
 import { planFromJson, type WorkflowParts } from "../workflows/description.ts";
 import { type Derived, derive, describeSteps, type Trace } from "./derive.ts";
@@ -162,10 +163,7 @@ export class Flows {
         const { session } = (call.trigger as Trigger).parent as SessionRef;
         const address = { tenant: call.context.address.tenant, agent: agent.name, session };
         const asParent = { ...call, context: { ...call.context, address } };
-        return (
-          (await agent.features.find(({ name }) => name === "switches")?.precondition?.(asParent)) ??
-          lackOf(agent, asParent)
-        );
+        return (await switchObjection(asParent)) ?? lackOf(agent, asParent);
       },
     };
   }

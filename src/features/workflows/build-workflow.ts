@@ -49,6 +49,7 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
   const calls: Calls = new Calls({
     name,
     roles: roles.all,
+    reach: plan.roles,
     chatRoles: roles.starters,
     events,
     tools,
@@ -111,6 +112,7 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
     },
     on: chain([
       pauseHandlers,
+      calls.handlers,
       { resume: (step) => runner.resumed(step) },
       ...features.map((feature) => feature.on ?? {}),
       Object.fromEntries(Object.keys(events).map((type) => [type, hear])),

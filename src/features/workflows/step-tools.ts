@@ -23,7 +23,13 @@ export function toolNameOf(node: Leaf, nodes: Nodes): string {
 export function toolOf(node: Leaf & { type: "tool" | "approval" }): Tool {
   if (node.type === "tool")
     return node.timeout !== undefined && node.tool.run ? { ...node.tool, timeout: node.timeout } : node.tool;
-  return tool({ description: node.name, input: z.looseObject({}), approval: node.rule, apply: () => undefined });
+  return tool({
+    description: node.name,
+    input: z.looseObject({}),
+    approval: node.rule,
+    purpose: "record",
+    apply: () => undefined,
+  });
 }
 
 export function agentStepTools(nodes: Nodes, delegation: Delegation): Tools {

@@ -54,7 +54,7 @@ export function outlineAgent(definition: SessionDefinition): AgentOutline {
     tools: Object.entries(toolsOf(definition)).map(([name, tool]) => ({
       name,
       description: tool.description,
-      effect: tool.apply ? undefined : (tool.effect ?? "once"),
+      effect: tool.run ? (tool.effect ?? "once") : undefined,
       approvers: [...(tool.approval?.from ?? [])],
     })),
     charts: Object.fromEntries(charts),

@@ -151,7 +151,9 @@ async function refundTree({ precondition = () => true, policy = undefined, on = 
     }),
   };
   const script = (request) =>
-    hasResults(request) ? lastOf(request) : { calls: [{ name: "lookUp" }, { name: "refund" }] };
+    hasResults(request)
+      ? request.messages.findLast(({ role }) => role === "tool").text
+      : { calls: [{ name: "lookUp" }, { name: "refund" }] };
   const leaf = agentOf("leaf", script, { roles, events, tools, policy });
   const s = await stage(relay("boss", relay("middle", leaf), { roles, events, on }));
   // A wait for the root to settle covers the calls below it, and ends when only an approval is left.

@@ -71,8 +71,6 @@ describe("a policy", () => {
   test.each([
     ["the same", askManager, ["7"], "starting approval"],
     ["a denial", "deny", [], "starting deny"],
-    ["a larger quorum", { approval: { from: ["manager"], quorum: 2 } }, [], "starting deny"],
-    ["other approvers", { approval: { from: ["shop"] } }, [], "starting deny"],
   ])("is asked again when an approved call starts days later, and now answers %s", async (_, later, pays, record) => {
     let answer = askManager;
     const script = [callRefund("7"), "That is all."];
@@ -84,6 +82,25 @@ describe("a policy", () => {
 
     expect(paid).toEqual(pays);
     expect(await decisions(operator)).toEqual(["proposed approval", record]);
+  });
+
+  test.each([
+    ["a larger quorum", { from: ["manager"], quorum: 2 }],
+    ["other approvers", { from: ["shop"] }],
+  ])("that comes to want %s has the approval asked for again, even as the last vote comes", async (_, approval) => {
+    let answer = askManager;
+    const { s, customer, manager, paid } = await refunds([callRefund("7"), "Done."], {}, { policy: () => answer });
+    await customer.say("Refund 7");
+    const { id } = await manager.item("approval", "pending");
+    answer = { approval };
+    await manager.ask({ type: "approve", item: id }).catch(({ status }) => expect(status).toBe(409));
+    expect(paid).toEqual([]);
+
+    for (let votes = 0; votes < (approval.quorum ?? 1); votes++) {
+      const voter = s.as(approval.from[0], { sub: `voter${votes}` });
+      await voter.ask({ type: "approve", item: (await voter.item("approval", "pending")).id });
+    }
+    expect(paid).toEqual(["7"]);
   });
 
   test("is asked again on the worker, for a call that waited for a permit", async () => {
