@@ -17,9 +17,11 @@ export function isSameSender(current: Authority, { as, trigger }: Authority): bo
   );
 }
 
-/** Notes whether the caller is a member at the time of asking. */
+/** Notes whether the caller is a member at the time of asking. A child counts whoever it acts for as one. */
 export function asRequested(step: Step, authority: Authority): Authority {
-  return authority.as.system || step.members.includes(authority.as.sub) ? authority : { ...authority, outsider: true };
+  return authority.as.system || step.parent || step.members.includes(authority.as.sub)
+    ? authority
+    : { ...authority, outsider: true };
 }
 
 /** Adds people whom `notRequester` must bar. */

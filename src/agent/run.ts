@@ -58,11 +58,6 @@ export function awaitedItems(state: unknown): string[] {
   return Object.entries(loop.read(state).holds ?? {}).flatMap(([id, { skipped }]) => (skipped ? [] : [id]));
 }
 
-/** The ids of the open items that a person has told the model to wait for no longer. */
-export function skippedItems(step: Step): string[] {
-  return Object.entries(loop.get(step).holds ?? {}).flatMap(([id, { skipped }]) => (skipped ? [id] : []));
-}
-
 /** The first position of the log that the model still reads. What came before has been compacted. */
 export function contextStart(step: Step): number {
   return loop.get(step).from ?? 0;

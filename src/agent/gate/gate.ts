@@ -169,7 +169,8 @@ export class Gate {
     for (const call of calls) {
       const { id, state, data } = call;
       if (data.started || !data.order || !UNSTARTED.includes(state)) continue;
-      if (isRevoked(step, data.order, this.#requesterRoles)) stopCall(step, id, removalOf(data.order));
+      // A child hears of no change to its root's members. It asks for them when a call is about to start.
+      if (!step.parent && isRevoked(step, data.order, this.#requesterRoles)) stopCall(step, id, removalOf(data.order));
       else if (state === "running" && paused) step.tell(toolCalls, id, { type: "hold" });
       else if (state === "queued" && !paused && !step.catchingUp && !isHeldByWorker(call)) this.#proceed(step, id);
       else {
@@ -240,6 +241,10 @@ export class Gate {
     const call = step.item(toolCalls, id) as ToolCall;
     if (!call.open) return;
     const { held, order } = call.data;
+    if (isRevoked(step, authorityOfCall(step, call), this.#requesterRoles)) {
+      stopCall(step, id, removalOf(authorityOfCall(step, call)));
+      return;
+    }
     if (held) step.update(toolCalls, id, { held: { times: held.times } });
     if (this.#isPaused(step) || step.catchingUp) {
       step.tell(toolCalls, id, { type: "hold" });

@@ -67,7 +67,8 @@ export class RunLoop {
     const { narrator, maxTurns, requesterRoles } = this.#setup;
     narrator.coverOpenCalls(step, openCalls(step));
     const authority = authorityOf(step);
-    if (isRevoked(step, authority, requesterRoles)) {
+    // A child has to ask its root for the members, so it leaves this to the gate, which does so for each action.
+    if (!step.parent && isRevoked(step, authority, requesterRoles)) {
       const text = removalOf(authority);
       record(step, { is: "update", text });
       const { run } = loop.get(step);
