@@ -1,3 +1,4 @@
+import { checkFeature } from "../agent/agent-checks.ts";
 import type { Agent, LooseAgentConfig } from "../agent/agent-config.ts";
 import { isAgent } from "../agent/agent-config.ts";
 import type { App, SessionDefinition } from "../engine.ts";
@@ -26,6 +27,7 @@ export function defineApp<A extends SessionDefinition>(config: AppConfig<A>): Ap
   const given = new Map<string, SessionDefinition>();
   const agents: SessionDefinition[] = [];
   for (const extension of inSetUpOrder(config.extensions ?? [])) checkExtension(extension);
+  for (const feature of config.features ?? []) checkFeature("The app", feature);
   const extensions = inSetUpOrder([...builtInExtensions(loose), ...(config.extensions ?? [])]);
   const waiting = [...config.agents, ...extensions.flatMap((extension) => extension.agents ?? [])];
   const listed = new Set(waiting);
