@@ -18,7 +18,7 @@ export function redisJobs(
     prefix: `${namespace}:jobs`,
     producer: link.client,
     consumer() {
-      const client = createRedisClient(redisUrl, "patient");
+      const client = createRedisClient(redisUrl, "retrying");
       client.on("error", (error: Error) => logger.debug({ reason: error.message }, "A worker lost Redis"));
       return [client, () => client.disconnect()];
     },

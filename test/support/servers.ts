@@ -10,7 +10,7 @@ import { Redis } from "ioredis";
 import { findProgram, type ProgramName } from "./server-programs.ts";
 
 const HOST = "127.0.0.1";
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 const running = new Set<ChildProcess>();
 process.on("exit", () => {
   for (const child of running) child.kill("SIGKILL");
@@ -35,7 +35,7 @@ export async function freePort(): Promise<number> {
 /** Polls until `check` gives something truthy. A throw counts as not yet. */
 export async function until<T>(what: string, check: () => T | Promise<T>): Promise<NonNullable<T>> {
   let cause: unknown;
-  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await sleep(20)) {
+  for (const deadline = Date.now() + TIMEOUT_MS; Date.now() < deadline; await sleep(20)) {
     try {
       const result = await check();
       if (result) return result;

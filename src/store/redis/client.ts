@@ -7,12 +7,12 @@ const SCHEMES = ["redis", "rediss", "redis+sentinel", "rediss+sentinel", "redis+
 export type RedisClient = Redis | Cluster;
 
 /**
- * A `prompt` client fails a command at once when the server is away, and never sends one twice: a commit that
- * was sent again after a reconnect could land behind a newer one. A `patient` one waits, as BullMQ's workers need.
+ * A `fail-fast` client fails a command at once when the server is away, and never sends one twice: a commit that
+ * was sent again after a reconnect could land behind a newer one. A `retrying` client waits, as BullMQ's workers need.
  */
-export function createRedisClient(redisUrl: string, manner: "prompt" | "patient"): RedisClient {
-  const client = clientOf(redisUrl, manner === "prompt");
-  if (manner === "patient") return client;
+export function createRedisClient(redisUrl: string, mode: "fail-fast" | "retrying"): RedisClient {
+  const client = clientOf(redisUrl, mode === "fail-fast");
+  if (mode === "retrying") return client;
   if (client instanceof Cluster) client.on("+node", cutWhenSilent);
   else cutWhenSilent(client);
   return client;
@@ -30,7 +30,7 @@ function cutWhenSilent(redis: Redis): void {
   });
 }
 
-function clientOf(redisUrl: string, prompt: boolean): RedisClient {
+function clientOf(redisUrl: string, failsFast: boolean): RedisClient {
   const url = parseServerUrl("REDIS_URL", redisUrl, SCHEMES);
   const [protocol, topology] = url.scheme.split("+");
   const tls = protocol === "rediss" ? tlsFiles(url) : undefined;
@@ -45,8 +45,8 @@ function clientOf(redisUrl: string, prompt: boolean): RedisClient {
     disconnectTimeout: 100,
     // A restarting Redis overestimates how long it will load, and ioredis would believe it for ten seconds.
     maxLoadingRetryTime: 100,
-    autoResendUnfulfilledCommands: !prompt,
-    maxRetriesPerRequest: prompt ? 0 : null,
+    autoResendUnfulfilledCommands: !failsFast,
+    maxRetriesPerRequest: failsFast ? 0 : null,
   } satisfies RedisOptions;
   const servers = url.servers.map(({ host, port }) => ({
     host,
@@ -57,7 +57,7 @@ function clientOf(redisUrl: string, prompt: boolean): RedisClient {
     return new Cluster(servers, {
       redisOptions: options,
       lazyConnect: true,
-      enableOfflineQueue: !prompt,
+      enableOfflineQueue: !failsFast,
       clusterRetryStrategy: retryDelayMs,
       slotsRefreshInterval: 1000,
       // Certificates name hosts, so a host must not be turned into its address.
@@ -70,7 +70,7 @@ function clientOf(redisUrl: string, prompt: boolean): RedisClient {
   const direct = {
     ...options,
     db: Number(database),
-    enableOfflineQueue: !prompt,
+    enableOfflineQueue: !failsFast,
     retryStrategy: retryDelayMs,
     // A master that was demoted keeps its connections open.
     reconnectOnError: (error) => error.message.startsWith("READONLY"),

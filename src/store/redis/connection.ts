@@ -43,7 +43,7 @@ export class RedisLink {
   }
 
   static async open(redisUrl: string, logger: Logger): Promise<RedisLink> {
-    const client = createRedisClient(redisUrl, "prompt");
+    const client = createRedisClient(redisUrl, "fail-fast");
     const link = new RedisLink(client);
     let opened = false;
     let failure: Error | undefined;

@@ -18,7 +18,7 @@ import type { RedisKeys } from "./keys.ts";
 
 const POSITION = "";
 
-const RANGES = script(
+const READ_RANGES = script(
   "no-writes",
   `local ranges = {}
   for at, key in ipairs(KEYS) do ranges[at] = redis.call('ZRANGE', key, ARGV[1], ARGV[2], ARGV[3], 'LIMIT', 0, ARGV[4]) end
@@ -185,7 +185,7 @@ export class RedisStore implements Store {
   async #ranges(shards: readonly number[], set: "wake" | "index", range: Range, limit: number): Promise<string[][]> {
     const calls = this.#calls(shards.map((shard) => this.#keys.shard(shard))).map(async (call) => {
       const keys = call.map((shard) => shard[set]);
-      return (await this.#link.run(this.#link.master(call[0]?.tag ?? ""), RANGES, keys, [
+      return (await this.#link.run(this.#link.master(call[0]?.tag ?? ""), READ_RANGES, keys, [
         ...range,
         `${limit}`,
       ])) as string[][];

@@ -201,8 +201,8 @@ test.each([
   ["redis+sentinel://:secret@a:1", /must name the master/],
   ["redis://:secret@a/main", /database/],
 ])("the URL %s is refused with its cause and without its password", (url, message) => {
-  expect(() => createRedisClient(url, "prompt")).toThrow(message);
-  expect(() => createRedisClient(url, "prompt")).not.toThrow(/secret/);
+  expect(() => createRedisClient(url, "fail-fast")).toThrow(message);
+  expect(() => createRedisClient(url, "fail-fast")).not.toThrow(/secret/);
 });
 
 test("settings are read in any letter case, and a bad one is named", () => {
