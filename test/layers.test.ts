@@ -56,6 +56,16 @@ test("every folder has its place, and imports only from those before it", () => 
   expect(upward).toEqual([]);
 });
 
+test("no files import each other in a circle, even for types", () => {
+  const imports = new Map(files.map((file) => [file, importsIn(file).filter(isOurs)]));
+  // Whatever is left once every file that imports nothing has been taken away, again and again, lies on or above a circle.
+  for (let before = 0; before !== imports.size; ) {
+    before = imports.size;
+    for (const [file, paths] of imports) if (!paths.some((path) => imports.has(path))) imports.delete(file);
+  }
+  expect([...imports.keys()]).toEqual([]);
+});
+
 test("the machines do no I/O and use no clock or randomness", () => {
   expect(importsOf("machines").filter((path) => path.startsWith("node:") && path !== "node:util")).toEqual([]);
   const impure =
