@@ -134,10 +134,12 @@ export { defineEval, type EvalCase, type EvalSuite, type EvalVariant, type Trial
 export { receiveWebhook } from "./triggers/outside.ts";
 export { type NewSchedule, type ScheduleDetails, type ScheduleSummary, Schedules } from "./triggers/schedules.ts";
 export {
+  type Email,
   type FileChange,
   fileChange,
   type Identity as RunAs,
   natsSubject,
+  newEmail,
   type Route,
   schedule,
   webhook,

@@ -6,6 +6,7 @@ import type { Service } from "../machines/gateway.ts";
 import { LIMITS } from "../machines/limits.ts";
 import type { Caller } from "../machines/records.ts";
 import type { Runtime } from "../runtime/runtime.ts";
+import type { EventStream } from "./event-stream.ts";
 
 export const SESSION_PATH = "/v1/agents/{agent}/sessions/{id}";
 
@@ -26,6 +27,15 @@ type Parsed<Schema> = Schema extends z.ZodType
     : Schema extends "stream"
       ? Readable
       : undefined;
+/** Stored data is read-only, and an interface has no index signature, but both are written as the same JSON. */
+type Written<T> = unknown extends T
+  ? unknown
+  : T extends readonly (infer Member)[]
+    ? readonly Written<Member>[]
+    : T extends object
+      ? { readonly [Key in keyof T as string extends Key ? never : Key]: Written<T[Key]> } & object
+      : T;
+type Answer<Shape> = Shape extends z.ZodType ? Written<z.output<Shape>> | Response | EventStream : unknown;
 type BodyShape = z.ZodType | "raw" | "stream" | undefined;
 
 /** What a handler is given. Everything in it has been checked against the route. */
@@ -37,7 +47,7 @@ export interface Call<Params = Readonly<Record<string, string>>, Query = unknown
   readonly body: Body;
   readonly headers: IncomingHttpHeaders;
   /** The `Idempotency-Key` and `traceparent` headers, ready to be the options of `runtime.send`. */
-  readonly sending: { readonly key?: string; readonly trace?: string };
+  readonly sending: { readonly key?: string; readonly source?: string; readonly trace?: string };
   /** Where callers reach the API, with no slash at the end: `TROUPE_PUBLIC_URL`, or else what this request says. */
   readonly baseUrl: string;
   /** Inside another server, the handler's `basePath`. On a port of Troupe's own, undefined. */
@@ -46,7 +56,7 @@ export interface Call<Params = Readonly<Record<string, string>>, Query = unknown
   request(): Request;
 }
 
-export interface RouteConfig<Path extends string, A, Query, Body> {
+export interface RouteConfig<Path extends string, A, Query, Body, Shape> {
   readonly method: "GET" | "POST" | "PUT" | "DELETE";
   /** As OpenAPI writes it: `/v1/agents/{agent}`. */
   readonly path: Path;
@@ -56,14 +66,16 @@ export interface RouteConfig<Path extends string, A, Query, Body> {
   readonly query?: Query;
   /** A schema of JSON, `raw` for the bytes as they were sent, or `stream` for a handler that reads and bounds them. */
   readonly body?: Body;
+  /** A CloudEvent may come in place of the body. It becomes `{ type, data, item }`, and its id the idempotency key. */
+  readonly cloudEvents?: true;
   readonly maxBodyBytes?: number;
   /** It brings new work, which an overloaded node turns away before it reads the body. */
   readonly newWork?: true;
   /** For the API's description: the request headers that it reads, each with its meaning. */
   readonly headers?: Readonly<Record<string, string>>;
-  /** For the API's description: the schema of a JSON answer, or the media type of another. */
-  readonly response?: z.ZodType | string;
-  /** The status of a JSON answer. The default is 200. */
+  /** The schema of a JSON answer, which the compiler holds `handle` to, or the media type of another. */
+  readonly response?: Shape;
+  /** The status of a JSON answer. The default is 200, and 204 says that there is none. */
   readonly status?: number;
   /** Returns JSON data, nothing (204), a standard `Response` or an `EventStream`. Refuses by throwing a `Problem`. */
   handle(
@@ -73,10 +85,11 @@ export interface RouteConfig<Path extends string, A, Query, Body> {
       Parsed<Body>,
       A extends "public" ? undefined : A extends "anyone" ? Caller | undefined : Caller
     >,
-  ): unknown;
+  ): Answer<NoInfer<Shape>> | Promise<Answer<NoInfer<Shape>>>;
 }
 
-export interface Route extends Omit<RouteConfig<string, Access, z.ZodObject | undefined, BodyShape>, "handle"> {
+export interface Route
+  extends Omit<RouteConfig<string, Access, z.ZodObject | undefined, BodyShape, z.ZodType | string>, "handle"> {
   handle(call: Call<Readonly<Record<string, string>>, unknown, unknown, Caller | undefined>): unknown;
 }
 
@@ -97,7 +110,8 @@ export function route<
   const A extends Access,
   Query extends z.ZodObject | undefined = undefined,
   Body extends BodyShape = undefined,
->(config: RouteConfig<Path, A, Query, Body>): Route {
+  Shape extends z.ZodType | string | undefined = undefined,
+>(config: RouteConfig<Path, A, Query, Body, Shape>): Route {
   return config as Route;
 }
 

@@ -17,7 +17,8 @@ export function jsonSchema(schema: z.ZodType): JsonSchema {
 }
 
 const names = z.array(z.string());
-const next = z.string().optional().describe("Present when there is more.");
+export const sessionRef = z.object({ agent: z.string(), session: z.string() });
+export const next = z.string().optional().describe("Present when there is more.");
 
 export const eventBody = z.strictObject({
   type: z.string(),
@@ -86,3 +87,12 @@ export const problem = z.object({
   detail: z.string(),
   details: z.record(z.string(), z.unknown()).optional(),
 });
+
+export const rpcAnswer = z
+  .object({
+    jsonrpc: z.literal("2.0"),
+    id: z.union([z.string(), z.number(), z.null()]),
+    result: z.unknown().optional(),
+    error: z.looseObject({ code: z.int(), message: z.string() }).optional(),
+  })
+  .describe("The streaming methods answer with server-sent events, each of which holds one of these.");

@@ -3,10 +3,11 @@ import { createHmac, hash, timingSafeEqual } from "node:crypto";
 import { Webhook } from "standardwebhooks";
 import { readJson } from "../machines/json.ts";
 import { DefinitionError, Problem } from "../machines/problem.ts";
+import { readCloudEvent } from "./cloud-events.ts";
 
-export type Scheme = "standard" | "github" | "slack";
+export type Scheme = "standard" | "github" | "slack" | "stripe" | "svix" | "cloudevents";
 
-const SLACK_TOLERANCE_MS = 300_000;
+const TOLERANCE_MS = 300_000;
 
 export interface Verified {
   readonly id: string;
@@ -56,17 +57,48 @@ function formOrPayload(body: Buffer, headers: Headers): unknown {
 
 type Check = (body: Buffer, headers: Headers, now: number) => Verified | undefined;
 
+function isRecent(seconds: string, now: number): boolean {
+  return Math.abs(now - Number(seconds) * 1000) <= TOLERANCE_MS;
+}
+
+/** Svix signs as Standard Webhooks does, under headers of its own name. */
+function standardCheck(secret: string, prefix: string): Check {
+  const webhook = signerOf("A webhook", secret);
+  return (body, headers) => {
+    const fields = ["id", "timestamp", "signature"].map((name) => [
+      `webhook-${name}`,
+      headers.get(`${prefix}-${name}`) ?? "",
+    ]);
+    try {
+      webhook.verify(body, Object.fromEntries(fields), { jsonParse: false });
+    } catch {
+      return undefined;
+    }
+    return { id: headers.get(`${prefix}-id`) as string, payload: payloadOf(body) };
+  };
+}
+
 const SCHEMES: Readonly<Record<Scheme, (secret: string) => Check>> = {
-  standard(secret) {
-    const webhook = signerOf("A webhook", secret);
-    return (body, headers) => {
-      try {
-        webhook.verify(body, Object.fromEntries(headers), { jsonParse: false });
-      } catch {
-        return undefined;
-      }
-      return { id: headers.get("webhook-id") as string, payload: payloadOf(body) };
-    };
+  standard: (secret) => standardCheck(secret, "webhook"),
+  svix: (secret) => standardCheck(secret, "svix"),
+  stripe: (secret) => (body, headers, now) => {
+    // Stripe sends several signatures while a secret is being rolled.
+    const fields = (headers.get("stripe-signature") ?? "").split(",", 16);
+    const timestamp = fields.find((field) => field.startsWith("t="))?.slice("t=".length) ?? "";
+    const isSigned = (field: string): boolean =>
+      field.startsWith("v1=") && matches(field, "v1=", secret, `${timestamp}.`, body);
+    if (!isRecent(timestamp, now) || !fields.some(isSigned)) return undefined;
+    const payload = payloadOf(body);
+    const { id } = (payload ?? {}) as { id?: unknown };
+    return { id: typeof id === "string" ? id : hash("sha256", body), payload };
+  },
+  // CloudEvents are not signed. Their senders show a token instead.
+  cloudevents: (secret) => (body, headers) => {
+    const digest = (text: string): Buffer => hash("sha256", text, "buffer");
+    const given = headers.get("authorization")?.replace(/^Bearer +/i, "") ?? "";
+    if (!timingSafeEqual(digest(given), digest(secret))) return undefined;
+    const payload = readCloudEvent(Object.fromEntries(headers), body, payloadOf);
+    return { id: JSON.stringify([payload.source, payload.id]), payload };
   },
   github: (secret) => (body, headers) => {
     if (!matches(headers.get("x-hub-signature-256"), "sha256=", secret, body)) return undefined;
@@ -76,7 +108,7 @@ const SCHEMES: Readonly<Record<Scheme, (secret: string) => Check>> = {
   },
   slack: (secret) => (body, headers, now) => {
     const timestamp = headers.get("x-slack-request-timestamp") ?? "";
-    if (!(Math.abs(now - Number(timestamp) * 1000) <= SLACK_TOLERANCE_MS)) return undefined;
+    if (!isRecent(timestamp, now)) return undefined;
     if (!matches(headers.get("x-slack-signature"), "v0=", secret, `v0:${timestamp}:`, body)) return undefined;
     const payload = formOrPayload(body, headers);
     const { type, challenge, event_id: event } = (payload ?? {}) as Record<string, unknown>;
@@ -87,7 +119,7 @@ const SCHEMES: Readonly<Record<Scheme, (secret: string) => Check>> = {
 
 export function verifierOf(scheme: Scheme, secrets: readonly (string | undefined)[]): Verifier {
   if (!Object.hasOwn(SCHEMES, scheme))
-    throw new DefinitionError('A webhook\'s `scheme` is "standard", "github" or "slack".');
+    throw new DefinitionError(`A webhook's \`scheme\` is one of: ${Object.keys(SCHEMES).join(", ")}.`);
   if (secrets.length === 0 || secrets.some((secret) => typeof secret !== "string" || secret.trim() === ""))
     throw new DefinitionError("A webhook needs a `secret`. Is its variable set?");
   const checks = (secrets as string[]).map((secret) => SCHEMES[scheme](secret.trim()));

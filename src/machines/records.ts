@@ -21,7 +21,7 @@ export interface Caller extends Sender {
   /** With `system`: the runtime carries this for the person named, whom the session sees and keeps without either mark. */
   readonly relayed?: true;
   /** Marks work that an outside payload asked for, by the kind of its trigger. No token can set it. */
-  readonly via?: "webhook" | "nats" | "file";
+  readonly via?: "webhook" | "nats" | "file" | "email";
 }
 
 /** How to start a session that does not exist yet. */

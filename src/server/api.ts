@@ -3,14 +3,14 @@ import { type FastifyInstance, fastify } from "fastify";
 import { OpenStreams } from "../http/event-stream.ts";
 import { problemOf, refuseConnection, sendProblem } from "../http/problems.ts";
 import { publicUrl } from "../http/public-url.ts";
-import { BODY_BYTES, type Route, route } from "../http/route.ts";
+import { BODY_BYTES } from "../http/route.ts";
 import { Problem } from "../machines/problem.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Authenticator } from "./authenticator.ts";
 import { sendConsole } from "./console.ts";
 import { measure } from "./metrics.ts";
 import { mount } from "./mount.ts";
-import { describeApi } from "./openapi.ts";
+import { withDescription } from "./openapi.ts";
 import { Refusals } from "./refusals.ts";
 import { resourceMetadataRoutes } from "./resource-metadata.ts";
 import { probeRoutes } from "./routes/probes.ts";
@@ -59,7 +59,7 @@ export async function buildApi(
   );
   const services = { runtime, authenticator, streams, metrics, mountedAt, refusals: new Refusals() };
   const discovery = authenticator?.issuers ? resourceMetadataRoutes(authenticator.issuers) : [];
-  const routes = authenticator ? withDescription([...routesOf(runtime), ...discovery, ...probes]) : probes;
+  const routes = authenticator ? withDescription([...routesOf(runtime), ...discovery, ...probes], isMounted) : probes;
   for (const row of routes) mount(server, row, services);
   return { server, streams };
 }
@@ -118,19 +118,4 @@ function refuseReadBodies(server: FastifyInstance): void {
         : undefined,
     ),
   );
-}
-
-function withDescription(routes: readonly Route[]): Route[] {
-  let description: object | undefined;
-  const describing: Route = route({
-    method: "GET",
-    path: "/openapi.json",
-    summary: "Describe this API.",
-    access: "public",
-    handle({ mountedAt }) {
-      description ??= { ...describeApi([...routes, describing]), servers: [{ url: mountedAt || "/" }] };
-      return description;
-    },
-  });
-  return [...routes, describing];
 }

@@ -1,14 +1,49 @@
-import { PARAMETER, type Route } from "../http/route.ts";
+import { z } from "zod";
+import { PARAMETER, type Route, route } from "../http/route.ts";
 import { type JsonSchema, jsonSchema, problem } from "../http/schemas.ts";
+import type { SessionDefinition } from "../machines/session.ts";
+import { type DescribedRoute, typedRoutesOf } from "./openapi-agents.ts";
 import { packageVersion } from "./package.ts";
 
 const TEXT = { type: "string" };
+const OWN_PART = /"\$ref":"#(?!\/components\/)/g;
+const BYTES = { type: "string", format: "binary" };
 
-/** The OpenAPI 3.1 description of these routes. */
-export function describeApi(routes: readonly Route[]): object {
+/** Adds the route that describes them all. A host's port is public, so there only signed-in callers see the agents. */
+export function withDescription(routes: readonly Route[], isMounted: boolean): Route[] {
+  const documents = new Map<boolean, object>();
+  const describing: Route = route({
+    method: "GET",
+    path: "/openapi.json",
+    summary: "Describe this API.",
+    access: isMounted ? "anyone" : "public",
+    response: z.looseObject({ openapi: z.string().optional() }).describe("An OpenAPI 3.1 document."),
+    handle({ runtime, caller, mountedAt }) {
+      const showsAgents = !isMounted || caller !== undefined;
+      const document =
+        documents.get(showsAgents) ??
+        describeApi([...routes, describing], showsAgents ? runtime.app.agents : [], mountedAt);
+      documents.set(showsAgents, document);
+      return document;
+    },
+  });
+  return [...routes, describing];
+}
+
+/** The OpenAPI 3.1 description of these routes, with the inputs and events of these agents. */
+export function describeApi(routes: readonly Route[], agents: readonly SessionDefinition[], basePath?: string): object {
+  const schemas: Record<string, JsonSchema> = {};
+  /** Moves a schema into the components. Its references to its own parts must then start there. */
+  const named = (name: string, schema: JsonSchema): JsonSchema => {
+    let key = name.replace(/[^\w.-]/g, "_");
+    while (Object.hasOwn(schemas, key)) key += "_";
+    const $ref = `#/components/schemas/${key}`;
+    schemas[key] = JSON.parse(JSON.stringify(schema).replace(OWN_PART, `"$ref":"${$ref}`));
+    return { $ref };
+  };
   const paths: Record<string, Record<string, object>> = {};
-  for (const route of routes)
-    paths[route.path] = { ...paths[route.path], [route.method.toLowerCase()]: operation(route) };
+  for (const described of [...routes, ...agents.flatMap((agent) => typedRoutesOf(agent, routes, named))])
+    paths[described.path] = { ...paths[described.path], [described.method.toLowerCase()]: operation(described, named) };
   const refusal = {
     description: "A refusal. With 429 and 503, try again after `Retry-After` seconds.",
     content: { "application/problem+json": { schema: jsonSchema(problem) } },
@@ -16,25 +51,42 @@ export function describeApi(routes: readonly Route[]): object {
   return {
     openapi: "3.1.0",
     info: { title: "Troupe", version: packageVersion() },
+    servers: [{ url: basePath || "/" }],
     paths,
     components: {
+      schemas,
       securitySchemes: { token: { type: "http", scheme: "bearer", bearerFormat: "JWT" } },
       responses: { problem: refusal },
     },
   };
 }
 
-function operation({ method, path, summary, access, query, body, headers = {}, response, status }: Route): object {
+function operation(described: DescribedRoute, named: (name: string, schema: JsonSchema) => JsonSchema): object {
+  const { method, path, summary, access, query, body, bodySchema, headers = {}, response, status = 200 } = described;
   const words = path
     .replace("/v1/", "")
     .replace(PARAMETER, "by/$1")
-    .match(/[a-z]+/gi) ?? ["index"];
+    .match(/[\w-]+/g) ?? ["index"];
+  // An agent's name keeps its hyphens, so that `a-b` and `a_b` get different ids.
+  const operationId = [
+    method.toLowerCase(),
+    ...words.map((word) => (bodySchema ? word : word.replaceAll("-", "_"))),
+  ].join("_");
+  const content = (shape: z.ZodType | string, role: string): object => {
+    if (typeof shape === "string") return { [shape]: { schema: shape.startsWith("text/") ? TEXT : BYTES } };
+    const schema = jsonSchema(shape);
+    const refersToItself = JSON.stringify(schema).includes('"$ref":"#');
+    return { "application/json": { schema: refersToItself ? named(`${operationId}.${role}`, schema) : schema } };
+  };
   const { properties = {}, required = [] } = (query ? jsonSchema(query) : {}) as {
     properties?: Record<string, JsonSchema>;
     required?: string[];
   };
+  const request = bodySchema
+    ? { "application/json": { schema: bodySchema } }
+    : body && content(typeof body === "string" ? "*/*" : body, "request");
   return {
-    operationId: [method.toLowerCase(), ...words].join("_"),
+    operationId,
     summary,
     description: typeof access === "string" ? undefined : `Needs the role ${access.join(" or ")}.`,
     security: access === "public" ? [] : [{ token: [] }, ...(access === "anyone" ? [{}] : [])],
@@ -48,16 +100,13 @@ function operation({ method, path, summary, access, query, body, headers = {}, r
       })),
       ...Object.entries(headers).map(([name, description]) => ({ name, in: "header", description, schema: TEXT })),
     ],
-    requestBody: body && { content: content(typeof body === "string" ? "*/*" : body) },
+    requestBody: request && { content: request },
     responses: {
-      [status ?? 200]: { description: "Done.", content: content(response) },
+      [status]: {
+        description: "Done.",
+        content: status === 204 ? undefined : content(response ?? z.unknown(), "answer"),
+      },
       default: { $ref: "#/components/responses/problem" },
     },
   };
-}
-
-function content(shape: Route["response"]): object {
-  return typeof shape === "string"
-    ? { [shape]: {} }
-    : { "application/json": { schema: shape ? jsonSchema(shape) : {} } };
 }

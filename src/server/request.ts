@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import type { z } from "zod";
+import { type CloudEvent, isCloudEvent, readCloudEvent } from "../http/cloud-events.ts";
 import type { Call, Route } from "../http/route.ts";
 import { describeIssues, parseBriefly } from "../machines/events.ts";
 import { readJson } from "../machines/json.ts";
@@ -44,6 +45,10 @@ function checked(schema: z.ZodType, value: unknown, what: string): unknown {
   throw new Problem("invalid_request", `The ${what} is not valid: ${describeIssues(parsed.error).slice(0, 1000)}`);
 }
 
+function bodyOf({ type, data, item }: CloudEvent): object {
+  return item ? { type, data, item } : { type, data };
+}
+
 /** One request, checked against its route. */
 export class CheckedCall implements Call<Readonly<Record<string, string>>, unknown, unknown, Caller | undefined> {
   readonly runtime: Runtime;
@@ -71,10 +76,13 @@ export class CheckedCall implements Call<Readonly<Record<string, string>>, unkno
     this.caller = caller;
     this.params = request.params as Record<string, string>;
     this.query = route.query && checked(route.query, request.query, "query");
-    if (typeof route.body === "object") this.body = checked(route.body, parseJson(bytes), "body");
+    const event = route.cloudEvents && isCloudEvent(headers) ? readCloudEvent(headers, bytes, parseJson) : undefined;
+    if (typeof route.body === "object")
+      this.body = checked(route.body, event ? bodyOf(event) : parseJson(bytes), "body");
     else if (route.body) this.body = route.body === "raw" ? bytes : request.raw;
     this.headers = headers;
-    this.sending = { key, trace: TRACEPARENT.test(traceparent) ? traceparent : undefined };
+    const trace = TRACEPARENT.test(traceparent) ? traceparent : undefined;
+    this.sending = event ? { key: event.id, source: event.source, trace } : { key, trace };
     this.request = () => standardRequest(request, reply, bytes);
     this.mountedAt = mountedAt;
     this.#raw = request.raw;

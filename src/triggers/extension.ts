@@ -3,6 +3,7 @@ import type { Notifier } from "../agent/notifications/notifier.ts";
 import { type Extension, messageOf, Problem, type Runtime, sleep, type Teardown } from "../engine.ts";
 import { scheduleCommands } from "./commands.ts";
 import { type Identify, identifyService } from "./identity.ts";
+import { mailboxSession } from "./mailbox-session.ts";
 import { quotaSession } from "./quota.ts";
 import { triggerRoutes } from "./routes.ts";
 import { scheduleSession } from "./schedule-session.ts";
@@ -16,7 +17,7 @@ const RETRY_MS = 500;
 export function triggersExtension(notifier: Notifier, identify: Identify | undefined): Extension {
   return {
     name: "troupe.triggers",
-    sessions: [watchSession, scheduleSession(notifier, identify !== undefined), quotaSession],
+    sessions: [watchSession, mailboxSession, scheduleSession(notifier, identify !== undefined), quotaSession],
     routes: triggerRoutes,
     commands: scheduleCommands,
     setUp: (_, provide) => provide(identifyService, identify),
@@ -69,6 +70,8 @@ async function startTrigger(
   if (trigger.type === "schedule")
     return runtime.roles.includes("actors") ? declare(runtime, agent, name, trigger) : undefined;
   if (trigger.type === "webhook" || !runtime.roles.includes("workers")) return undefined;
+  if (trigger.type === "email")
+    return (await import("./mail-source.ts")).followMailbox(runtime, { agent, name, trigger });
   if (trigger.type === "nats")
     return (await import("./nats-source.ts")).followSubject(runtime, { agent, name, trigger });
   return (await import("./file-source.ts")).followFiles(runtime, { agent, name, trigger });

@@ -95,6 +95,31 @@ export interface FileOptions extends OutsideOptions<FileChange, { readonly file:
   readonly path: string;
 }
 
+/** A message as a trigger gets it. Anybody can write any of it, `from` included. */
+export interface Email {
+  readonly from: string;
+  readonly to: readonly string[];
+  readonly cc: readonly string[];
+  readonly subject: string;
+  /** For a message that has only HTML, its text. */
+  readonly text: string;
+  readonly receivedAt: string;
+  readonly messageId?: string;
+  readonly inReplyTo?: string;
+  readonly attachments: readonly { readonly name: string; readonly mediaType: string; readonly size: number }[];
+  /** Whether part of the message was left out, for its size or because it could not be read. */
+  readonly truncated: boolean;
+}
+
+export interface EmailOptions extends OutsideOptions<Email, { header(name: string): string | undefined }> {
+  /** Such as `imaps://claims%40example.com@imap.example.com/INBOX`. */
+  readonly url: string | undefined;
+  /** In place of one in the URL. */
+  readonly password?: string;
+  /** For OAuth, in place of a password. It is called for each connection. */
+  accessToken?(): string | Promise<string>;
+}
+
 export type ScheduleTrigger = ScheduleOptions &
   SchedulePolicies & { readonly type: "schedule"; readonly timing: Timing };
 export type WebhookTrigger = OutsideOptions<unknown, { readonly headers: Headers }> & {
@@ -103,7 +128,8 @@ export type WebhookTrigger = OutsideOptions<unknown, { readonly headers: Headers
 };
 export type NatsTrigger = NatsOptions<unknown> & { readonly type: "nats" };
 export type FileTrigger = FileOptions & { readonly type: "file" };
-export type OutsideTrigger = WebhookTrigger | NatsTrigger | FileTrigger;
+export type EmailTrigger = EmailOptions & { readonly type: "email" };
+export type OutsideTrigger = WebhookTrigger | NatsTrigger | FileTrigger | EmailTrigger;
 export type TriggerDefinition = ScheduleTrigger | OutsideTrigger;
 export type Triggers = Readonly<Record<string, TriggerDefinition>>;
 
@@ -121,6 +147,7 @@ const SCHEDULE_OPTIONS = optionsOf<ScheduleOptions>({
 const WEBHOOK_OPTIONS = optionsOf<WebhookOptions<unknown>>({ ...OUTSIDE, secret: true, scheme: true });
 const NATS_OPTIONS = optionsOf<NatsOptions<unknown>>({ ...OUTSIDE, subject: true, url: true });
 const FILE_OPTIONS = optionsOf<FileOptions>({ ...OUTSIDE, path: true });
+const EMAIL_OPTIONS = optionsOf<EmailOptions>({ ...OUTSIDE, url: true, password: true, accessToken: true });
 const IDENTITY_OPTIONS = optionsOf<Identity>({ sub: true, roles: true, claims: true });
 
 function checkTrigger(
@@ -190,6 +217,22 @@ export function fileChange(options: FileOptions): FileTrigger {
   return { ...options, type: "file" };
 }
 
+/**
+ * Runs on each new message in an IMAP folder. It needs the packages `imapflow` and `mailparser`.
+ *
+ * @example
+ * newEmail({ url: process.env.IMAP_URL, instruction: "Open a claim for this message." });
+ */
+export function newEmail(options: EmailOptions): EmailTrigger {
+  checkTrigger("An e-mail trigger", options, EMAIL_OPTIONS);
+  const url = /^imaps?:/.test(options.url ?? "") ? URL.parse(options.url ?? "") : null;
+  if (!url?.username)
+    throw new DefinitionError("newEmail needs a `url` such as imaps://user@host/INBOX. Is its variable set?");
+  if (!(url.password || options.password || options.accessToken))
+    throw new DefinitionError("newEmail needs a `password` or an `accessToken`. Is its variable set?");
+  return { ...options, type: "email" };
+}
+
 export function triggersOf(definition: SessionDefinition | undefined): Triggers {
   return (definition as { config?: { triggers?: Triggers } } | undefined)?.config?.triggers ?? {};
 }
@@ -228,8 +271,8 @@ export function checkTriggers(
       throw new DefinitionError(`${owner}: ${why}`);
     };
     if (!/^[A-Za-z][\w-]{0,62}$/.test(name)) refuse("a name is a letter and then up to 62 letters, digits, _ and -.");
-    if (!["schedule", "webhook", "nats", "file"].includes(trigger?.type))
-      refuse("make it with schedule, webhook, natsSubject or fileChange.");
+    if (!["schedule", "webhook", "nats", "file", "email"].includes(trigger?.type))
+      refuse("make it with schedule, webhook, natsSubject, fileChange or newEmail.");
     const mapped = trigger.type !== "schedule" && trigger.map !== undefined;
     if (!trigger.instruction && !hasTask && !mapped) refuse("it needs an `instruction`.");
     if (!mapped && input && parseValue(input, trigger.input).error !== undefined)

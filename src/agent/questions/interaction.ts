@@ -9,7 +9,8 @@ import { authorityOf, endRun } from "../run.ts";
 import { type Tool, tool } from "../tool.ts";
 import { ASK } from "./question.ts";
 
-export type TriggerType = "person" | "event" | "start" | "delegation" | "schedule" | "webhook" | "nats" | "file";
+export type TriggerType =
+  "person" | "event" | "start" | "delegation" | "schedule" | "webhook" | "nats" | "file" | "email";
 
 export interface InteractionSetup {
   /** Whether the agent has the means to ask. */

@@ -37,7 +37,7 @@ export const definitionRoutes: readonly Route[] = [
     path: "/schemas/agent.json",
     summary: "Download the JSON Schema of an agent's definition.",
     access: "public",
-    response: "application/json",
+    response: z.looseObject({ type: z.string().optional() }).describe("A JSON Schema."),
     handle: documentSchema,
   }),
   route({
@@ -94,6 +94,7 @@ export const definitionRoutes: readonly Route[] = [
     path: `${AT}/draft`,
     summary: "Discard the caller's draft.",
     access: [BUILDER],
+    status: 204,
     handle: ({ runtime, caller, params, sending }) =>
       new DefinitionEditor(runtime, caller).discardDraft(nameIn(params), sending.key),
   }),

@@ -5,12 +5,15 @@ import { archiveSessions } from "./archive-sessions.ts";
 
 const ofAgent = z.string().optional().describe("Only this agent's sessions.");
 
+const archiveReport = z.object({ archived: z.int(), kept: z.int() });
+
 export const archiveRoutes: readonly Route[] = [
   route({
     method: "POST",
     path: `${SESSION_PATH}/archive`,
     summary: "Move a session to the archive, unless it has work in flight.",
     access: ["operator"],
+    response: archiveReport,
     handle: ({ runtime, caller, params }) => archiveSessions(runtime, caller, sessionOf(params)),
   }),
   route({
@@ -22,6 +25,7 @@ export const archiveRoutes: readonly Route[] = [
       agent: ofAgent,
       idleFor: z.string().describe("The least time since the last event, such as 30d."),
     }),
+    response: archiveReport,
     handle: ({ runtime, caller, body }) =>
       archiveSessions(runtime, caller, { ...body, idleFor: body.idleFor as Duration }),
   }),

@@ -14,6 +14,7 @@ export const artifactRoutes: readonly Route[] = [
     body: "raw",
     maxBodyBytes: ARTIFACT_LIMITS.bytes,
     status: 201,
+    response: z.object({ id: z.string(), name: z.string(), mediaType: z.string(), size: z.int(), sha256: z.string() }),
     handle: ({ runtime, caller, params, query, headers, body }) =>
       uploadArtifact(runtime, caller, sessionOf(params), body, {
         name: query.name,

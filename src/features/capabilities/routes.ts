@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { type Route, route } from "../../http/route.ts";
+import { receipt } from "../../http/schemas.ts";
 import { capabilitiesOf } from "./api.ts";
 
 const AGENT = "/v1/agents/{agent}";
@@ -10,6 +11,7 @@ export const capabilityRoutes: readonly Route[] = [
     path: `${AGENT}/capabilities`,
     summary: "List the agent's capabilities, each on or off.",
     access: "token",
+    response: z.object({ capabilities: z.array(z.object({ name: z.string(), on: z.boolean() })) }),
     handle: async ({ runtime, caller, params }) => ({
       capabilities: await capabilitiesOf(runtime, caller, params.agent).list(),
     }),
@@ -20,6 +22,7 @@ export const capabilityRoutes: readonly Route[] = [
     summary: "Add a capability to the whole agent, or remove it.",
     access: "token",
     body: z.object({ on: z.boolean() }),
+    response: receipt,
     handle: ({ runtime, caller, params, body }) =>
       capabilitiesOf(runtime, caller, params.agent).set(params.name, body.on),
   }),

@@ -1,6 +1,7 @@
 import { Readable } from "node:stream";
 import { z } from "zod";
 import { listQuery, type Route, route, SESSION_PATH, sessionOf } from "../../http/route.ts";
+import { next, sessionRef } from "../../http/schemas.ts";
 import { digest } from "../../store/packing.ts";
 import { ACTS_LIST, type Act, IMPORTER } from "./acts.ts";
 import { eraseSession } from "./erase.ts";
@@ -17,6 +18,17 @@ export function download(bytes: AsyncIterable<Uint8Array>): Response {
   return new Response(stream as ReadableStream, { headers: { "content-type": EXPORT_MEDIA_TYPE } });
 }
 
+const importReport = z.object({
+  imported: z.int(),
+  present: z.int(),
+  erased: z.int(),
+  refused: z.array(sessionRef.extend({ reason: z.string() })),
+});
+const releaseReport = z.object({ released: z.int(), setAside: z.int() });
+const act = sessionRef
+  .partial()
+  .extend({ act: z.string(), by: z.string(), at: z.number(), reason: z.string().optional() });
+
 export const checkpointRoutes: readonly Route[] = [
   route({
     method: "POST",
@@ -29,6 +41,7 @@ export const checkpointRoutes: readonly Route[] = [
       model: z.string().optional().describe("The name of one of the app's forkModels."),
     }),
     status: 201,
+    response: sessionRef.extend({ at: z.int() }),
     handle({ runtime, caller, params, body, sending: { key } }) {
       const repeatable = key && forkName(params.id, digest(`${caller.sub} ${key}`).slice(0, 10));
       return forkSession(runtime, caller, sessionOf(params), {
@@ -61,6 +74,7 @@ export const checkpointRoutes: readonly Route[] = [
     summary: "Store the sessions of an export. It overwrites nothing, and they do not act until they are released.",
     access: [IMPORTER],
     body: "stream",
+    response: importReport,
     // A refusal must still reach a caller who has more to send.
     handle: ({ runtime, caller, body }) =>
       importSessions(runtime, caller, body.iterator({ destroyOnReturn: false })).finally(() => body.resume()),
@@ -70,6 +84,7 @@ export const checkpointRoutes: readonly Route[] = [
     path: `${SESSION_PATH}/release`,
     summary: "Let an imported session act, once its original no longer does.",
     access: ["operator"],
+    response: releaseReport,
     handle: ({ runtime, caller, params }) => releaseSessions(runtime, caller, sessionOf(params)),
   }),
   route({
@@ -78,6 +93,7 @@ export const checkpointRoutes: readonly Route[] = [
     summary: "Let the tenant's imported sessions act, once their originals no longer do.",
     access: ["operator"],
     query: z.object({ agent: ofAgent }),
+    response: releaseReport,
     handle: ({ runtime, caller, query }) => releaseSessions(runtime, caller, query),
   }),
   route({
@@ -89,6 +105,7 @@ export const checkpointRoutes: readonly Route[] = [
       reason: z.string().max(1_000).optional().describe("Kept on record."),
       dryRun: z.stringbool().optional().describe("Only list what would be erased."),
     }),
+    response: z.object({ erased: z.array(sessionRef) }),
     handle: ({ runtime, caller, params, query }) => eraseSession(runtime, caller, sessionOf(params), query),
   }),
   route({
@@ -97,6 +114,7 @@ export const checkpointRoutes: readonly Route[] = [
     summary: "List who exported, imported, released, forked, archived or erased what, newest first.",
     access: ["operator", "auditor"],
     query: listQuery,
+    response: z.object({ acts: z.array(act), next }),
     async handle({ runtime, caller, query }) {
       const { entries, next } = await runtime.list(caller, ACTS_LIST, query);
       return { acts: entries.map(({ summary }) => summary as Act), next };

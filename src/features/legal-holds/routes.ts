@@ -1,6 +1,10 @@
+import { z } from "zod";
 import { listQuery, type Route, route } from "../../http/route.ts";
+import { next } from "../../http/schemas.ts";
 import { holdRequest } from "./hold.ts";
 import { liftHold, listHolds, placeHold } from "./holds.ts";
+
+const hold = holdRequest.extend({ id: z.string(), by: z.string(), at: z.number() });
 
 export const holdRoutes: readonly Route[] = [
   route({
@@ -10,6 +14,7 @@ export const holdRoutes: readonly Route[] = [
     access: ["operator"],
     body: holdRequest,
     status: 201,
+    response: hold,
     handle: ({ runtime, caller, body, sending }) => placeHold(runtime, caller, body, sending),
   }),
   route({
@@ -18,6 +23,7 @@ export const holdRoutes: readonly Route[] = [
     summary: "List the legal holds that are in force, newest first.",
     access: ["operator", "auditor"],
     query: listQuery,
+    response: z.object({ holds: z.array(hold), next }),
     handle: ({ runtime, caller, query }) => listHolds(runtime, caller, query),
   }),
   route({
@@ -25,6 +31,7 @@ export const holdRoutes: readonly Route[] = [
     path: "/v1/holds/{id}",
     summary: "Lift a legal hold.",
     access: ["operator"],
+    status: 204,
     handle: ({ runtime, caller, params }) => liftHold(runtime, caller, params.id),
   }),
 ];

@@ -1,4 +1,5 @@
 /** Tells operators whether each of an agent's MCP servers can be used, and if not, why. */
+import { z } from "zod";
 import { type Extension, type Gateway, notFound, type Service } from "../../engine.ts";
 import { command } from "../../http/command.ts";
 import { path } from "../../http/path.ts";
@@ -27,6 +28,13 @@ async function statusOf(source: Source, runtime: Gateway): Promise<ServerStatus>
     : { server, state: "ready", tools: [...found.tools.keys()], problems: found.problems };
 }
 
+const serverStatus = z.object({
+  server: z.string(),
+  state: z.enum(["ready", "unavailable", "perPerson"]),
+  tools: z.array(z.string()),
+  problems: z.array(z.string()),
+});
+
 export const mcpExtension: Extension = {
   name: "troupe.mcp-status",
   requires: [poolExtension],
@@ -37,6 +45,7 @@ export const mcpExtension: Extension = {
       path: "/v1/agents/{agent}/mcp-servers",
       summary: "Say which of the agent's MCP servers this node can use, and why not the others.",
       access: ["operator"],
+      response: z.object({ servers: z.array(serverStatus) }),
       async handle({ runtime, params }) {
         const sources = runtime.use(sourcesService(params.agent));
         if (!sources) throw notFound("agent with MCP servers");

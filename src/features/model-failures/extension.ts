@@ -1,3 +1,4 @@
+import { z } from "zod";
 import type { Extension } from "../../engine.ts";
 import { command } from "../../http/command.ts";
 import { route } from "../../http/route.ts";
@@ -28,6 +29,16 @@ const ACTIONS = [
   { verb: "cancel", done: "Cancelled", act: cancelRuns, summary: "Cancel runs that wait for a model or have failed." },
 ];
 
+const stalledGroup = z.object({
+  state: z.enum(["waiting", "failed"]),
+  cause: z.string(),
+  agent: z.string(),
+  model: z.string().optional(),
+  runs: z.int(),
+  since: z.number(),
+  message: z.string().optional(),
+});
+
 /** Lets operators count, resume and cancel stalled runs by cause. */
 export const stalledRunsExtension: Extension = {
   name: "troupe.stalled-runs",
@@ -38,6 +49,7 @@ export const stalledRunsExtension: Extension = {
       summary: "Count the runs that wait for a model or have failed, by cause.",
       access: ["operator"],
       query: stalledFilter,
+      response: z.object({ groups: z.array(stalledGroup) }),
       handle: async ({ runtime, caller, query }) => ({ groups: await stalledRuns(runtime, caller, query) }),
     }),
     ...ACTIONS.map(({ verb, act, summary }) =>
@@ -47,6 +59,7 @@ export const stalledRunsExtension: Extension = {
         summary,
         access: ["operator"],
         body: stalledFilter,
+        response: z.object({ changed: z.int(), skipped: z.int() }),
         handle: ({ runtime, caller, body }) => act(runtime, caller, body),
       }),
     ),

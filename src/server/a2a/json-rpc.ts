@@ -8,7 +8,7 @@ import {
   toJsonRpcError,
 } from "@a2a-js/sdk/errors";
 import { JsonRpcTransportHandler, ServerCallContext, validateVersion } from "@a2a-js/sdk/server";
-import { Problem } from "../../engine.ts";
+import { Problem, writeJson } from "../../engine.ts";
 import { EventStream } from "../../http/event-stream.ts";
 import { path } from "../../http/path.ts";
 import type { Call } from "../../http/route.ts";
@@ -18,7 +18,7 @@ import { TaskRequests } from "./task-requests.ts";
 
 type RpcCall = Call<unknown, unknown, Buffer>;
 
-export async function answerRpc(call: RpcCall, agent: string): Promise<unknown> {
+export async function answerRpc(call: RpcCall, agent: string): Promise<Response | EventStream> {
   const { runtime, caller, baseUrl, headers, sending } = call;
   const definition = await servedAgent(runtime, caller, agent);
   const endpoint = baseUrl + path`/v1/agents/${agent}/a2a`;
@@ -30,7 +30,7 @@ export async function answerRpc(call: RpcCall, agent: string): Promise<unknown> 
     body = Object(parseJson(call.body));
   } catch (error) {
     if (!(error instanceof Problem && error.code === "invalid_request")) throw error;
-    return { jsonrpc: "2.0", id: null, error: { code: A2A_ERROR_CODE.PARSE_ERROR, message: error.message } };
+    return jsonOf({ jsonrpc: "2.0", id: null, error: { code: A2A_ERROR_CODE.PARSE_ERROR, message: error.message } });
   }
   const id = ["string", "number"].includes(typeof body.id) ? body.id : null;
   /** Throws what is for HTTP to say, such as "try again", and what the caller must not read. */
@@ -44,7 +44,7 @@ export async function answerRpc(call: RpcCall, agent: string): Promise<unknown> 
     validateVersion(context.requestedVersion, card, "JSONRPC");
     const answer = await new JsonRpcTransportHandler(requests).handle(body, context);
     if (requests.failure !== undefined) throw requests.failure;
-    if (!(Symbol.asyncIterator in answer)) return answer;
+    if (!(Symbol.asyncIterator in answer)) return jsonOf(answer);
     // A refusal of the request itself comes before the first event, and is then a plain answer.
     const first = await answer.next();
     const errorEvent = ({ message }: Problem): object => ({
@@ -67,8 +67,12 @@ export async function answerRpc(call: RpcCall, agent: string): Promise<unknown> 
     );
   } catch (error) {
     requests.close();
-    return refusal(error);
+    return jsonOf(refusal(error));
   }
+}
+
+function jsonOf(answer: object): Response {
+  return new Response(writeJson(answer), { headers: { "content-type": "application/json" } });
 }
 
 function protocolErrorOf(error: unknown): Error {

@@ -1,17 +1,8 @@
-import { z } from "zod";
 import { path } from "../../http/path.ts";
 import { type Route, route } from "../../http/route.ts";
+import { rpcAnswer } from "../../http/schemas.ts";
 import { CONVERSATION_BYTES } from "../conversation/user-message.ts";
 import { agentCard, cardOf, servedAgent } from "./card.ts";
-
-const rpcAnswer = z
-  .object({
-    jsonrpc: z.literal("2.0"),
-    id: z.union([z.string(), z.number(), z.null()]),
-    result: z.unknown().optional(),
-    error: z.looseObject({ code: z.int(), message: z.string() }).optional(),
-  })
-  .describe("The streaming methods answer with server-sent events, each of which holds one of these.");
 
 export const a2aRoutes: readonly Route[] = [
   route({

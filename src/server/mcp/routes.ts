@@ -1,4 +1,5 @@
 import { type Route, route } from "../../http/route.ts";
+import { rpcAnswer } from "../../http/schemas.ts";
 
 const AGENT = "/v1/agents/{agent}";
 
@@ -11,6 +12,7 @@ export const mcpRoutes: readonly Route[] = [
         method === "POST" ? "Call the agent as an MCP tool." : "Tell an MCP client that there is no standing stream.",
       access: "token",
       body: method === "POST" ? "raw" : undefined,
+      response: rpcAnswer,
       handle: async ({ runtime, caller, params, request }) =>
         (await import("./serving.ts")).serveAgent(runtime, caller, params.agent, request()),
     }),

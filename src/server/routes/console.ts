@@ -34,7 +34,12 @@ export const consoleRoutes: readonly Route[] = [
     access: "public",
     body: "raw",
     maxBodyBytes: 32 * 1024,
-    response: "application/json",
+    response: z.looseObject({
+      access_token: z.string().optional(),
+      id_token: z.string().optional(),
+      refresh_token: z.string().optional(),
+      error: z.string().optional(),
+    }),
     handle: ({ body }) => exchange(process.env, new URLSearchParams(body.toString())),
   }),
   route({

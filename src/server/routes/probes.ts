@@ -6,7 +6,7 @@ import type { Metrics } from "../metrics.ts";
 const PROBED = { tenant: "_probe", agent: "_probe", session: "_probe" };
 const PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8";
 const STUCK = "Every slot of this node's worker is taken, and none has come free for minutes.";
-const fine = z.object({ status: z.literal("ok") });
+const fine = z.object({ status: z.string().describe("Always `ok`.") });
 
 /** What every node serves, whatever its roles. `problems` says why it should get no requests now. */
 export function probeRoutes(metrics: Metrics, problems: () => readonly string[]): Route[] {

@@ -22,11 +22,12 @@ export const sessionRoutes: readonly Route[] = [
     }),
     headers: SENDING,
     body: eventBody,
+    cloudEvents: true,
     response: z.union([sessionView, receipt]),
-    handle: ({ runtime, caller, params, query, body, sending: { key, trace } }) =>
+    handle: ({ runtime, caller, params, query, body, sending }) =>
       query.wait
-        ? runtime.ask(caller, sessionOf(params), body, { key, trace, limit: query.limit })
-        : runtime.send(caller, sessionOf(params), body, { key, trace }),
+        ? runtime.ask(caller, sessionOf(params), body, { ...sending, limit: query.limit })
+        : runtime.send(caller, sessionOf(params), body, sending),
   }),
   route({
     method: "PUT",
@@ -102,6 +103,7 @@ export const sessionRoutes: readonly Route[] = [
     access: "token",
     headers: SENDING,
     body: eventBody.omit({ item: true }),
+    cloudEvents: true,
     response: z.object({ delivered: z.int() }),
     handle: ({ runtime, caller, params, body, sending }) => runtime.publish(caller, params.topic, body, sending),
   }),
