@@ -153,3 +153,15 @@ test("results are in the order in which they were sent, however often and late t
       .slice(2),
   ).toEqual(["negative", "positive"]);
 });
+
+test("a proposal that is approved in a pause discharges only once the session is resumed", async () => {
+  const { nurse } = await ward();
+  await nurse.say("Can patient 42 go home?");
+  await nurse.ask({ type: "pause" });
+  await nurse.ask({ type: "approve", item: (await nurse.item("proposal")).id });
+  expect(await nurse.item("proposal")).toMatchObject({ value: { approved: "stoppable" } });
+  expect(hospital.discharges("42")).toEqual([]);
+  await nurse.ask({ type: "resume" });
+  await nurse.item("proposal", "discharged");
+  expect(hospital.discharges("42")).toHaveLength(1);
+});

@@ -57,6 +57,8 @@ export async function play({ recipe, steps }: Plot): Promise<Outcome> {
       await MOVES[step.is](performance, step);
       runtime.unwritable.clear();
       await performance.proceed(step.stages, step.shuffle);
+      // Hurried steps share one millisecond, and the others do not.
+      if (step.stages === undefined) runtime.timeline.now += 1;
     }
     violations.push(...(await windDown(performance)));
   } catch (error) {
@@ -71,7 +73,7 @@ export async function play({ recipe, steps }: Plot): Promise<Outcome> {
 /** Promise 10: whatever still waits must be on a list, and doing what the lists ask must bring it all to rest. */
 async function windDown(performance: Performance): Promise<Violation[]> {
   const { runtime, history, witness } = performance;
-  const people = Object.values(PEOPLE);
+  const people = Object.values(PEOPLE).filter(({ sub }) => !["max", "meg", "fred", "mona", "flo"].includes(sub));
   performance.crash = undefined;
   performance.stepBeganAt = witness.now();
   await switchAllOn(performance);

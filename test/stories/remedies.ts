@@ -9,15 +9,17 @@ import { type Name, PEOPLE } from "./world.ts";
 
 const DECIDERS: readonly Name[] = ["ann", "bob", "wendy", "mia", "max", "meg", "fay", "fred"];
 
+const STAND_INS: readonly Name[] = ["moe", "mona", "finn", "flo"];
+
 interface Waiting {
   readonly who: Name;
   readonly entry: Pick<ListEntry, "agent" | "session" | "item">;
 }
 
-export function waitingApprovals(play: Performance): Promise<Waiting[]> {
+export function waitingApprovals(play: Performance, people = DECIDERS): Promise<Waiting[]> {
   return play.runtime.call(async (runtime) => {
-    const inboxes = await Promise.all(DECIDERS.map((who) => runtime.list(PEOPLE[who], "inbox")));
-    return inboxes.flatMap(({ entries }, index) => entries.map((entry) => ({ who: DECIDERS[index], entry })));
+    const inboxes = await Promise.all(people.map((who) => runtime.list(PEOPLE[who], "inbox")));
+    return inboxes.flatMap(({ entries }, index) => entries.map((entry) => ({ who: people[index], entry })));
   });
 }
 
@@ -82,7 +84,7 @@ export async function switchAllOn(play: Performance): Promise<void> {
 export async function helpOnce(play: Performance): Promise<boolean> {
   const before = play.history.requests.filter(({ accepted }) => accepted).length;
   const voted = new Set<string>();
-  for (const waiting of await waitingApprovals(play)) {
+  for (const waiting of await waitingApprovals(play, [...DECIDERS, ...STAND_INS])) {
     const key = textOf([waiting.entry.session, waiting.entry.item]);
     if (!voted.has(key)) await decide(play, waiting, "approve");
     voted.add(key);

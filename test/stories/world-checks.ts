@@ -14,7 +14,9 @@ import type { Performance } from "./performance.ts";
 import { TOKEN_PREFIX } from "./world.ts";
 
 export function checkWorld(play: Performance): Violation[] {
-  return [checkValues, checkIdentities, checkTickets, checkEndings, checkTill].flatMap((check) => [...check(play)]);
+  return [checkValues, checkIdentities, checkTickets, checkEndings, checkHolds, checkTill].flatMap((check) => [
+    ...check(play),
+  ]);
 }
 
 function* checkValues({ history, recipe, world, lines }: Performance): Generator<Violation> {
@@ -125,6 +127,21 @@ function* checkEndings({ history }: Performance): Generator<Violation> {
         promise: 4,
         rule: "a child acted and was said to have declined",
         detail: `${describeAction(action)} ran, and the parent was told that the child declined to act.`,
+      };
+  }
+}
+
+/** A pause and a switched-off agent hold work. They never fail it. */
+function* checkHolds({ history }: Performance): Generator<Violation> {
+  for (const session of history.sessions) {
+    const told = session.turns
+      .flatMap(({ messages }) => messages)
+      .find(({ text }) => /Error: .*(is paused|switched off)/.test(text));
+    if (told && !rootOf(session).isFork)
+      yield {
+        promise: 10,
+        rule: "a pause or a switch failed a call",
+        detail: `The model of ${describeSession(session)} was told: ${told.text}`,
       };
   }
 }

@@ -13,6 +13,11 @@ export const PEOPLE = {
   meg: person("meg", "manager"),
   fay: person("fay", "finance"),
   fred: person("fred", "finance"),
+  /** They take part only at the end, so there are always two of each role whom no rule has barred. */
+  moe: person("moe", "manager"),
+  mona: person("mona", "manager"),
+  finn: person("finn", "finance"),
+  flo: person("flo", "finance"),
   shop: person("shop", "shop"),
   olga: person("olga", "operator"),
 };

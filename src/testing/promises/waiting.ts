@@ -35,7 +35,8 @@ export function* checkWaiting(history: History, { inboxes, attention }: Lists): 
     [...session.items.values()].some(({ hasTimer }) => hasTimer);
   for (const session of waiting) {
     // A parent waits for its children, and they are judged in their own right.
-    if (waiting.some((other) => other !== session && lineage(other).includes(session))) continue;
+    const below = history.sessions.filter((other) => other !== session && lineage(other).includes(session));
+    if (below.some((other) => waiting.includes(other) || waitsForTheOutside(other))) continue;
     // A call may be held by an ancestor's pause, or by a doubt anywhere in its tree.
     const tree = history.sessions.filter((other) => rootOf(other) === rootOf(session));
     if (hasWayOn(session) || lineage(session).some(isHeld) || tree.some((other) => isIn(attention, other))) continue;
@@ -72,5 +73,13 @@ export function describeWait(session: Session): string {
 }
 
 function openItems({ items }: Session): Item[] {
-  return [...items.values()].filter(({ kind, closedAt }) => closedAt === undefined && WAITING_KINDS.includes(kind));
+  return [...items.values()].filter(
+    ({ kind, closedAt, hasTimer }) => closedAt === undefined && (hasTimer || WAITING_KINDS.includes(kind)),
+  );
+}
+
+/** Its parent still waits for it, and it waits for an item of the app's own or for a workflow's event. */
+function waitsForTheOutside({ parent, items, erasedAt }: Session): boolean {
+  const isAwaited = parent !== undefined && parent.delegation.closedAt === undefined && erasedAt === undefined;
+  return isAwaited && [...items.values()].some(({ closedAt }) => closedAt === undefined);
 }
