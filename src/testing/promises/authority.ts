@@ -84,12 +84,13 @@ function* controlFaults(history: History, action: Action): Generator<Fault> {
   if (!session.parent && !isListed(history, session))
     yield ["a child was started directly", "ran in a child that has no parent"];
   if (startedAt === undefined) return;
-  for (const ancestor of lineage(session)) {
+  // Word of a pause may reach a child just after it has handed work on. What matters is that nothing below it acts.
+  for (const ancestor of action.tool ? lineage(session) : [session]) {
     const where = ancestor === session ? "its session" : "an ancestor";
     if (isPaused(history, ancestor, startedAt))
       yield [`an action started while ${where} was paused`, `started while ${where} was paused`];
     const { closedAt = startedAt } = ancestor.parent?.delegation ?? {};
-    if (closedAt < startedAt)
+    if (closedAt < startedAt && action.tool)
       yield ["a child acted after its parent had its outcome", "started after the delegation had ended"];
   }
 }

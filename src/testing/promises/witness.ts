@@ -159,9 +159,9 @@ export class Witness {
     if (phase !== "run") return next(call);
     const effect = (tool.run && tool.effect) ?? "once";
     const starts = session.starts.get(context.effect);
-    // An attempt that the tool refused has not happened, so the next one has a start of its own.
+    // An attempt that the tool refused has not happened, so the next has a start of its own, unless a crash hid the refusal.
     const earlier = actions.findLast((action) => action.key === key);
-    const startedAt = starts?.find((at) => earlier?.outcome !== "refused" || at > earlier.at);
+    const startedAt = starts?.find((at) => earlier?.outcome !== "refused" || at > earlier.at) ?? earlier?.startedAt;
     const action: Action = {
       session,
       call: context.item,
