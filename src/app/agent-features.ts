@@ -4,7 +4,7 @@ import { rolesOf } from "../agent/agent-config.ts";
 import type { Feature } from "../agent/feature.ts";
 import { checkWhenUnsure, interaction } from "../agent/questions/interaction.ts";
 import type { QuestionOptions } from "../agent/questions/question.ts";
-import { questions } from "../agent/questions/question.ts";
+import { defineQuestions, type Questions, questions } from "../agent/questions/question.ts";
 import { remoteAgentsFeature } from "../features/a2a/feature.ts";
 import { allowancesOf, budgets } from "../features/budgets/budgets.ts";
 import { capabilitiesFeature } from "../features/capabilities/feature.ts";
@@ -32,22 +32,26 @@ type Config = LooseAgentConfig & AgentOptions;
 
 /** In the order in which they wrap one another, outermost first. */
 export function featuresOf(agent: Config, app: AppConfig): Feature[] {
+  const { from = rolesOf(agent).starters, expiresAfter } =
+    typeof agent.questions === "object" ? agent.questions : ({} as QuestionOptions);
+  // The model's questions and those of MCP servers are items of one kind.
+  const asked = defineQuestions(from, expiresAfter);
   return [
     ...(app.forkModels?.length ? [forkModel(app.forkModels)] : []),
     ...(agent.guardrails === undefined ? [] : [guardrailsFeature(agent.name, agent.guardrails)]),
     ...actionFeatures(agent, app),
-    ...contextFeatures(agent, app),
-    ...runFeatures(agent, app),
+    ...contextFeatures(agent, app, asked),
+    ...runFeatures(agent, app, asked),
     ...(agent.features ?? []),
     ...(app.features ?? []),
   ];
 }
 
 /** The features that decide what the model is offered and shown. */
-function contextFeatures(agent: Config, app: AppConfig): Feature[] {
+function contextFeatures(agent: Config, app: AppConfig, asked: Questions): Feature[] {
   const { mcp, lessons, compaction } = agent;
   const skills = agent.skills ? loadSkills(agent.name, agent.skills) : [];
-  const { window, resultChars } = limitsOf(agent.model, compaction || undefined);
+  const { window, resultChars } = limitsOf(agent.model, typeof compaction === "object" ? compaction : undefined);
   const groups = [...skills.map(({ name }) => `skill:${name}`), ...Object.keys(mcp ?? {}).map((name) => `mcp:${name}`)];
   const workflows = (agent.workflows ?? [])
     .map((entry) => (typeof entry === "object" && "agent" in entry ? entry.agent : entry))
@@ -65,7 +69,7 @@ function contextFeatures(agent: Config, app: AppConfig): Feature[] {
     (skills.length > 0 || proposals) && skillsFeature(skills, resultChars, proposals?.shelf),
     proposals?.feature,
     lessons && lessonsFeature(agent, lessons === true ? {} : lessons, window * CHARS_PER_TOKEN),
-    mcp && mcpFeature(agent, mcp),
+    mcp && mcpFeature(agent, mcp, asked),
     leaveOutRefused,
     compaction !== false && compactionFeature(window),
     findRefused,
@@ -74,14 +78,12 @@ function contextFeatures(agent: Config, app: AppConfig): Feature[] {
 }
 
 /** The features that begin a run, hand parts of it to others, and bound it. */
-function runFeatures(agent: Config, app: AppConfig): Feature[] {
+function runFeatures(agent: Config, app: AppConfig, asked: Questions): Feature[] {
   const { name, schedules, whenUnsure = {}, triggers = {} } = agent;
   const { starters } = rolesOf(agent);
   const policies = [...Object.values(whenUnsure), ...Object.values(triggers).map((trigger) => trigger?.whenUnsure)];
   for (const policy of policies) checkWhenUnsure(`Agent "${name}"`, policy);
   const asks = Boolean(agent.questions) || policies.includes("ask");
-  const { from = starters, expiresAfter } =
-    typeof agent.questions === "object" ? agent.questions : ({} as QuestionOptions);
   const delegation =
     agent.subagents?.length || agent.workflows?.length || agent.proposals ? delegationOf(agent, app) : undefined;
   const hasTask = Boolean(agent.task || (agent.result && agent.input));
@@ -94,7 +96,7 @@ function runFeatures(agent: Config, app: AppConfig): Feature[] {
       ...(remote?.items ?? []),
       ...(delegation ? [delegation.kind] : []),
     ]),
-    asks ? questions(from, expiresAfter) : undefined,
+    asks || agent.mcp ? questions(asked, asks) : undefined,
     schedules ? scheduleTools(schedules === true ? {} : schedules) : undefined,
     interaction({ asks, byTrigger: whenUnsure, readers: starters }),
     outagesFeature({ agent: name, model: agent.model.name, controllers: starters, waitForModel: agent.waitForModel }),

@@ -1,6 +1,6 @@
 import { assign } from "xstate";
 import { z } from "zod";
-import { type Duration, defineItem, holdsAny, toMs, type ViewArgs } from "../../engine.ts";
+import { type Duration, defineItem, holdsAny, type NewItem, type Step, toMs, type ViewArgs } from "../../engine.ts";
 import { INBOX } from "../approval.ts";
 import type { Feature } from "../feature.ts";
 import { runCancelled } from "../loop-chart.ts";
@@ -28,13 +28,20 @@ const questionData = asked.extend({
   expiresAt: z.number(),
   value: answerValue.optional(),
   answeredBy: z.string().optional(),
+  /** The MCP server that asks, if the model does not. The answer then goes to that server, and may be declined. */
+  askedBy: z.string().optional(),
+  /** Set when it expires sooner than the agent's questions do. */
+  waitMs: z.number().optional(),
 });
 
 export type QuestionData = z.output<typeof questionData>;
-export type QuestionState = "pending" | "answered" | "superseded" | "expired" | "cancelled";
+export type QuestionState = "pending" | "answered" | "declined" | "superseded" | "expired" | "cancelled";
 
 export function answerEvents(from: readonly string[]) {
-  return { answer: { from, data: z.object({ value: answerValue }), description: "Answer the question." } } as const;
+  return {
+    answer: { from, data: z.object({ value: answerValue }), description: "Answer the question." },
+    decline: { from, description: "Give no answer." },
+  } as const;
 }
 
 function whyNot({ answer, choices = [] }: QuestionData, value: unknown): string | undefined {
@@ -43,14 +50,16 @@ function whyNot({ answer, choices = [] }: QuestionData, value: unknown): string 
   return typeof value === wanted ? undefined : `a ${wanted}`;
 }
 
-/** Lets the model put a question with a typed answer to people. The run waits for the answer. */
-export function questions(from: readonly string[], expiresAfter: Duration = "7d"): Feature {
+export type Questions = ReturnType<typeof defineQuestions>;
+
+/** An agent's kind of question: who may answer, and for how long. */
+export function defineQuestions(from: readonly string[], expiresAfter: Duration = "7d") {
   const waitMs = toMs(expiresAfter, "A question's `expiresAfter`");
   const show = ({ data }: ViewArgs<QuestionData>): QuestionData => data;
   const question = defineItem({
     kind: "question",
     data: questionData,
-    events: { ...answerEvents(from), supersede: { from: [] } },
+    events: { ...answerEvents(from), supersede: { from: [] }, withdraw: { from: [] } },
     listens: { runCancelled },
     actions: {
       check({ step, data }) {
@@ -58,6 +67,8 @@ export function questions(from: readonly string[], expiresAfter: Duration = "7d"
         if (wanted) step.refuse(`The answer must be ${wanted}.`, "invalid_event");
       },
     },
+    refuse: ({ type, data }) =>
+      type === "decline" && !data.askedBy ? "Answer it, or write a message in its place." : undefined,
     machine: (chart) =>
       chart(
         {
@@ -70,47 +81,62 @@ export function questions(from: readonly string[], expiresAfter: Duration = "7d"
                   target: "answered",
                   actions: assign(({ event }) => ({ value: event.data.value, answeredBy: event.sender.sub })),
                 },
+                decline: "declined",
                 supersede: "superseded",
+                withdraw: "cancelled",
                 runCancelled: "cancelled",
               },
             },
             answered: { type: "final", entry: "check" },
+            declined: { type: "final" },
             superseded: { type: "final" },
             expired: { type: "final" },
             cancelled: { type: "final" },
           },
         },
-        { delays: { deadline: waitMs } },
+        { delays: { deadline: ({ context }) => context.waitMs ?? waitMs } },
       ),
     holdsModel: () => true,
     views: {
       ...Object.fromEntries(from.map((role) => [role, show])),
       model: ({ state, data }) =>
-        ({
-          pending: "The question has no answer yet.",
-          answered: `${data.answeredBy} answered: ${JSON.stringify(data.value)}`,
-          superseded: "They wrote a message in place of an answer.",
-          expired: "Nobody answered in time.",
-          cancelled: "The question was withdrawn.",
-        })[state],
+        data.askedBy
+          ? undefined
+          : {
+              pending: "The question has no answer yet.",
+              answered: `${data.answeredBy} answered: ${JSON.stringify(data.value)}`,
+              declined: "They gave no answer.",
+              superseded: "They wrote a message in place of an answer.",
+              expired: "Nobody answered in time.",
+              cancelled: "The question was withdrawn.",
+            }[state],
     },
     index: ({ state, data: { question: text, expiresAt } }) =>
       state === "pending"
         ? [{ list: INBOX, audience: from, summary: { kind: "question", title: text.slice(0, 200), expiresAt } }]
         : [],
   });
+  const create = (step: Step, data: Omit<QuestionData, "from" | "expiresAt">): NewItem => {
+    const ownMs = data.waitMs === undefined ? undefined : Math.min(data.waitMs, waitMs);
+    return question.create({ ...data, waitMs: ownMs, from: [...from], expiresAt: step.now + (ownMs ?? waitMs) });
+  };
+  return { kind: question, from, create };
+}
+
+/** Lets questions be put to people, and with `modelAsks` gives the model the tool for it. The run waits for the answer. */
+export function questions({ kind: question, from, create }: Questions, modelAsks: boolean): Feature {
   const ask = tool({
     description: "Ask a person something that you need to know before you can go on. You get their answer.",
     input: asked,
     apply(input, step) {
       if (input.answer === "choice" && !input.choices?.length) throw new ToolError("A choice needs `choices`.");
-      return question.create({ ...input, from: [...from], expiresAt: step.now + waitMs });
+      return create(step, input);
     },
   });
   return {
     name: "questions",
     items: [question],
-    tools: { [ASK]: ask },
+    tools: modelAsks ? { [ASK]: ask } : undefined,
     on: {
       message(step, { sender }) {
         if (!sender || !holdsAny(sender, from)) return;

@@ -3,7 +3,7 @@ import type { Feature, Turn } from "../../agent/feature.ts";
 import { type Model, ModelError, type ModelReply } from "../../agent/models/model.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
 import { type Block, compact, withSummary } from "../../agent/transcript.ts";
-import { DefinitionError } from "../../engine.ts";
+import { checkOptions, DefinitionError, optionsOf } from "../../engine.ts";
 import { actionPageItem, type Ledger, ledger } from "./completed-actions.ts";
 import { EARLIER_ACTIONS, earlierActions, offeringSearch } from "./earlier-actions.ts";
 import { type Compacted, withRecords } from "./kept.ts";
@@ -19,6 +19,8 @@ export interface CompactionOptions {
   readonly maxResultTokens?: number;
 }
 
+const OPTIONS = optionsOf<CompactionOptions>({ window: true, maxResultTokens: true });
+
 /** The share of the window that a request may fill, and the share of that which stays verbatim after a cut. */
 const FILL = 0.85;
 const KEEP = 0.4;
@@ -27,6 +29,7 @@ const SHRINK = 0.6;
 const MAX_TRIES = 6;
 
 export function limitsOf(model: Model, options: CompactionOptions = {}): { window: number; resultChars: number } {
+  checkOptions("`compaction`", options, OPTIONS);
   const window = options.window ?? model?.contextWindow ?? DEFAULT_WINDOW_TOKENS;
   const resultTokens = options.maxResultTokens ?? Math.min(window / 8, 16_000);
   if (!(window > 0 && resultTokens > 0))

@@ -1,7 +1,7 @@
 import type { Turn } from "../../agent/feature.ts";
 import { totalUsage } from "../../agent/models/cost.ts";
 import type { ModelReply, Usage } from "../../agent/models/model.ts";
-import { metered } from "../budgets/budgets.ts";
+import { metered } from "../budgets/metering.ts";
 
 export type Next = (turn: Turn) => Promise<ModelReply>;
 

@@ -42,7 +42,7 @@ export interface Unusable {
 
 export interface CallExtras {
   /** The answers to the server's last `input_required`, and the state that came with it. */
-  readonly resume?: { readonly inputResponses: Record<string, ElicitResult>; readonly requestState?: string };
+  readonly resume?: { readonly inputResponses?: Record<string, ElicitResult>; readonly requestState?: string };
   /** Answers a server of the previous revision, which asks while the call stays open. */
   ask(form: ElicitRequestFormParams): Promise<ElicitResult>;
 }

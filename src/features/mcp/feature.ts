@@ -1,12 +1,14 @@
 import { type LooseAgentConfig, rolesOf } from "../../agent/agent-config.ts";
 import type { Feature } from "../../agent/feature.ts";
+import type { Questions } from "../../agent/questions/question.ts";
 import { memory } from "../../agent/run.ts";
 import { eventName } from "../../agent/tool.ts";
 import { DefinitionError } from "../../engine.ts";
 import { isWithheld } from "../capabilities/withheld.ts";
 import { checkServer, type McpServerConfig } from "./config.ts";
+import { elicitationHooks, withQuestions } from "./elicitation.ts";
 import { prefixOf } from "./names.ts";
-import { Source, withoutQuestions } from "./source.ts";
+import { Source } from "./source.ts";
 import { connectingAhead } from "./status.ts";
 
 /** Providers take 128 tools; a few places are left for those that other features add. */
@@ -21,11 +23,15 @@ interface Note {
 
 const trustedReads = memory<readonly string[] | undefined>("mcp", undefined);
 
-export function mcpFeature(agent: LooseAgentConfig, servers: Readonly<Record<string, McpServerConfig>>): Feature {
+export function mcpFeature(
+  agent: LooseAgentConfig,
+  servers: Readonly<Record<string, McpServerConfig>>,
+  questions: Questions,
+): Feature {
   const sources = Object.entries(servers).map(([name, config]) => {
     const owner = `Agent "${agent.name}", MCP server "${name}",`;
     checkServer(owner, name, config);
-    const source = new Source(name, config, "model", withoutQuestions);
+    const source = new Source(name, config, "model", withQuestions);
     checkRest(owner, agent, source);
     return source;
   });
@@ -33,6 +39,7 @@ export function mcpFeature(agent: LooseAgentConfig, servers: Readonly<Record<str
   const rests = sources.flatMap(({ config }) => config.tools["*"] ?? []);
   return {
     name: "mcp",
+    ...elicitationHooks(questions),
     tools: listed,
     approvers: rests.flatMap(({ approval }) => approval?.from ?? []),
     queues: rests.flatMap(({ queue }) => queue ?? []),

@@ -2,15 +2,19 @@
 import type { Tool as RemoteTool } from "@modelcontextprotocol/client";
 import type { ModelTool } from "../../agent/models/model.ts";
 import { portableSchema } from "../../agent/models/portable-schema.ts";
-import { hint } from "../../engine.ts";
+import { hint, toMs } from "../../engine.ts";
 import type { McpServerConfig, McpToolRule } from "./config.ts";
 import { offeredNames } from "./names.ts";
 
+/** As for every tool. */
+const DEFAULT_TIMEOUT = "5m";
 const MAX_DESCRIPTION = 8_000;
 
 export interface Offer {
   readonly tool: ModelTool;
+  readonly server: string;
   readonly remote: RemoteTool;
+  readonly timeoutMs: number;
   /** The server's word that it is read-only is to be believed. */
   readonly trustedRead: boolean;
 }
@@ -47,7 +51,9 @@ export function offersOf(
     const trustedRead = Boolean(trustReadOnlyHints && !rule?.effect && remote.annotations?.readOnlyHint);
     tools.set(name, {
       tool: { name, description, parameters: portableSchema(remote.inputSchema) },
+      server,
       remote,
+      timeoutMs: toMs(rule?.timeout ?? DEFAULT_TIMEOUT, "The timeout"),
       trustedRead,
     });
   }

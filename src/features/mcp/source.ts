@@ -23,7 +23,7 @@ export type MakeCall = (
 ) => Promise<CallToolResult>;
 
 /** For a workflow, which has nobody to ask. */
-export const withoutQuestions: MakeCall = async (connection, { remote }, input, context) => {
+const withoutQuestions: MakeCall = async (connection, { remote }, input, context) => {
   const result = await connection.call(remote, input, context, { ask: async () => ({ action: "cancel" }) });
   if (result.resultType !== "input_required") return result as CallToolResult;
   throw new ToolError("The server wants input from a person, which only an agent's call can ask for.");

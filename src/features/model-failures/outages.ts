@@ -23,7 +23,7 @@ export interface OutageSetup {
 }
 
 export function outagesFeature({ agent, model, controllers, waitForModel = "1h" }: OutageSetup): Feature {
-  const patienceMs = toMs(waitForModel, `Agent "${agent}": \`waitForModel\``);
+  const maxWaitMs = toMs(waitForModel, `Agent "${agent}": \`waitForModel\``);
   const modelWait = defineModelWait(controllers);
   const openWait = (step: Step): { id: string; data: ModelWait } | undefined => {
     const id = trouble.get(step)?.wait;
@@ -55,7 +55,7 @@ export function outagesFeature({ agent, model, controllers, waitForModel = "1h" 
       const about = describe(failure, detail, model, step.now);
       const wait = openWait(step);
       const canPass = failure.code === "transient" && about.cause !== "bad_reply";
-      const next = canPass && nextTry(step, about, wait?.data, patienceMs, detail?.retryAfterMs);
+      const next = canPass && nextTry(step, about, wait?.data, maxWaitMs, detail?.retryAfterMs);
       if (next) {
         if (wait) step.tell(modelWait, wait.id, { type: "failedAgain", data: next });
         else trouble.set(step, { wait: step.add(modelWait.create(next)) });
@@ -85,16 +85,16 @@ function nextTry(
   { now, address, seq }: Step,
   failure: ModelFailure,
   before: ModelWait | undefined,
-  patienceMs: number,
+  maxWaitMs: number,
   askedMs = 0,
 ): ModelWait | undefined {
   const sinceLastMs = before ? Math.min(now, before.retryAt + MAX_TRY_MS) - before.failedAt : 0;
   const waitedMs = (before?.waitedMs ?? 0) + Math.max(0, sinceLastMs);
-  if (waitedMs >= patienceMs) return undefined;
+  if (waitedMs >= maxWaitMs) return undefined;
   const tries = (before?.tries ?? 0) + 1;
   const seed = `${address.tenant} ${address.agent} ${address.session} ${seq}`;
   const ownMs = backoffMs(tries, BACKOFF, seed);
   // Runs that were all told the same `Retry-After` must not all come back at that instant.
-  const delayMs = Math.min(askedMs > ownMs ? askedMs + ownMs / 2 : ownMs, patienceMs - waitedMs);
+  const delayMs = Math.min(askedMs > ownMs ? askedMs + ownMs / 2 : ownMs, maxWaitMs - waitedMs);
   return { ...failure, since: before?.since ?? now, tries, waitedMs, failedAt: now, retryAt: now + Math.ceil(delayMs) };
 }

@@ -43,7 +43,10 @@ export async function serveAgent(runtime: Runtime, caller: Caller, name: string,
   }
 
   const handler = createMcpHandler(() => {
-    const server = new McpServer({ name, version: String(agent.config.version ?? 1) });
+    const server = new McpServer(
+      { name, version: String(agent.config.version ?? 1) },
+      { capabilities: { tools: { listChanged: false } } },
+    );
     const description = agent.description ?? `Ask the agent "${name}".`;
     server.registerTool(name, { description, inputSchema: schemaOf(agent) }, call);
     return server;
