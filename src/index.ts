@@ -19,6 +19,8 @@ export { pauseRun, resumeRun } from "./agent/pause.ts";
 export { type Authority, authorityOf, currentRun, type Run, type RunEnd, type Trigger } from "./agent/run.ts";
 export { type ApprovalRule, CallHeld, type Tool, type ToolContext, ToolError, tool } from "./agent/tool.ts";
 export { releaseCall, stopCall, toolCalls } from "./agent/tool-call.ts";
+export { aiSdkTool } from "./agent/tools/ai-sdk-tool.ts";
+export { clientTool } from "./agent/tools/client-tool.ts";
 export { type PromptOptions, prompt } from "./agent/transcript.ts";
 export type { AgentOptions } from "./app/agent-options.ts";
 export type { AppConfig } from "./app/app-config.ts";

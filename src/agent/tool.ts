@@ -87,6 +87,8 @@ export interface Outside<Input, Output, Returned = Output | Promise<Output>>
   precondition?(input: Input, context: ToolContext): boolean | string | Promise<boolean | string>;
   /** Asks the outside system what became of a call whose outcome is unknown. */
   reconcile?(input: Input, context: ToolContext): Reconciled<NoInfer<Output>> | Promise<Reconciled<NoInfer<Output>>>;
+  /** What an operator needs to look up an unknown outcome in the outside system, such as an invoice's number. */
+  reference?(input: Input): string;
   readonly apply?: undefined;
   readonly client?: undefined;
   readonly purpose?: undefined;
@@ -200,6 +202,7 @@ export function checkToolOptions(owner: string, config: LooseToolConfig): void {
     checkEffect(owner, config);
   }
   checkSynchronous(`${owner}: \`apply\``, config.apply);
+  if (config.run) checkSynchronous(`${owner}: \`reference\``, config.reference);
   checkSynchronous(`${owner}: \`topics\``, config.topics);
   if (config.visibleTo !== undefined && !Array.isArray(config.visibleTo))
     throw new DefinitionError(`${owner}: \`visibleTo\` is a list of roles.`);

@@ -1,4 +1,5 @@
 import { delegationExtension } from "../agent/delegation/extension.ts";
+import { approvalsExtension } from "../agent/gate/after-deploy.ts";
 import { Notifier } from "../agent/notifications/notifier.ts";
 import type { Extension } from "../engine.ts";
 import { approvalChannelsExtension } from "../features/approval-channels/feature.ts";
@@ -39,6 +40,7 @@ export function builtInExtensions(app: AppConfig): Extension[] {
     capacityExtension,
     retentionExtension(app.retention, app.agents),
     subjectsExtension,
+    approvalsExtension(app.policy),
     switchesExtension,
     sandboxExtension(sandboxOf(app)),
     credentialsExtension(brokerOf(app)),

@@ -80,6 +80,7 @@ export function toolEffect(
       limit: tool.limit && { name: `${owner}.${name}`, ...tool.limit },
       precondition,
       reconcile: tool.reconcile && reconcile,
+      reference: tool.reference && ((job) => tool.reference?.(inputFor(tool, job)) ?? ""),
       async run(job, context) {
         const call = invocationOf(name, tool, job, context);
         try {

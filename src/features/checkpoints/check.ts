@@ -14,6 +14,7 @@ import type { App } from "../../runtime/runtime.ts";
 import { Runtime } from "../../runtime/runtime.ts";
 import { frozen } from "../../store/reader.ts";
 import type { Store } from "../../store/store.ts";
+import { approvalsThatFall } from "./check-approvals.ts";
 import { latestItems } from "./dump-rules.ts";
 import { stateOf } from "./loose-ends.ts";
 import { ARCHIVE, addressesIn, readStored, tenantsOf } from "./stored.ts";
@@ -54,7 +55,7 @@ export async function* checkStored(
 async function check(runtime: Runtime, address: Address): Promise<Finding[]> {
   try {
     const dump = await readStored(runtime, address);
-    return dump ? [...findingsOf(await runtime.definitionOf(address), dump)] : [];
+    return dump ? [...findingsOf(await runtime.definitionOf(address), dump, runtime.clock.now())] : [];
   } catch (error) {
     if (!(error instanceof Problem && error.code === "not_found"))
       return [{ severity: "error", message: messageOf(error) }];
@@ -65,7 +66,7 @@ async function check(runtime: Runtime, address: Address): Promise<Finding[]> {
   }
 }
 
-function* findingsOf(definition: SessionDefinition, dump: SessionDump): Generator<Finding> {
+function* findingsOf(definition: SessionDefinition, dump: SessionDump, now: number): Generator<Finding> {
   const state = stateOf(definition, dump);
   for (const item of latestItems(dump.journal).values()) if (!item.open) upgrade(definition, frozen(item));
   const warning = (message: string): Finding => ({ severity: "warning", message });
@@ -80,6 +81,7 @@ function* findingsOf(definition: SessionDefinition, dump: SessionDump): Generato
     if (!Object.hasOwn(definition.tools, tool) && !definition.features.some((feature) => feature.findTool?.(tool)))
       yield warning(`The call "${id}" is open, but its tool "${tool}" is no longer defined.`);
   }
+  for (const message of approvalsThatFall(definition, dump, state, now)) yield warning(message);
   for (const { id, kind, name } of state.effects.values()) {
     if (!definition.kinds.get(kind)?.effects[name])
       yield warning(`The effect "${id}" is pending, but "${name}" is no longer defined.`);

@@ -1,0 +1,90 @@
+/**
+ * A session holds its approvals against new code when it is loaded. One that waits may not be loaded for days, while
+ * those who could now decide it find nothing in their inbox. So after a deploy that changes an agent's approvals, each
+ * of its sessions with something in an inbox is loaded once, one at a time, in the background.
+ */
+import { hash } from "node:crypto";
+import { z } from "zod";
+import { defineSession, type Extension, type Runtime, type SessionDefinition, systemCaller } from "../../engine.ts";
+import { INBOX } from "../approval.ts";
+import type { Tools } from "../tool.ts";
+import { bindingOf } from "./input.ts";
+
+/** In a rolling deploy, a session that is loaded too early may be loaded by a node that still runs the old code. */
+const ROLLOUT_MS = 15 * 60_000;
+
+const digests = z.record(z.string(), z.string());
+
+/** Each tenant's record of the rules, by agent, that its waiting sessions have been held against. */
+const reviewed = defineSession({
+  name: "_approval-rules",
+  roles: {},
+  state: z.object({ digests: digests.default({}) }),
+  events: { reviewed: { from: [], data: digests } },
+  on: { reviewed: (step, { data }) => step.setState({ digests: { ...step.state.digests, ...data } }) },
+});
+
+const RECORD = { agent: reviewed.name, session: "all" };
+
+/** `appPolicy` is the app's own policy, which may ask for approvals in any agent. */
+export function approvalsExtension(appPolicy: unknown): Extension {
+  return {
+    name: "troupe.approvals",
+    sessions: [reviewed],
+    start(runtime) {
+      const stopping = new AbortController();
+      const sweep = (final: boolean): void => {
+        wakeOutdated(runtime, String(appPolicy), final, stopping.signal).catch((err: unknown) => {
+          if (!stopping.signal.aborted)
+            runtime.logger.warn({ err }, "Waiting approvals were not held against new rules");
+        });
+      };
+      sweep(!runtime.clustered);
+      const cancel = runtime.clustered ? runtime.clock.after(ROLLOUT_MS, () => sweep(true)) : undefined;
+      return () => {
+        stopping.abort();
+        cancel?.();
+      };
+    },
+  };
+}
+
+async function wakeOutdated(runtime: Runtime, appPolicy: string, final: boolean, signal: AbortSignal): Promise<void> {
+  const current = new Map(
+    [...runtime.definitions].map(([name, definition]) => [name, digestOf(definition, appPolicy)]),
+  );
+  const tenants = new Map<string, { known: Record<string, string>; woken: Record<string, string> }>();
+  for await (const address of runtime.admin.listedIn(INBOX)) {
+    if (signal.aborted) return;
+    const { tenant, agent } = address;
+    const digest = current.get(agent);
+    if (digest === undefined) continue;
+    const record = tenants.get(tenant) ?? { known: await digestsOf(runtime, tenant), woken: {} };
+    tenants.set(tenant, record);
+    if (record.known[agent] === digest) continue;
+    record.woken[agent] = digest;
+    // A session that cannot be loaded is on the attention list for that, and must not keep the others waiting.
+    await runtime.admin.wake(address).catch(() => {});
+  }
+  for (const [tenant, { woken }] of final ? tenants : []) {
+    if (signal.aborted || Object.keys(woken).length === 0) continue;
+    await runtime.send(systemCaller(tenant), RECORD, { type: "reviewed", data: woken });
+  }
+}
+
+async function digestsOf(runtime: Runtime, tenant: string): Promise<Record<string, string>> {
+  const state = (await runtime.admin.peek({ ...RECORD, tenant }))?.state;
+  return (state as { digests: Record<string, string> } | undefined)?.digests ?? {};
+}
+
+/** Undefined for a definition that makes no calls. */
+function digestOf(definition: SessionDefinition, appPolicy: string): string | undefined {
+  const { tools, config } = definition as { tools?: Tools; config?: { policy?: unknown } };
+  if (!tools) return undefined;
+  const rules = Object.entries(tools).map(([name, tool]) => [name, bindingOf(tool), tool.approval?.escalate?.to]);
+  return hash(
+    "sha256",
+    JSON.stringify([definition.root.version, rules, String(config?.policy), appPolicy]),
+    "base64url",
+  ).slice(0, 12);
+}
