@@ -8,7 +8,7 @@ export type { WhenUnsure } from "./agent/assignments/assignment.ts";
 export type { Delegate } from "./agent/delegation/delegates.ts";
 export type { CallRequest, Feature, GateDecision, Objection, ToolInvocation, Turn } from "./agent/feature.ts";
 export { type AgentState, runCancelled } from "./agent/loop-chart.ts";
-export { type Memory, memory } from "./agent/memory.ts";
+export { appMemory as memory, type Memory } from "./agent/memory.ts";
 export { type AiSdkLanguageModel, type AiSdkModelOptions, aiSdkModel } from "./agent/models/ai-sdk.ts";
 export type { ModelChoice } from "./agent/models/choice.ts";
 export * from "./agent/models/model.ts";

@@ -83,6 +83,7 @@ export function buildAgent(
     kinds,
     ownKinds,
     requesterRoles,
+    givesResult: config.result !== undefined,
     endsRun: (called) => gate.find(called)?.purpose === "ending",
   });
   const source = config.instructions;

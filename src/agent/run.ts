@@ -68,11 +68,6 @@ export function contextStartIn(state: unknown): number | undefined {
   return loop.read(state).from;
 }
 
-/** Why the run has failed, from a session's whole state. */
-export function failureOf(state: unknown): { readonly code: string; readonly message: string } | undefined {
-  return loop.read(state).error;
-}
-
 /** Ends the current run, unless the model has first to see new input or the outcome of a call. */
 export function endRun(step: Step, ending: RunEnd): void {
   loop.patch(step, { ending });

@@ -50,7 +50,7 @@ async function desk({ script = obeying, approval = {}, slow = async () => {}, ..
       events: {
         form: { from: ["manager"], data: text },
         report: { from: ["lab"], data: text },
-        changed: { from: ["lab"], data: text },
+        changed: { from: ["lab", "manager"], data: text },
         poke: { from: ["manager", "lab"] },
       },
       on: { poke: (step) => prompt(step, "do note") },
@@ -169,6 +169,16 @@ describe("an event", () => {
     await ann.say("Hello.");
     await lab.ask({ type: "finish", item: (await lab.item("job")).id });
     expect(ran).toEqual(["begin for mia", "note for mia", "note for mia"]);
+  });
+
+  test("from a manager that invalidates a customer's approval leaves the follow-up the customer's", async () => {
+    const script = (request) =>
+      request.messages.at(-1).text.includes("invalidated") ? call("note") : obeying(request);
+    const { ran, ann, mia } = await desk({ script });
+    await ann.say("do pay");
+    await ann.say("Well?");
+    await mia.ask({ type: "changed" });
+    expect(ran).toEqual(["note for ann"]);
   });
 
   test("bars its sender under `notRequester`, and so does not bar someone who only chatted earlier", async () => {

@@ -99,7 +99,9 @@ export class Approvals {
     ]);
     step.tell(toolCalls, id, { type: "awaitApproval" });
     const asked = demands.map(({ rule, askedBy }) => {
-      const replaced = earlier.find(({ data }) => data.askedBy === askedBy) ?? earlier[0];
+      const replaced =
+        earlier.find(({ data }) => data.askedBy === askedBy) ??
+        earlier.find((old) => !kept.some(({ id }) => id === old.id));
       const terms = termsOf(rule, step.now, deadlines[askedBy ?? OWN], replaced?.data.escalation?.at);
       const { tool, input, written } = call;
       const data = { call: id, tool, input, written, votes: [], requestedBy: [...requestedBy], askedBy, ...terms };

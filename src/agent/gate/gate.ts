@@ -136,19 +136,13 @@ export class Gate {
 
   /**
    * Adds a tool call and returns its id. `since` is the last position that its proposer had seen. A call with a
-   * `refusal` only goes on record. With `parsed`, the input has been through the tool's schema already.
+   * `refusal` only goes on record.
    */
-  propose(
-    step: Step,
-    name: string,
-    written: unknown,
-    since: number,
-    options: { refusal?: string; parsed?: boolean } = {},
-  ): string {
+  propose(step: Step, name: string, written: unknown, since: number, refusal?: string): string {
     const id = step.add(this.toolCall.create({ tool: name, input: undefined, since }));
     const tool = this.offers(step, name) ? this.find(name) : undefined;
     if (!tool) return this.#refuse(step, id, `There is no tool "${name}".`, written);
-    const parsed = options.refusal ?? (options.parsed ? { value: written, input: written } : parseInput(tool, written));
+    const parsed = refusal ?? parseInput(tool, written);
     if (typeof parsed === "string") return this.#refuse(step, id, parsed, written);
     step.update(toolCalls, id, { input: parsed.input, written: parsed.written });
     const cleared = this.#authorise(step, id, name, tool, parsed, authorityOf(step));
@@ -170,7 +164,8 @@ export class Gate {
       const { id, state, data } = call;
       if (data.started || !data.order || !UNSTARTED.includes(state)) continue;
       // A child hears of no change to its root's members. It asks for them when a call is about to start.
-      if (!step.parent && isRevoked(step, data.order, this.#requesterRoles)) stopCall(step, id, removalOf(data.order));
+      if (!step.parent && isRevoked(step, authorityOfCall(step, call), this.#requesterRoles))
+        stopCall(step, id, removalOf(data.order));
       else if (state === "running" && paused) step.tell(toolCalls, id, { type: "hold" });
       else if (state === "queued" && !paused && !step.catchingUp && !isHeldByWorker(call)) this.#proceed(step, id);
       else {

@@ -90,7 +90,8 @@ export function bindingOf(tool: Tool): string {
   if (binding === undefined) {
     const { from, quorum, notRequester, invalidatedBy, when } = tool.approval ?? {};
     const rule = JSON.stringify([from, quorum, notRequester, invalidatedBy?.map(eventName), String(when)]);
-    binding = digestOf(tool) + (tool.approval ? hash("sha256", rule, "base64url").slice(0, 6) : "");
+    binding =
+      digestOf(tool) + (tool.run ? "" : "s") + (tool.approval ? hash("sha256", rule, "base64url").slice(0, 6) : "");
     bindings.set(tool, binding);
   }
   return binding;

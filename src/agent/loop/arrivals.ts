@@ -23,6 +23,8 @@ export interface Arrival {
   readonly as?: Caller;
   /** For news of a call or an item: the authority that it was asked for with. */
   readonly followsUp?: Authority;
+  /** News of a call is its requester's, even when another person's request has caused the news. */
+  readonly ofCall?: boolean;
   /** It may invalidate approvals, so every later turn must see it, whoever that turn answers. */
   readonly invalidates?: boolean;
 }

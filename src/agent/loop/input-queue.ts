@@ -228,12 +228,11 @@ function lineOf({ text, files, from = "", roles = [] }: MessageData): InputLine 
   return { is: "message", about: attribution({ sub: from, roles }), text, files };
 }
 
-function inputOf(step: Step, { as, trigger = EVENT, followsUp }: Arrival, arrivals: Arrivals): Input {
+function inputOf(step: Step, { as, trigger = EVENT, followsUp, ofCall }: Arrival, arrivals: Arrivals): Input {
   const { assigned, applying, sender, changedFor } = arrivals;
   if (assigned && !followsUp) return { authority: asRequested(step, assigned), request: true };
   const requester = as ?? (sender?.requests && !applying ? sender.caller : undefined);
-  if (requester && !(followsUp && sender?.caller !== requester))
-    return { authority: asRequested(step, { as: requester, trigger }), request: true };
+  if (requester && !ofCall) return { authority: asRequested(step, { as: requester, trigger }), request: true };
   const cause = followsUp ?? applying ?? changedFor;
   // A run that begins with news of an earlier one's work is begun by that news, not by a person.
   const authority = cause && loop.get(step).run ? cause : { ...(cause ?? { as: step.startedBy }), trigger };

@@ -16,6 +16,8 @@ export interface NarratorSetup {
   /** The agent's own kinds. */
   readonly ownKinds: readonly AnyItemKind[];
   readonly requesterRoles: readonly string[];
+  /** Whether the agent ends its runs with a typed result. */
+  readonly givesResult: boolean;
   /** Whether this tool ends the run, so that the model need not see that it succeeded. */
   endsRun(tool: string): boolean;
 }
@@ -70,6 +72,11 @@ export class Narrator {
     loop.patch(step, { holds });
   }
 
+  /** A task agent's result must follow from every outcome of its run, also that of a call which was stopped too late. */
+  owesOutcome(step: Step, call: ToolCall): boolean {
+    return this.#setup.givesResult && call.run === loop.get(step).run?.id;
+  }
+
   /** Every call needs a result before the model is called again, so those that are still open get a stand-in. */
   coverOpenCalls(step: Step, calls: readonly ToolCall[]): void {
     for (const { id, state, data } of calls) {
@@ -101,11 +108,11 @@ export class Narrator {
       record(step, { is: "result", call: id, text, files });
       if (call.open) step.update(toolCalls, id, { told: true });
       if (state !== "succeeded" || !this.#setup.endsRun(data.tool)) noteResult(step);
-    } else if (data.stopped && before?.state !== "unknown") {
+    } else if (data.stopped && before?.state !== "unknown" && !this.owesOutcome(step, call)) {
       // Whoever cancelled wanted the agent to stop, so the outcome waits for its next turn.
       record(step, line);
     } else {
-      followUp(step, authorityOfCall(step, call), line);
+      followUp(step, authorityOfCall(step, call), line, true);
     }
   }
 
@@ -131,7 +138,7 @@ export class Narrator {
     const text = view ?? `Done: ${item.kind} ${item.id}.`;
     const isNews = view !== undefined && (!before || (hold && !hold.skipped) || view !== modelView(kind, before));
     if (waiter !== undefined) giveResult(step, waiter, text);
-    else if (call || isNews) followUp(step, requester(), updateOf(item, text));
+    else if (call || isNews) followUp(step, requester(), updateOf(item, text), call !== undefined);
     if (before && !item.open) forgetRequester(step, item);
   }
 }
@@ -147,7 +154,7 @@ function approvalChanged(step: Step, { id, data }: Item<ApprovalData>, before: I
   if (invalidated && !call.data.told) loop.patch(step, { unseen: "input" });
   if (!cameLate) return;
   const text = `The event "${data.lateFact?.type}" came too late to stop ${data.tool}, which had already started. Consider what that calls for.`;
-  followUp(step, requester, { is: "update", about: { item: id, tool: data.tool }, text });
+  followUp(step, requester, { is: "update", about: { item: id, tool: data.tool }, text }, true);
 }
 
 function giveResult(step: Step, call: string, text: string): void {
@@ -160,8 +167,8 @@ function noteResult(step: Step): void {
   if (!loop.get(step).unseen) loop.patch(step, { unseen: "results" });
 }
 
-function followUp(step: Step, followsUp: Authority, line: InputLine): void {
-  arrivalsOf(step).inputs.push({ line, followsUp });
+function followUp(step: Step, followsUp: Authority, line: InputLine, ofCall = false): void {
+  arrivalsOf(step).inputs.push({ line, followsUp, ofCall });
 }
 
 function updateOf({ id, kind }: Item, text: string): InputLine {

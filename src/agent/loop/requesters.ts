@@ -1,5 +1,5 @@
 /** Remembers for whom each open item was made, so that news of it is followed up with that person's authority. */
-import type { Item, Step } from "../../engine.ts";
+import { type Item, type Step, sameValue } from "../../engine.ts";
 import { asRequested, inherited } from "../authority.ts";
 import { authorityOfCall, type ToolCall, toolCalls } from "../tool-call.ts";
 import { anyArrivals } from "./arrivals.ts";
@@ -19,6 +19,9 @@ export function requesterOf(step: Step, { id, by, seq }: Item): Authority {
 export function noteRequester(step: Step, item: Item, call: ToolCall | undefined): void {
   const { returnedBy, requesters } = loop.get(step);
   if (call) {
+    const { as, requestedBy } = authorityOfCall(step, call);
+    // Most sessions have one person, whose items need no entry however many are open.
+    if (item.by === undefined && !requestedBy?.length && sameValue(as, step.startedBy)) return;
     loop.patch(step, { returnedBy: { ...returnedBy, [item.id]: call.id } });
     return;
   }

@@ -50,7 +50,10 @@ export class RunLoop {
     const state = loop.get(step);
     if (chartState === "thinking" || chartState === "paused" || chartState === "failed") return;
     if (!state.run && !state.unseen && !state.waiting) return;
-    const undecided = calls.filter((call) => isUndecided(call, state.run));
+    const undecided = calls.filter(
+      (call) =>
+        UNDECIDED.includes(call.state) || (call.state === "stopping" && this.#setup.narrator.owesOutcome(step, call)),
+    );
     const signal = signalOf({ loop: state, undecided, next: this.#queue.next(step) });
     if (signal && moves(signal, chartState)) step.raise({ type: signal });
   }
@@ -182,9 +185,4 @@ export class RunLoop {
 
 function openCalls(step: Step): readonly ToolCall[] {
   return loop.get(step).open ? step.open(toolCalls) : NO_CALLS;
-}
-
-/** A call that was stopped too late still has an outcome, which the run that stopped it must see before it ends. */
-function isUndecided({ state, run: madeIn }: ToolCall, run: Run | undefined): boolean {
-  return UNDECIDED.includes(state) || (state === "stopping" && madeIn === run?.id);
 }

@@ -75,7 +75,7 @@ interface OpenWork {
   /** How many tool calls and other items are open. */
   readonly open?: number;
   readonly holds?: Readonly<Record<string, Hold>>;
-  /** The call that returned each open item. */
+  /** The call that returned an open item, unless that call was simply the starter's. */
   readonly returnedBy?: Readonly<Record<string, string>>;
   /** Those, other than the starter, whose requests have added items that are open. */
   readonly requesters?: Readonly<Record<string, Authority>>;
