@@ -33,12 +33,12 @@ export async function startApi({
 export function callerAt(url: string, token?: string | Promise<string>) {
   const authorized = async (headers) => (token ? { authorization: `Bearer ${await token}`, ...headers } : headers);
 
-  async function call(method: string, path: string, body?: unknown, headers = {}) {
+  async function call(method: string, path: string, body?: unknown, headers = {}, { whole = false } = {}) {
     const raw = typeof body === "string" || body instanceof Uint8Array;
     const init = { method, headers: await authorized(headers), body: raw ? body : JSON.stringify(body) };
     const response = await fetch(url + path, init);
     const type = response.headers.get("content-type") ?? "";
-    const text = type === "text/event-stream" ? await firstChunk(response) : await response.text();
+    const text = type === "text/event-stream" && !whole ? await firstChunk(response) : await response.text();
     const { status } = response;
     return { status, type, text, headers: response.headers, body: /[/+]json/.test(type) ? JSON.parse(text) : text };
   }

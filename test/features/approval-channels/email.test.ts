@@ -105,3 +105,12 @@ test("a channel that could not work is refused when the app loads", () => {
   ];
   for (const [slip, cause] of slips) expect(() => emailApprovals({ ...good, ...slip })).toThrow(cause);
 });
+
+test("an escalation asks the new approvers, and nobody twice", async () => {
+  const { s, mails, linkOf, decide, paid } = await open({ escalate: { after: "1d", to: ["supervisor"] } });
+  await s.advance("1d");
+  await expect.poll(() => mails.slice(2).map(({ to }) => to.text)).toEqual(["dan@acme.test"]);
+  await decide(linkOf("dan"), "decision=approve");
+  await expect.poll(() => paid).toEqual([1200]);
+  expect(mails).toHaveLength(3);
+});

@@ -1,0 +1,6 @@
+import { defineConfig } from "vite";
+
+export default defineConfig({
+  logLevel: "error",
+  build: { outDir: "../../../.cache/claims", emptyOutDir: true },
+});
