@@ -42,6 +42,8 @@ export const CHOICES = {
     "delegate option",
     "async branch",
   ],
+  /** After a day, another role may decide too. */
+  escalates: [false, false, false, true],
 } as const;
 
 export type Recipe = { readonly [Name in keyof typeof CHOICES]: (typeof CHOICES)[Name][number] };

@@ -63,6 +63,7 @@ export function applyRemedy(play: Performance, { agent, session, summary }: List
     );
   if (summary.need === "budget") return send({ type: "topUp", data: { turns: 50 } });
   if (summary.need === "failedEvent") return send({ type: "dismissEvent", data: { seq: summary.seq } });
+  if (summary.need === "failedRun") return send({ type: "resume" });
   if (agent === "_dead-letters") return Promise.resolve(false);
   if (summary.need !== "unknown") return send({ type: "cancel" });
   const attempts = play.history.actions.filter(

@@ -21,7 +21,7 @@ export function writtenSchema({ schema }: Recipe) {
 export const passedOnSchema = plain.extend({ dueIsDate: z.boolean() });
 
 export function approvalRule(
-  { approvers, quorum, notRequester, expiresAfter, invalidatedBy }: Recipe,
+  { approvers, quorum, notRequester, expiresAfter, invalidatedBy, escalates }: Recipe,
   fallback?: string,
 ) {
   const from = approvers || fallback;
@@ -31,6 +31,7 @@ export function approvalRule(
     from: [from],
     quorum,
     notRequester,
+    ...(escalates && { escalate: { after: "1d", to: [from === "finance" ? "manager" : "finance"] } }),
     ...(expiresAfter && { expiresAfter }),
     ...(invalidatedBy && { invalidatedBy: [invalidatedBy === "any order" ? "orderChanged" : ofItsOrder] }),
   };

@@ -1,5 +1,6 @@
 /** Promise 9: what was approved is what runs: that input, once, under the rule in force when it starts. */
 import { isDeepStrictEqual } from "node:util";
+import { toMs } from "../../engine.ts";
 import { type Requirement, requirements, rolesReaching } from "./definitions.ts";
 import {
   type Action,
@@ -40,10 +41,15 @@ function shortfallOf(
       ({ shown, sentAt }) => sentAt < startedAt && (step === undefined ? shown?.call === call : shown?.tool === step),
     );
   const barred = [...barredFrom(history, session, call), ...decisions("edit").map(({ by }) => by), action.caller];
+  // An approval step has a call of its own, which the votes name.
+  const askedAtMs = session.items.get(decisions("approve")[0]?.shown?.call ?? call)?.createdAtMs ?? 0;
+  const escalatesAtMs = askedAtMs + (rule.escalate ? toMs(rule.escalate.after, "`after`") : 0);
   const tests: Record<string, (vote: Request) => boolean> = {
     "with too few votes": () => true,
-    "on votes of people who may not decide": ({ by, sentAt, answeredAt }) =>
-      rolesReaching(history, by, session, sentAt, answeredAt).some((role) => rule.from.includes(role)),
+    "on votes of people who may not decide": ({ by, sentAt, sentAtMs, answeredAt }) =>
+      rolesReaching(history, by, session, sentAt, answeredAt).some(
+        (role) => rule.from.includes(role) || (sentAtMs >= escalatesAtMs && rule.escalate?.to.includes(role)),
+      ),
     "with another input than was approved": ({ shown }) =>
       step !== undefined ||
       action.input === undefined ||

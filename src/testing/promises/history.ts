@@ -40,6 +40,7 @@ export interface Item {
   readonly id: string;
   readonly kind: string;
   readonly createdAt: Moment;
+  readonly createdAtMs: number;
   readonly turn?: string;
   readonly states: { readonly at: Moment; readonly state: string }[];
   /** The fields that tie a built-in item to others. */

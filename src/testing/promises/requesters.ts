@@ -62,6 +62,11 @@ function requestersOfTurn(history: History, session: Session, turn: Turn): strin
     if (!isNamed && !(hasOtherNews && wasOpen && (item.kind === "toolCall" || item.kind === "delegation"))) continue;
     for (const sub of requestersOf(history, session, item.links.call ?? item.id)) requesters.add(sub);
   }
+  // A guardrail may have rewritten a message past recognition, but its tag still names the sender.
+  for (const message of news) {
+    const sender = /^<message from="([^"]*)"/.exec(message.text)?.[1];
+    if (sender && !history.requests.some((request) => conveys(message, request))) requesters.add(sender);
+  }
   if (hasOtherNews || requesters.size === 0) requesters.add(starterOf(history, session));
   // What no recorded request explains, such as a schedule's instruction, is the work of one of the agent's triggers.
   if (news.some(({ text }) => /^<(instruction|data)\b/.test(text))) {

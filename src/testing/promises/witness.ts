@@ -229,7 +229,16 @@ export class Witness {
     for (const { id, kind, turn, data, value, open, timers } of items) {
       if (id === ROOT) continue;
       const links = (kind === "approval" || kind === "delegation" ? data : {}) as ItemLinks;
-      const item: Item = session.items.get(id) ?? { id, kind, turn, links, createdAt: at, states: [], hasTimer: false };
+      const item: Item = session.items.get(id) ?? {
+        id,
+        kind,
+        turn,
+        links,
+        createdAt: at,
+        createdAtMs: this.#clock.now,
+        states: [],
+        hasTimer: false,
+      };
       session.items.set(id, item);
       item.states.push({ at, state: stateName(value) });
       item.hasTimer = Object.keys(timers ?? {}).length > 0;
