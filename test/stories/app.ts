@@ -105,7 +105,10 @@ function payoutWorkflow(recipe: Recipe, clerk) {
   const isSigned = recipe.payout === "signed";
   const pay = payTool(recipe, passedOnSchema, isSigned ? undefined : approvalRule(recipe));
   const paying = (flow) =>
-    (isSigned ? flow.approval("sign", { show: passOn, ...approvalRule(recipe, "manager") }) : flow).tool("pay", pay, {
+    (isSigned
+      ? flow.approval("sign", { show: passOn, ...approvalRule({ ...recipe, escalates: false }, "manager") })
+      : flow
+    ).tool("pay", pay, {
       input: passOn,
       retry: { attempts: 2 },
     });
