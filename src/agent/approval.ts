@@ -34,6 +34,8 @@ const approvalData = z.object({
   expiresAt: z.number().optional(),
   waitMs: z.number().optional(),
   invalidatedBy: z.array(z.string()),
+  /** A digest of those events and of their predicates, if it was asked under a rule that has any predicate. */
+  judgedBy: z.string().optional(),
   /** The roles that join `from` at a time. None of them is in `from` before that. */
   escalation: z.object({ to: z.array(z.string()), at: z.number(), waitMs: z.number().optional() }).optional(),
   /** Too few of the session's members can decide it. */
@@ -80,7 +82,7 @@ export type ApprovalKind<Role extends string = string> = ItemKind<
     state: ApprovalState;
     events: ReturnType<typeof approvalEvents<Role>> & typeof internalEvents;
     roles: Role;
-    view: Omit<ApprovalData, "waitMs" | "invalidatedBy" | "escalation" | "unreachable" | "parsedUnder">;
+    view: Omit<ApprovalData, "waitMs" | "invalidatedBy" | "escalation" | "unreachable" | "parsedUnder" | "judgedBy">;
   }
 >;
 
@@ -106,7 +108,7 @@ export function defineApproval(host: ApprovalHost): ApprovalKind {
     return { type, seq, by: sender?.sub ?? "" };
   };
   const show = ({ data, viewer }: { data: ApprovalData; viewer: Sender }): object | undefined => {
-    const { waitMs, invalidatedBy, escalation, unreachable, parsedUnder, ...shown } = data;
+    const { waitMs, invalidatedBy, escalation, unreachable, parsedUnder, judgedBy, ...shown } = data;
     return holdsAny(viewer, data.from) ? shown : undefined;
   };
   const kind: AnyItemKind = defineItem({

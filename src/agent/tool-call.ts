@@ -53,6 +53,8 @@ export interface CallOrder extends Omit<Authority, "trigger"> {
   readonly binding?: string;
   /** The schema's result holds an instance of a class, which `input` has only as plain data. */
   readonly rebuilds?: true;
+  /** The input was parsed before it reached the gate, and what was written is not known here. */
+  readonly preparsed?: true;
 }
 
 export type ToolCallData = z.output<typeof toolCallData>;

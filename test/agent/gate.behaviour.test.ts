@@ -94,6 +94,24 @@ describe("a call's input is parsed once", () => {
     expect(got).toEqual(["a.example", [1, 2]]);
   });
 
+  test("and an instance that shows no content is told from another by what was written", async () => {
+    class Money {
+      readonly #euros: number;
+      constructor(euros: number) {
+        this.#euros = euros;
+      }
+      valueOf() {
+        return this.#euros;
+      }
+    }
+    const opaque = z.object({ amount: z.number().transform((euros) => new Money(euros)) });
+    const { s, customer, pending, approve, paid } = await paying('{"amount":5}', { input: opaque, approval });
+    await customer.say("Pay.");
+    await s.as("adjuster").ask({ type: "edit", item: (await pending()).id, data: { input: { amount: 6 } } });
+    await approve();
+    expect(paid.map((given) => Number(given.amount))).toEqual([6]);
+  });
+
   test.each([
     ["9007199254740993", z.bigint(), [{ amount: 9007199254740993n }]],
     ["9007199254740993", z.number(), []],
@@ -138,6 +156,22 @@ describe("after a deploy, a waiting approval", () => {
     });
     await approve();
     expect(paid).toEqual([runsWith]);
+  });
+
+  test("hears the topics that its tool has gained", async () => {
+    const { s, customer, deploy, pending } = await waiting();
+    await deploy({ topics: () => ["claim:7"], approval: { ...approval, invalidatedBy: ["changed"] } });
+    await customer.settled();
+    await pending();
+    await s.runtime.publish(s.as("shop").caller, "claim:7", { type: "changed" });
+    expect((await customer.item("toolCall", "cancelled")).state).toBe("cancelled");
+  });
+
+  test("is held against a fact that only its old predicate found harmless", async () => {
+    const { s, customer, deploy } = await waiting({ invalidatedBy: [{ event: "changed", when: () => false }] });
+    await s.as("shop").ask({ type: "changed" });
+    await deploy({ approval: { ...approval, invalidatedBy: ["changed"] } });
+    expect((await customer.item("toolCall", "cancelled")).state).toBe("cancelled");
   });
 
   test("reaches the inbox of its new approvers though nobody opens the session", async () => {

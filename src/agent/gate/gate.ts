@@ -2,7 +2,7 @@
  * The one way to an action. Tools, MCP tools, workflow steps and delegations all take these steps:
  *
  * 1. Parse: `propose` runs the schema, once.
- * 2. Authorise: features deny the call or ask for approvals, under the authority of the turn that proposed it.
+ * 2. Authorise: in `authorise.ts`, features deny the call or ask for approvals, under the authority of the turn that proposed it.
  * 3. Approve: `Approvals` asks people.
  * 4. Start: `#proceed` holds the call during a pause, and reviews one that has waited. `worker.ts` checks it once more.
  * 5. Record: the call's item takes the outcome.
@@ -16,18 +16,16 @@ import {
   type EventDefinitions,
   hint,
   isNewItem,
-  messageOf,
   type NewItem,
   type Sender,
   type Step,
-  sameValue,
 } from "../../engine.ts";
 import type { ApprovalKind } from "../approval.ts";
 import { alsoRequestedBy, isRevoked, removalOf } from "../authority.ts";
 import type { Feature } from "../feature.ts";
 import { arrivalsOf } from "../loop/arrivals.ts";
 import { pauseOf } from "../pause.ts";
-import { type Authority, authorityOf } from "../run.ts";
+import { authorityOf } from "../run.ts";
 import { checkToolOptions, type Tool, ToolError, type Tools } from "../tool.ts";
 import {
   authorityOfCall,
@@ -39,10 +37,11 @@ import {
 } from "../tool-call.ts";
 import { checkApprovalNames } from "../tools/approval-rule.ts";
 import { type Approval, Approvals, type ApprovalsSetup } from "./approvals.ts";
+import { type Authorised, authorise, hasInput, type Proposal, subscribeFor } from "./authorise.ts";
 import { defineToolCall } from "./call-item.ts";
-import { bindingOf, inputFor, type ParsedInput, parseInput } from "./input.ts";
+import { inputFor, type ParsedInput, parseInput, preparsedInput } from "./input.ts";
 import { type Review, review } from "./review.ts";
-import { type Demand, needsApproval, ruleOf } from "./terms.ts";
+import { ruleOf } from "./terms.ts";
 import { toolEffect } from "./worker.ts";
 
 /** The session that makes the calls: an agent or a workflow. */
@@ -58,11 +57,6 @@ export interface GateHost extends Pick<ApprovalsSetup, "reach" | "hasModel"> {
   readonly features: readonly Feature[];
   /** The kinds that a tool may return. */
   readonly kinds: readonly string[];
-}
-
-interface Cleared {
-  readonly order: CallOrder;
-  readonly demands: readonly Demand[];
 }
 
 const ASKED_AGAIN = { reason: "its input or its rule has changed, so it is asked for again." };
@@ -136,16 +130,22 @@ export class Gate {
 
   /**
    * Adds a tool call and returns its id. `since` is the last position that its proposer had seen. A call with a
-   * `refusal` only goes on record.
+   * `refusal` only goes on record. With `parsed`, the input has been through the tool's schema already.
    */
-  propose(step: Step, name: string, written: unknown, since: number, refusal?: string): string {
+  propose(
+    step: Step,
+    name: string,
+    written: unknown,
+    since: number,
+    options: { refusal?: string; parsed?: boolean } = {},
+  ): string {
     const id = step.add(this.toolCall.create({ tool: name, input: undefined, since }));
     const tool = this.offers(step, name) ? this.find(name) : undefined;
     if (!tool) return this.#refuse(step, id, `There is no tool "${name}".`, written);
-    const parsed = refusal ?? parseInput(tool, written);
+    const parsed = options.refusal ?? (options.parsed ? preparsedInput(written) : parseInput(tool, written));
     if (typeof parsed === "string") return this.#refuse(step, id, parsed, written);
     step.update(toolCalls, id, { input: parsed.input, written: parsed.written });
-    const cleared = this.#authorise(step, id, name, tool, parsed, authorityOf(step));
+    const cleared = this.#authorise(step, { id, name, tool, parsed, authority: authorityOf(step) });
     if (typeof cleared === "string") return this.#refuse(step, id, cleared, parsed.input);
     step.update(toolCalls, id, { order: cleared.order });
     if (cleared.demands.length > 0) this.#approvals.ask(step, id, cleared.demands, [], ASKED_AGAIN);
@@ -191,44 +191,11 @@ export class Gate {
     }
   }
 
-  /** Text says why the call cannot go ahead. */
-  #authorise(
-    step: Step,
-    id: string,
-    name: string,
-    tool: Tool,
-    parsed: ParsedInput,
-    authority: Authority,
-  ): Cleared | string {
-    const { value: input, written = parsed.input, rebuilds } = parsed;
-    const { as, trigger, requestedBy, outsider } = authority;
-    if (isRevoked(step, authority, this.#requesterRoles)) return removalOf(authority);
-    const twin =
-      (tool.run && tool.effect !== "read") || tool.approval || tool.client
-        ? openTwin(step, id, name, parsed)
-        : undefined;
-    if (twin)
-      return `The same call is still open as ${twin.id} (${twin.state}), so it was not made again. You will be told how that one ends.`;
-    const demands: Demand[] = tool.approval && needsApproval(tool.approval, input) ? [{ rule: tool.approval }] : [];
-    let carried: Record<string, unknown> | undefined;
-    let effect: CallOrder["effect"];
-    for (const feature of this.#host.features) {
-      const decision = feature.gate?.(step, { id, name, tool, input, written, as, trigger });
-      if (decision?.deny !== undefined) return decision.deny;
-      effect = decision?.effect ?? effect;
-      if (decision?.approval) demands.push({ rule: decision.approval, askedBy: feature.name });
-      if (decision?.carry !== undefined) carried = { ...carried, [feature.name]: decision.carry };
-    }
-    try {
-      for (const topic of tool.topics?.(input) ?? []) step.subscribe(topic);
-    } catch (error) {
-      // The model chose the input, so a topic that is too long is its mistake to hear of, not a fault of the session.
-      return `The input cannot be used: ${messageOf(error)}`;
-    }
-    return {
-      demands,
-      order: { as, trigger, requestedBy, outsider, carried, effect, binding: bindingOf(tool), rebuilds },
-    };
+  #authorise(step: Step, proposal: Proposal): Authorised | string {
+    const { authority } = proposal;
+    return isRevoked(step, authority, this.#requesterRoles)
+      ? removalOf(authority)
+      : authorise(step, proposal, this.#host);
   }
 
   /** Takes on a call that has waited. `checked` says that a worker has just found no objection to it. */
@@ -265,6 +232,8 @@ export class Gate {
       ? review(step, { call, tool, approvals, features: this.#host.features, waking })
       : `The tool "${data.tool}" no longer exists.`;
     if (typeof reviewed === "string") return void this.#fail(step, id, `It did not run. ${reviewed}`);
+    const unusable = reviewed.update && subscribeFor(step, reviewed.request.tool, reviewed.request.input);
+    if (unusable) return void this.#fail(step, id, `It did not run. ${unusable}`);
     if (reviewed.update) step.update(toolCalls, id, reviewed.update);
     if (reviewed.demands.length === 0) return reviewed;
     return void this.#approvals.ask(step, id, reviewed.demands, reviewed.kept, ASKED_AGAIN);
@@ -305,15 +274,14 @@ export class Gate {
 
   #edit(step: Step, approval: Approval, written: unknown, editor: Sender): void {
     const call = step.item(toolCalls, approval.data.call) as ToolCall;
-    const { tool: name, input: before, written: writtenBefore = before } = call.data;
+    const name = call.data.tool;
     const tool = this.find(name) ?? step.refuse(`The tool "${name}" no longer exists.`);
     const parsed = parseInput(tool, written);
     if (typeof parsed === "string") step.refuse(parsed, "invalid_event");
-    if (sameValue(parsed.input, before) || sameValue(parsed.written, writtenBefore))
-      step.refuse("Nothing was changed.");
+    if (hasInput(call, parsed)) step.refuse("Nothing was changed.");
     // The call stays its requester's. The editor only joins those whom `notRequester` bars.
     const authority = alsoRequestedBy(authorityOfCall(step, call), [editor.sub]);
-    const cleared = this.#authorise(step, call.id, name, tool, parsed, authority);
+    const cleared = this.#authorise(step, { id: call.id, name, tool, parsed, authority });
     if (typeof cleared === "string") step.refuse(cleared);
     step.update(toolCalls, call.id, {
       input: parsed.input,
@@ -365,22 +333,6 @@ export class Gate {
 
 function isHeldByWorker({ data: { held } }: ToolCall): boolean {
   return held?.waitMs !== undefined || held?.untilReleased === true;
-}
-
-/**
- * Equal calls within one turn are meant; one that repeats an earlier turn's open call is a guess. What was written
- * counts as well as what was parsed, since a computed default makes each parsed input unlike the last.
- */
-function openTwin(step: Step, id: string, name: string, { input, written = input }: ParsedInput): ToolCall | undefined {
-  return step
-    .open(toolCalls)
-    .find(
-      ({ id: other, seq, data }) =>
-        other !== id &&
-        seq !== step.seq &&
-        data.tool === name &&
-        (sameValue(data.input, input) || sameValue(data.written ?? data.input, written)),
-    );
 }
 
 function checkTool({ name: agent, roles: own, events }: GateHost, name: string, tool: Tool): void {

@@ -13,7 +13,7 @@ import {
 } from "../../engine.ts";
 import { fromJsonForm } from "../../machines/schema-forms.ts";
 import { isPlainObject, sealExactly } from "../../machines/seal.ts";
-import { eventName, type Tool, ToolError } from "../tool.ts";
+import { type ApprovalRule, type Tool, ToolError } from "../tool.ts";
 import type { CallOrder } from "../tool-call.ts";
 import { digestOf } from "../tools/schema.ts";
 
@@ -27,12 +27,13 @@ export interface ParsedInput {
   /** Left out if it equals `input`. */
   readonly written?: unknown;
   readonly rebuilds?: true;
+  readonly preparsed?: true;
 }
 
 interface StoredInput {
   readonly input?: unknown;
   readonly written?: unknown;
-  readonly order?: Pick<CallOrder, "binding" | "rebuilds">;
+  readonly order?: Pick<CallOrder, "binding" | "rebuilds" | "preparsed">;
 }
 
 /** Reads a model's arguments without rounding any number. */
@@ -61,6 +62,11 @@ export function parseInput({ input: schema }: Tool, given: unknown): ParsedInput
   }
 }
 
+/** An input that the tool's schema has made already, as a workflow's own input may be. */
+export function preparsedInput(input: unknown): ParsedInput {
+  return { value: copyOf(input), input, preparsed: true };
+}
+
 function storedForm(value: unknown): Pick<ParsedInput, "input" | "rebuilds"> {
   try {
     return { input: sealExactly(value) };
@@ -84,14 +90,27 @@ export function inputFor(tool: Tool, { input, written = input, order }: StoredIn
 
 const bindings = new WeakMap<Tool, string>();
 
+/** Stands for the events that invalidate under a rule, and for the source of the predicates that judge them. */
+export function invalidatorsOf({ invalidatedBy = [] }: Pick<ApprovalRule, "invalidatedBy"> = {}): string {
+  const entries = invalidatedBy.map((entry) => (typeof entry === "string" ? entry : `${entry.event} ${entry.when}`));
+  return hash("sha256", JSON.stringify(entries.sort()), "base64url").slice(0, 8);
+}
+
 /** Stands for the tool's schema and approval rule, so that a worker can tell a call that other code has cleared. */
 export function bindingOf(tool: Tool): string {
   let binding = bindings.get(tool);
   if (binding === undefined) {
-    const { from, quorum, notRequester, invalidatedBy, when } = tool.approval ?? {};
-    const rule = JSON.stringify([from, quorum, notRequester, invalidatedBy?.map(eventName), String(when)]);
-    binding =
-      digestOf(tool) + (tool.run ? "" : "s") + (tool.approval ? hash("sha256", rule, "base64url").slice(0, 6) : "");
+    const { from, quorum, notRequester, when } = tool.approval ?? {};
+    const rule = [
+      from,
+      quorum,
+      notRequester,
+      String(when),
+      invalidatorsOf(tool.approval),
+      String(tool.topics),
+      !tool.run,
+    ];
+    binding = digestOf(tool) + hash("sha256", JSON.stringify(rule), "base64url").slice(0, 4);
     bindings.set(tool, binding);
   }
   return binding;
@@ -103,6 +122,7 @@ export function bindingOf(tool: Tool): string {
  */
 export function reviewInput(tool: Tool, call: StoredInput): (ParsedInput & { changed: boolean }) | string {
   const { input, written = input, order } = call;
+  if (order?.preparsed) return { ...preparsedInput(input), changed: false };
   const parsed = parseInput(tool, copyOf(written));
   if (typeof parsed === "string") return parsed;
   // Release 0.1.0 showed the input before its transforms, so only a field that it did not show is news.
@@ -114,6 +134,8 @@ export function reviewInput(tool: Tool, call: StoredInput): (ParsedInput & { cha
     rebuilds: order.rebuilds,
   };
   if (order.binding.startsWith(digestOf(tool))) return { ...kept, changed: false };
+  // What is stored of a class's instance may not show what the new schema has changed in it.
+  if (parsed.rebuilds) return { ...parsed, changed: true };
   const again = parseInput(tool, copyOf(written));
   const steady = typeof again === "string" ? parsed.input : keepComputed(parsed.input, again.input, input);
   return sameValue(steady, input) ? { ...kept, changed: false } : { ...parsed, changed: true };

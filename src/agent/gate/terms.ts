@@ -2,6 +2,7 @@
 import { type Delivered, toMs } from "../../engine.ts";
 import type { ApprovalData } from "../approval.ts";
 import { type ApprovalRule, eventName, type Tool } from "../tool.ts";
+import { invalidatorsOf } from "./input.ts";
 
 /** A rule that applies to a call: the tool's own, or one that a feature asked for. */
 export interface Demand {
@@ -11,7 +12,7 @@ export interface Demand {
 
 type Terms = Pick<
   ApprovalData,
-  "from" | "quorum" | "notRequester" | "expiresAt" | "waitMs" | "invalidatedBy" | "escalation"
+  "from" | "quorum" | "notRequester" | "expiresAt" | "waitMs" | "invalidatedBy" | "escalation" | "judgedBy"
 >;
 
 /** A `when` that throws, or answers anything but `false`, asks. */
@@ -38,6 +39,7 @@ export function termsOf(rule: ApprovalRule, now: number, deadline = Infinity, es
     waitMs: ends === Infinity ? undefined : ends - now,
     escalation: at === undefined ? undefined : { to, at, waitMs: escalated ? undefined : at - now },
     invalidatedBy: invalidatedBy.map(eventName),
+    judgedBy: invalidatedBy.some((entry) => typeof entry !== "string") ? invalidatorsOf(rule) : undefined,
   };
 }
 
@@ -55,6 +57,8 @@ export function meets(given: ApprovalData, rule: ApprovalRule): boolean {
   return (
     given.from.every((role) => from.includes(role) || escalatedTo.includes(role)) &&
     given.quorum >= quorum &&
+    // An event that the old predicate let pass may count under the new one.
+    (given.judgedBy === undefined || given.judgedBy === invalidatorsOf(rule)) &&
     (given.notRequester === true || !notRequester) &&
     invalidatedBy.every((entry) => given.invalidatedBy.includes(eventName(entry)))
   );

@@ -39,12 +39,6 @@ export function noteUnshown(step: Step, event: Delivered, definition: AgentEvent
   else if (known[type] === "shown") record(step, eventLine(event, definition));
 }
 
-/** The position from which a child must hear its parent's facts: `since`, or earlier if the model was not shown some. */
-export function unseenSince(step: Step, since: number): number {
-  const firsts = Object.values(unshown.get(step)).map((fact) => (fact === "shown" ? since : fact.seq - 1));
-  return Math.min(since, ...firsts);
-}
-
 export class UnshownFacts {
   /** Hears the stored events of some types once more, puts them in the model's log, and ends. */
   readonly kind: ItemKind<ItemTypes & { events: typeof REPLAY_EVENTS }>;

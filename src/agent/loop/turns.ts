@@ -101,7 +101,7 @@ export class Turns {
       all.length > 1 &&
       gate.find(call.name)?.purpose === "ending" &&
       all.some((other) => other !== call && gate.find(other.name)?.purpose !== "record");
-    return gate.propose(step, call.name, written, saw, isPremature ? NOT_ALONE : refusal);
+    return gate.propose(step, call.name, written, saw, { refusal: isPremature ? NOT_ALONE : refusal });
   }
 }
 
