@@ -7,7 +7,8 @@ import { andThen, type Eventually, type LiveSession } from "./live-session.ts";
 
 export type Claim = CommandOf<"take"> | CommandOf<"start"> | CommandOf<"renew"> | CommandOf<"finish">;
 
-export interface ClaimDesk {
+/** The parts of a loaded session that answering a claim needs. */
+export interface ClaimHost {
   readonly session: LiveSession;
   readonly leases: Leases;
   /** The session holds an event that is stored but not applied. */
@@ -16,18 +17,18 @@ export interface ClaimDesk {
   handOff(offer: NonNullable<CommandOf<"finish">["offer"]>, grants: Grant[]): void;
 }
 
-export function answerClaim(desk: ClaimDesk, claim: Claim): Eventually<unknown> {
-  const { state } = desk.session;
+export function answerClaim(host: ClaimHost, claim: Claim): Eventually<unknown> {
+  const { state } = host.session;
   if (!state) throw notFound();
-  if (claim.op === "take") return desk.leases.take(state, claim.effect, claim.worker, desk.blocked);
+  if (claim.op === "take") return host.leases.take(state, claim.effect, claim.worker, host.blocked);
   if ((claim.op === "finish" ? claim.report.uid : claim.uid) !== state.origin.uid) throw notFound();
-  if (claim.op === "renew") return desk.leases.renew(state, claim.effect, claim.attempt, claim.worker);
-  return claim.op === "start" ? start(desk, state, claim) : finish(desk, state, claim);
+  if (claim.op === "renew") return host.leases.renew(state, claim.effect, claim.attempt, claim.worker);
+  return claim.op === "start" ? start(host, state, claim) : finish(host, state, claim);
 }
 
 /** The gate. Whatever was stored before this step has had its chance to stop the effect. */
 function start(
-  { session, leases, blocked }: ClaimDesk,
+  { session, leases, blocked }: ClaimHost,
   state: SessionState,
   { effect: id, attempt, nonce }: CommandOf<"start">,
 ): Eventually<boolean> {
@@ -57,11 +58,11 @@ function start(
 }
 
 function finish(
-  desk: ClaimDesk,
+  host: ClaimHost,
   state: SessionState,
   { report, key, offer }: CommandOf<"finish">,
 ): Eventually<readonly Grant[]> {
-  const { session, leases } = desk;
+  const { session, leases } = host;
   const grants: Grant[] = [];
   const effect = state.effects.get(report.effect);
   // A late result of something that acted goes on record even when nothing waits for it any more.
@@ -70,7 +71,7 @@ function finish(
   if (!outcome || session.knows(key)) return grants;
   leases.release(report.effect, report.attempt);
   return andThen(session.step({ kind: "outcome", effect: report.effect, outcome, key }), () => {
-    if (offer) desk.handOff(offer, grants);
+    if (offer) host.handOff(offer, grants);
     return grants;
   });
 }

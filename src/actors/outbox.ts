@@ -1,6 +1,6 @@
 import type { ProblemData } from "../machines/problem.ts";
 import type { InboxRecord, SendRecord } from "../machines/records.ts";
-import type { ClaimDesk } from "./claims.ts";
+import type { ClaimHost } from "./claims.ts";
 import type { Command, Grant, Offer } from "./commands.ts";
 import { Courier } from "./courier.ts";
 import type { Inbox } from "./inbox.ts";
@@ -20,7 +20,7 @@ export interface MissedEvents {
 }
 
 /** All that a loaded session has to do of its own accord: its effects, sends, timers and unapplied messages. */
-export class Outbox implements ClaimDesk {
+export class Outbox implements ClaimHost {
   readonly session: LiveSession;
   readonly leases: Leases;
   readonly #parts: Parts;

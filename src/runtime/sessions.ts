@@ -107,6 +107,8 @@ export abstract class Sessions implements Gateway {
     event: EventInput,
     options: SendOptions = {},
   ): Promise<{ delivered: number }> {
+    const refusal = caller.system ? undefined : this.rateLimiter.take(caller);
+    if (refusal) throw refusal;
     return this.#topics.publish(this.#topicEvent(caller, topic, event, options));
   }
 

@@ -20,6 +20,7 @@ export const a2aRoutes: readonly Route[] = [
   route({
     method: "POST",
     path: "/v1/agents/{agent}/a2a",
+    newWork: true,
     summary: "Call the agent over A2A 1.0, in JSON-RPC. A `contextId` is a session.",
     access: "token",
     headers: { "A2A-Version": "1.0" },

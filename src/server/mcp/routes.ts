@@ -8,6 +8,7 @@ export const mcpRoutes: readonly Route[] = [
     route({
       method,
       path: `${AGENT}/mcp`,
+      newWork: true,
       summary:
         method === "POST" ? "Call the agent as an MCP tool." : "Tell an MCP client that there is no standing stream.",
       access: "token",

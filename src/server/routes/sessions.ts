@@ -99,6 +99,7 @@ export const sessionRoutes: readonly Route[] = [
   route({
     method: "POST",
     path: "/v1/topics/{topic}/events",
+    newWork: true,
     summary: "Send an event to every live subscriber of a business key.",
     access: "token",
     headers: SENDING,

@@ -26,6 +26,9 @@ test("each caller and each tenant has a rate of its own, which the app's own eve
   for (const sub of ["ann", "ann", "ann", "ann", "bob", "bob"]) codes.push(await codeOf(sub));
 
   expect(codes).toEqual(["ok", "ok", 429, 429, "ok", 429]);
+  await expect(s.runtime.publish({ sub: "ann", tenant: "a", roles: ["user"] }, "news", knock)).rejects.toMatchObject({
+    status: 429,
+  });
   expect(await codeOf("ann", "b")).toBe("ok");
   await s.runtime.send(systemCaller("a"), { agent: "door", session: "test" }, knock);
   await s.advance("30m");
