@@ -61,6 +61,8 @@ export function stopOnSignal(logger: Logger, current: () => Omit<ServingNode, "u
   process.on("uncaughtException", (err) => {
     if (!isFromEffect()) logger.error({ err }, "An exception was thrown outside any request or effect");
   });
+  // With nobody left to read the log, logging that failure would fail again, without end.
+  process.stderr.on("error", () => {});
   let firstMs: number | undefined;
   const stop = (signal: NodeJS.Signals): void => {
     const isFirst = firstMs === undefined;

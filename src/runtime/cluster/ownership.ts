@@ -2,7 +2,7 @@ import { type Clock, monotonicMs } from "../../actors/clock.ts";
 import type { Ownership, ShardHost } from "../../actors/ownership.ts";
 import type { LeaseChange, Leases } from "./leases.ts";
 import { type ClusterNode, type Member, nodeField, Roster, shardField } from "./roster.ts";
-import { DEFAULT_TIMING, type LeaseTiming, Silence } from "./silence.ts";
+import { DEFAULT_TIMING, FailureDetector, type LeaseTiming } from "./silence.ts";
 
 /** Suspicions come in bursts, one for each request; they cause at most one reading in this time. */
 const SUSPICION_GAP_MS = 25;
@@ -40,7 +40,7 @@ export class LeasedOwnership implements Ownership {
   readonly shards: number;
   readonly #options: LeasedOwnershipOptions;
   readonly #timing: LeaseTiming;
-  readonly #silence: Silence;
+  readonly #failures: FailureDetector;
   readonly #holds = new Map<number, Hold>();
   readonly #beliefs: (Belief | undefined)[] = [];
   #roster: Roster;
@@ -62,7 +62,7 @@ export class LeasedOwnership implements Ownership {
     this.shards = options.shards;
     this.#options = options;
     this.#timing = options.timing ?? DEFAULT_TIMING;
-    this.#silence = new Silence(this.#timing);
+    this.#failures = new FailureDetector(this.#timing);
     this.#roster = new Roster(new Map(), options.shards);
   }
 
@@ -95,7 +95,7 @@ export class LeasedOwnership implements Ownership {
 
   suspect(shard: number): void {
     const node = this.#roster.owners[shard];
-    if (node !== undefined && node !== this.#options.node) this.#silence.suspect(node);
+    if (node !== undefined && node !== this.#options.node) this.#failures.suspect(node);
     if (monotonicMs(this.#options.clock) - this.#beatAt >= SUSPICION_GAP_MS) this.refresh();
   }
 
@@ -189,7 +189,7 @@ export class LeasedOwnership implements Ownership {
   /** The leases to take and to give back, and the nodes to evict. */
   #moves(): LeaseChange[] {
     const { node } = this.#options;
-    const moves = this.#silence.evictions(this.#roster);
+    const moves = this.#failures.evictions(this.#roster);
     for (const [shard, owner] of this.#roster.owners.entries()) {
       if (this.#holds.has(shard)) continue;
       const field = shardField(shard);
@@ -204,7 +204,7 @@ export class LeasedOwnership implements Ownership {
   #follow(roster: Roster, fencedBefore: ReadonlySet<Hold>): void {
     this.#roster = roster;
     this.#plan = roster.plan();
-    this.#silence.observe(roster, monotonicMs(this.#options.clock));
+    this.#failures.observe(roster, monotonicMs(this.#options.clock));
     for (const [shard, owner] of roster.owners.entries()) {
       const hold = this.#holds.get(shard);
       if (owner !== this.#options.node || !this.#wants(shard)) this.#drop(shard);

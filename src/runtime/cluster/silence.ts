@@ -16,7 +16,7 @@ export const DEFAULT_TIMING: LeaseTiming = { beatMs: 250, leaseMs: 3000, suspect
  * Finds the nodes whose heartbeat has stopped. Only time in which this node could read the table counts, so an
  * outage of the store, or a pause of this node, evicts nobody.
  */
-export class Silence {
+export class FailureDetector {
   readonly #timing: LeaseTiming;
   readonly #nodes = new Map<string, { beat: number; silentMs: number; suspected: boolean }>();
   #readAt: number | undefined;

@@ -12,7 +12,7 @@ async function front(lose: (request: number) => number | undefined) {
   const { join } = clusterOf(shop().app);
   await join();
   const elapsed = { ms: 0 };
-  const clock = { ...systemClock, now: () => Date.now() + elapsed.ms };
+  const clock = { ...systemClock, now: () => Date.now() + elapsed.ms, monotonic: () => performance.now() + elapsed.ms };
   const { runtime, ports } = await join({ roles: ["api"], clock });
   await runtime.start(customer, order);
   const request = ports.bus.request.bind(ports.bus);
