@@ -1,12 +1,13 @@
 import { LIMITS } from "../../machines/limits.ts";
 import { Problem } from "../../machines/problem.ts";
-import { ConcurrencyLimit, type Sample, sampleProcess } from "./concurrency-limit.ts";
+import { ConcurrencyLimit, SAMPLE_MS, type Sample, sampleProcess } from "./concurrency-limit.ts";
 import { type Waiting, WaitingRoom } from "./waiting-room.ts";
 
 /** Below this much work under way, the process is not sampled. */
 const QUIET_LOAD = 128;
-/** On a saturated node, a request that would wait longer than this is refused at once. */
+/** On a saturated node, a request that would wait longer than this, and behind this many, is refused at once. */
 const USEFUL_WAIT_MS = 500;
+const SHORT_QUEUE = 256;
 const MAX_WAIT_MS = 10_000;
 const OVERLOADED = new Problem("overloaded", "This node is overloaded. Try again shortly.");
 
@@ -26,6 +27,7 @@ export class LoadShedder {
   #admitted = 0;
   #calls = 0;
   #sampling = false;
+  #sampledAtMs = 0;
   #hasServer = false;
 
   /** `effects` counts the node's running effects, which are work that no caller may be waiting for. */
@@ -39,11 +41,16 @@ export class LoadShedder {
   }
 
   /**
-   * For a server: calls `decide` once, now or later, unless the request has left by then. Call the returned function
+   * For a server: calls `decide` once, now or later, unless the request has left by then. Call the returned function once,
    * when the request has ended or its caller has gone.
    */
   admit({ tenant, sub }: Waiting, decide: (refusal: Problem | undefined) => void): () => void {
     this.#hasServer = true;
+    if (this.#room.size === 0 && this.#load() < this.#limit.value) {
+      this.#admitted++;
+      decide(undefined);
+      return this.#requestEnded;
+    }
     let holds = false;
     const request: Request = {
       tenant,
@@ -56,21 +63,16 @@ export class LoadShedder {
         decide(refusal);
       },
     };
-    if (this.#room.size === 0 && this.#load() < this.#limit.value) request.decide(undefined);
-    else this.#queue(request);
-    return () => {
-      if (holds) this.#admitted--;
-      else this.#room.delete(request);
-      holds = false;
-      this.#admitWaiting();
-    };
+    this.#queue(request);
+    return () => void (holds ? this.#requestEnded() : this.#room.delete(request));
   }
 
   /** For a program that calls the runtime itself. Nothing waits here, so it refuses only a crowd on a saturated node. */
   refusal(): Problem | undefined {
     // Behind a server, the event has been admitted already.
-    if (this.#hasServer || Math.max(this.#load(), this.#calls) < LIMITS.crowd || !this.#limit.saturated)
-      return undefined;
+    if (this.#hasServer || this.#load() < LIMITS.crowd) return undefined;
+    // A sample that is overdue means that the event loop has not come round since it began.
+    if (!this.#limit.saturated && performance.now() - this.#sampledAtMs < SAMPLE_MS * 1.25) return undefined;
     this.refused++;
     return OVERLOADED;
   }
@@ -83,6 +85,11 @@ export class LoadShedder {
     return call;
   }
 
+  readonly #requestEnded = (): void => {
+    this.#admitted--;
+    this.#admitWaiting();
+  };
+
   readonly #callEnded = (): void => {
     this.#calls--;
   };
@@ -91,6 +98,7 @@ export class LoadShedder {
     const load = Math.max(this.#admitted, this.#effects(), this.#calls);
     if (load >= QUIET_LOAD && !this.#sampling) {
       this.#sampling = true;
+      this.#sampledAtMs = performance.now();
       this.#sample(this.#sampled);
     }
     return load;
@@ -98,7 +106,8 @@ export class LoadShedder {
 
   #queue(request: Request): void {
     const waitedMs = request.sinceMs - (this.#room.oldest ?? request).sinceMs;
-    if (this.#room.size >= LIMITS.crowd || (this.#limit.saturated && waitedMs > USEFUL_WAIT_MS)) {
+    const isHopeless = this.#limit.saturated && waitedMs > USEFUL_WAIT_MS && this.#room.size >= SHORT_QUEUE;
+    if (this.#room.size >= LIMITS.crowd || isHopeless) {
       const heavier = this.#room.heavierThan(request);
       // With nobody heavier, a tenant that has nothing waiting still gets a place while there is one.
       if (!heavier && (this.#room.size >= LIMITS.crowd || this.#room.has(request.tenant))) {
@@ -122,6 +131,7 @@ export class LoadShedder {
 
   readonly #sampled = (sample: Sample): void => {
     const load = this.#load();
+    this.#sampledAtMs = performance.now();
     this.#limit.adjust(load, sample);
     const tooOldMs = performance.now() - MAX_WAIT_MS;
     for (let old = this.#room.oldest; old && old.sinceMs < tooOldMs; old = this.#room.oldest) this.#refuse(old);

@@ -78,12 +78,24 @@ test.each([
   expect(light.state).toBe("admitted");
 });
 
+test("a few hundred callers who each wait for their answer are never refused, however much the node lags", () => {
+  const { send, pass, count } = node();
+  const requests = send("a", "ann", 400);
+
+  for (let round = 0; round < 2_000; round++) {
+    if (round % 10 === 0) pass(1, LAGGING);
+    requests.shift().leave();
+    requests.push(...send("a", "ann"));
+  }
+
+  expect(count("refused")).toBe(0);
+});
+
 test("a request whose caller has gone gives up its place", () => {
   const { send, count } = node();
   const requests = send("a", "ann", 514);
 
   requests[512].leave();
-  requests[0].leave();
   requests[0].leave();
 
   expect(requests.slice(512).map(({ state }) => state)).toEqual(["waiting", "admitted"]);
