@@ -1,4 +1,5 @@
 /** Puts an agent's config and features together into one session definition, through the engine's public API. */
+
 import { z } from "zod";
 import {
   type AnyItemKind,
@@ -17,6 +18,7 @@ import {
   type ViewArgs,
   writeJson,
 } from "../engine.ts";
+import { optionalHandlers } from "../machines/session.ts";
 import { checkAgentConfig } from "./agent-checks.ts";
 import { type Agent, type AgentView, DEFAULT_ROLES, type LooseAgentConfig, rolesOf } from "./agent-config.ts";
 import type { Feature } from "./feature.ts";
@@ -250,7 +252,7 @@ export function chain(sets: readonly Readonly<Record<string, Handler>>[]): Recor
         : handler,
     );
   }
-  return Object.fromEntries(handlers);
+  return optionalHandlers(Object.fromEntries(handlers));
 }
 
 function refusal({ state, data, type }: Subject & { type: string }, refusesWhileBusy: boolean): string | undefined {

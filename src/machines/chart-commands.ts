@@ -13,6 +13,8 @@ export function carryOut(work: Workspace, record: Revision, command: Command, ca
   } else if (command.type === "cancel") {
     record.timers = without(record.timers, command.id);
   } else if (command.type === "invoke") {
+    // XState may enter a history state's parent again without leaving it. That must not start an action twice.
+    if (record.invokes?.[command.id] !== undefined) return;
     const effect = work.startEffect(record, command.effect, command.input, cause);
     record.invokes = { ...record.invokes, [command.id]: effect };
   } else {

@@ -5,7 +5,8 @@ import type { ChartCommand, Move } from "./chart.ts";
 import { carryOut } from "./chart-commands.ts";
 import { doneEvent, errorEvent } from "./durable-machine.ts";
 import { parseData, WOKE, writtenIfOther } from "./events.ts";
-import type { AnyItemKind, Behaviour, NewItem } from "./item.ts";
+import type { Behaviour } from "./item.ts";
+import type { KindHandle, NewItem } from "./item-types.ts";
 import { Problem, type ProblemCode } from "./problem.ts";
 import {
   type Caller,
@@ -98,22 +99,22 @@ export class Draft implements Step {
     return id;
   }
 
-  item<Kind extends AnyItemKind>(kind: Kind, id: string): ItemOf<Kind> | undefined {
+  item<Kind extends KindHandle>(kind: Kind, id: string): ItemOf<Kind> | undefined {
     const record = this.#work.item(id);
     return record?.kind === kind.kind ? toItem(record) : undefined;
   }
 
-  open<Kind extends AnyItemKind>(kind: Kind): ItemOf<Kind>[] {
+  open<Kind extends KindHandle>(kind: Kind): ItemOf<Kind>[] {
     return this.#work.openItems(kind.kind).map(toItem);
   }
 
-  update(kind: AnyItemKind, id: string, fields: object): void {
+  update(kind: KindHandle, id: string, fields: object): void {
     const record = this.#work.item(id);
     if (record?.kind !== kind.kind) throw new Error(`There is no ${kind.kind} "${id}" to update.`);
     this.#merge(record, fields);
   }
 
-  tell(kind: AnyItemKind, id: string, event: EventInput): void {
+  tell(kind: KindHandle, id: string, event: EventInput): void {
     const definition = this.#work.kind(kind.kind).events.get(event.type);
     if (!definition) throw new Error(`A ${kind.kind} has no event "${event.type}".`);
     this.deliver({ item: id, event: this.#raised(event.type, definition.data, event.data) });

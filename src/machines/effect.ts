@@ -120,7 +120,7 @@ export class EffectError extends Error {
   }
 }
 
-const EFFECT_OPTIONS = optionsOf<EffectDefinition & { input: unknown }>({
+export const EFFECT_OPTIONS = optionsOf<EffectDefinition & { input: unknown }>({
   input: true,
   run: true,
   precondition: true,

@@ -1,7 +1,7 @@
 import type { AnyStateMachine } from "xstate";
 import type { z } from "zod";
 import { Chart } from "./chart.ts";
-import { checkEffect, type Effects } from "./effect.ts";
+import { checkEffect, EFFECT_OPTIONS, type Effects } from "./effect.ts";
 import {
   checkEvents,
   describeIssues,
@@ -12,6 +12,7 @@ import {
   RUNTIME_EVENTS,
   type RuntimeEvent,
 } from "./events.ts";
+import type { ItemTypes, NewItem } from "./item-types.ts";
 import type { JsonForm } from "./json.ts";
 import { type ChartBuilder, machineBuilder, type TypedMachine } from "./machine-types.ts";
 import { DefinitionError } from "./problem.ts";
@@ -20,6 +21,8 @@ import { checkSchema } from "./schemas.ts";
 import type { Step } from "./step.ts";
 import { checkOptions, checkSynchronous, optionsOf } from "./strict-options.ts";
 import { checkAllSynchronous } from "./synchronous.ts";
+
+export type { ItemTypes, NewItem };
 
 export interface Subject<Data = unknown, State extends string = string> {
   readonly id: string;
@@ -123,16 +126,6 @@ type ViewsOf<V> = {
     : never;
 }[Exclude<keyof V, "model">];
 
-export interface ItemTypes {
-  readonly kind: string;
-  readonly data: unknown;
-  readonly input: unknown;
-  readonly state: string;
-  readonly events: unknown;
-  readonly roles: string;
-  readonly view: unknown;
-}
-
 export interface ItemKind<Types extends ItemTypes> extends Behaviour {
   readonly kind: Types["kind"];
   /** Only for the compiler; it has no value. */
@@ -142,12 +135,6 @@ export interface ItemKind<Types extends ItemTypes> extends Behaviour {
 }
 
 export type AnyItemKind<Role extends string = string> = ItemKind<ItemTypes & { readonly roles: Role }>;
-
-/** An item that is not yet in a session. It is plain data, so an effect can return one. */
-export interface NewItem {
-  readonly newItem: string;
-  readonly data: unknown;
-}
 
 class Made implements NewItem {
   readonly newItem: string;
@@ -242,7 +229,10 @@ export function compileBehaviour(
     throw new DefinitionError(`${owner}: a version is a whole number from 1.`);
   for (const [name, effect] of Object.entries(effects)) {
     if ("pick" in effect) checkSynchronous(`${owner}: \`pick\` of effect "${name}"`, effect.pick);
-    else checkEffect(`${owner}: effect "${name}"`, effect);
+    else {
+      checkOptions(`${owner}: effect "${name}"`, effect, EFFECT_OPTIONS);
+      checkEffect(`${owner}: effect "${name}"`, effect);
+    }
   }
   checkSchema(`${owner}: its data`, schema);
   const { refuse, index, topics, holdsModel, machine, views } = config;

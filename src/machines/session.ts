@@ -7,6 +7,7 @@ import {
   type EventDefinitions,
   type EventOf,
   type NoEvents,
+  RUNTIME_EVENTS,
   type RuntimeEvent,
   WOKE,
 } from "./events.ts";
@@ -24,7 +25,7 @@ import { DefinitionError } from "./problem.ts";
 import { type Delivered, type EffectRecord, ROOT, type Versioned } from "./records.ts";
 import { checkSchema, parseValue } from "./schemas.ts";
 import type { Item, Step } from "./step.ts";
-import { checkOptions, checkSynchronous, optionsOf } from "./strict-options.ts";
+import { checkOptions, checkSynchronous, hint, optionsOf } from "./strict-options.ts";
 import { checkAllSynchronous } from "./synchronous.ts";
 
 export type BuiltInRole = "operator" | "auditor";
@@ -217,6 +218,7 @@ export function defineSession<
   checkAllSynchronous(`${owner}:`, { onStart, onWake, onItems, onQuiet, holdsStart });
   checkAllSynchronous(`${owner}: the handler of`, config.on);
   const handlers = new Map<string, unknown>(Object.entries(config.on ?? {}));
+  if (config.on && !mayLackEvents.has(config.on)) checkHandlers(owner, [...handlers.keys()], [...events.keys()]);
   if (onWake) handlers.set(WOKE, (step: never, { data }: { data: { format: number } }) => onWake(step, data));
   const raised = (config.items ?? []).filter(({ version }) => version > 1).map(({ kind, version }) => [kind, version]);
   return {
@@ -238,6 +240,22 @@ export function defineSession<
     onItems,
     onQuiet,
   } as never;
+}
+
+const mayLackEvents = new WeakSet<object>();
+
+/** Marks handlers that serve several kinds of session, as a feature's do, so that a session may lack their events. */
+export function optionalHandlers<T extends object>(handlers: T): T {
+  mayLackEvents.add(handlers);
+  return handlers;
+}
+
+/** A handler under a misspelt name would never run. */
+function checkHandlers(owner: string, handled: readonly string[], events: readonly string[]): void {
+  const known = [...events, ...RUNTIME_EVENTS];
+  const stray = handled.find((type) => !known.includes(type));
+  if (stray !== undefined)
+    throw new DefinitionError(`${owner} has a handler for "${stray}", which is not its event. ${hint(stray, known)}`);
 }
 
 function checkRoles(

@@ -1,6 +1,6 @@
 import type { Address, SessionRef } from "./address.ts";
 import type { EventDefinitions, EventToSend } from "./events.ts";
-import type { AnyItemKind, NewItem } from "./item.ts";
+import type { KindHandle, NewItem } from "./item-types.ts";
 import type { ProblemCode } from "./problem.ts";
 import type { Caller, Cause, EventInput, ItemRecord, Parentage, Start } from "./records.ts";
 
@@ -9,7 +9,7 @@ export interface Item<Data = unknown, State extends string = string> extends Omi
   readonly state: State;
 }
 
-export type ItemOf<Kind extends AnyItemKind> = Item<Kind["types"]["data"], Kind["types"]["state"]>;
+export type ItemOf<Kind extends KindHandle> = Item<Kind["types"]["data"], Kind["types"]["state"]>;
 
 export interface AddOptions {
   /** The item first hears the events that it listens for after this position. */
@@ -63,13 +63,13 @@ export interface Step<State = unknown, Input = unknown, Events = EventDefinition
   setState(fields: Partial<State>): void;
   /** Appends an item and returns its id. */
   add(item: NewItem, options?: AddOptions): string;
-  item<Kind extends AnyItemKind>(kind: Kind, id: string): ItemOf<Kind> | undefined;
+  item<Kind extends KindHandle>(kind: Kind, id: string): ItemOf<Kind> | undefined;
   /** The items of a kind whose charts have not ended, oldest first. */
-  open<Kind extends AnyItemKind>(kind: Kind): ItemOf<Kind>[];
+  open<Kind extends KindHandle>(kind: Kind): ItemOf<Kind>[];
   /** Merges fields into an item's data, whether it is open or not. */
-  update<Kind extends AnyItemKind>(kind: Kind, id: string, fields: Partial<Kind["types"]["data"]>): void;
+  update<Kind extends KindHandle>(kind: Kind, id: string, fields: Partial<Kind["types"]["data"]>): void;
   /** Delivers an event to one item within this step. An item that cannot take it ignores it. */
-  tell<Kind extends AnyItemKind>(kind: Kind, id: string, event: EventToSend<Kind["types"]["events"]>): void;
+  tell<Kind extends KindHandle>(kind: Kind, id: string, event: EventToSend<Kind["types"]["events"]>): void;
   /** Delivers an event to the session and to the items that listen for it, within this step. */
   raise(event: string extends keyof Events ? EventInput : EventToSend<Events>): void;
   /** Starts an effect of the current item, or of the session, that no state waits for. It ends in `effect.settled`. */

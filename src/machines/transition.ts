@@ -3,6 +3,7 @@
 import { mayStart, notFound, personOf, senderIn } from "./access.ts";
 import { authorise, eventData, obstacle } from "./admission.ts";
 import { applyBuiltIn } from "./built-in-events.ts";
+import { changeOf } from "./change.ts";
 import { Draft } from "./draft.ts";
 import { about, applyOutcome, type Outcome } from "./effect-rules.ts";
 import { BUILT_IN_EVENTS, parseData, WOKE, writtenIfOther } from "./events.ts";
@@ -26,6 +27,7 @@ import {
 import { parseValue } from "./schemas.ts";
 import { sameValue, seal, wellFormed, without } from "./seal.ts";
 import type { Change, SessionState } from "./state.ts";
+import { attributesAfter } from "./step-attributes.ts";
 import { checkFinished } from "./synchronous.ts";
 import { content } from "./view.ts";
 import { type Ground, type Needs, Workspace } from "./workspace.ts";
@@ -72,7 +74,7 @@ export function transition(ground: Ground, input: Input): Change | { readonly ne
     // A session that wakes only to be indexed is not moved on.
     if (input.kind !== "woke" || work.changed) draft.drain();
     if (!ground.state && !work.needs) checkParent(work, (input as EventArrival).caller);
-    return work.needs ? { needs: work.needs } : work.finish(facts);
+    return work.needs ? { needs: work.needs } : changeOf(work, facts);
   } catch (thrown) {
     if (work.needs) return { needs: work.needs };
     if (thrown instanceof Problem && input.kind === "event") throw thrown;
@@ -92,7 +94,7 @@ export function transition(ground: Ground, input: Input): Change | { readonly ne
       error,
       deliveries: input.kind === "started" ? [] : deliveries,
     });
-    return { ...held.finish({ ...facts, error }), thrown };
+    return { ...changeOf(held, { ...facts, error }), thrown };
   }
 }
 
@@ -109,7 +111,7 @@ export function changesOnWaking(
   try {
     for (const delivery of prepare(work, state, { kind: "woke" })) draft.deliver(delivery);
     draft.runTasks();
-    const changes = work.changed || !sameValue(work.attributeValues(), state.head.attributes);
+    const changes = work.changed || !sameValue(attributesAfter(work), state.head.attributes);
     return work.needs ? { needs: work.needs } : changes;
   } catch {
     return work.needs ? { needs: work.needs } : true;

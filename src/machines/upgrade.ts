@@ -1,7 +1,9 @@
+import { z } from "zod";
 import { durableName, timerEvent } from "./durable-machine.ts";
-import { describeIssues } from "./events.ts";
 import { messageOf, Problem } from "./problem.ts";
 import type { ItemRecord, Timer, Versioned } from "./records.ts";
+import { schemasWithin } from "./schema-forms.ts";
+import { parseValue } from "./schemas.ts";
 import { seal } from "./seal.ts";
 import type { SessionDefinition } from "./session.ts";
 
@@ -39,11 +41,8 @@ export function upgrade(definition: SessionDefinition, stored: ItemRecord): Item
       value = next?.state ?? value;
       data = next?.data ?? data;
     }
-    if (from < kind.version && kind.schema) {
-      const parsed = kind.schema.safeParse(data);
-      if (!parsed.success) throw new Error(describeIssues(parsed.error));
-      data = seal({ ...(migrated ? undefined : (data as object)), ...(parsed.data as object) });
-    }
+    if (from < kind.version && kind.schema)
+      data = seal({ ...(migrated ? undefined : (data as object)), ...refit(kind.schema, data as Fields) });
     const item = from === kind.version ? stored : { ...stored, value, data, version: kind.version };
     if (!item.open || !kind.chart) return item;
     const active = kind.chart.activeIds(item);
@@ -68,6 +67,21 @@ export function upgrade(definition: SessionDefinition, stored: ItemRecord): Item
       `The ${stored.kind} "${stored.id}" of version ${from} does not fit version ${kind.version}: ${messageOf(error)}`,
     );
   }
+}
+
+type Fields = Readonly<Record<string, unknown>>;
+
+/** Checks stored data against today's schema and adds its defaults. A field that a transform made is kept as it is. */
+function refit(schema: z.ZodType, data: Fields): Fields {
+  const shape: Record<string, z.ZodType> = schema instanceof z.ZodObject ? schema.shape : {};
+  const isMade = (name: string): boolean =>
+    data[name] !== undefined &&
+    [...schemasWithin(shape[name] as z.ZodType)].some(({ _zod }) => _zod.def.type === "pipe");
+  const made = Object.keys(shape).filter(isMade);
+  const kept = Object.fromEntries(made.map((name) => [name, z.unknown()]));
+  const parsed = parseValue(made.length > 0 ? (schema as z.ZodObject).safeExtend(kept) : schema, data);
+  if (parsed.error !== undefined) throw new Error(parsed.error);
+  return parsed.value as Fields;
 }
 
 /** A timer or an invoke follows its state through a rename, by its own name. */

@@ -41,7 +41,7 @@ const agent = (more) => () => defineAgent({ name: "a", model, instructions: "", 
 const gated = (approval) => ({ tools: { act: tool({ description: "", input: z.object({}), run() {}, approval }) } });
 
 test.each([
-  ["an unknown approver", agent(gated({ from: ["boss"] })), /"boss" is not one of its roles \(user\)/],
+  ["an unknown approver", agent(gated({ from: ["boss"] })), /"boss" is not one of its roles/],
   [
     "an unknown invalidating event",
     agent(gated({ from: ["user"], invalidatedBy: ["news"] })),

@@ -172,3 +172,21 @@ test("a handler that only returns a promise or a generator has not handled its e
       code: "handler_failed",
     });
 });
+
+test("a new version does not transform stored data again, and makes a Date of one that was kept as text", async () => {
+  const cents = z.number().transform((euros) => euros * 100);
+  const app = (version, due) => {
+    const bill = defineItem({
+      kind: "bill",
+      version,
+      data: z.object({ cents, due }),
+      views: { user: ({ data }) => [data.cents, typeof data.due] },
+    });
+    const onStart = (step) => void step.add(bill.create({ cents: 5, due: "2031-05-04" }));
+    return defineSession({ name: "vault", roles, items: [bill], onStart });
+  };
+  const staged = await stage(app(1, z.string()));
+  await staged.as("user").start();
+  await staged.restart({ app: app(2, z.date()) });
+  expect((await staged.as("user").item("bill")).view).toEqual([500, "object"]);
+});

@@ -70,6 +70,13 @@ describe.each(dataSetsIn(FOLDER))("work that was cut short, in %s on %s", (forma
     expect(actsOn("overtaken")).toEqual([]);
   });
 
+  test("someone who is removed from a parent loses its child", async () => {
+    const child = await childOf(ann("shared"));
+    await ann("shared").send({ type: "removeMember", data: { sub: "guest" } });
+    await expect(stage.as("customer", { ...child, sub: "guest" }).view()).rejects.toMatchObject({ code: "not_found" });
+    expect((await ann(child.session, child.agent).view()).roles).toEqual(["customer"]);
+  });
+
   test.each(["signing", "dispatching", "awaiting"])("a workflow that was %s goes on to its end", async (session) => {
     const run = ann(session, "purchase");
     if (session === "signing") await approve({ agent: "purchase", session });
