@@ -13,7 +13,7 @@ import {
   screeningService,
   senderIn,
 } from "../../engine.ts";
-import { type Artifact, type ArtifactContent, checkMediaType, maySee } from "./artifact.ts";
+import { type Artifact, type ArtifactContent, checkArtifactName, checkMediaType, maySee } from "./artifact.ts";
 import { isTextType, MODEL_FILE_TYPES, modelFileType } from "./media-type.ts";
 import { findArtifact, readArtifact, storeArtifact } from "./storage.ts";
 
@@ -37,10 +37,11 @@ export async function uploadArtifact(
   const visibleTo = [...(definition.kinds.get("message")?.views.keys() ?? [])].filter((role) => role !== "model");
   const isText = mediaType === undefined ? typeof content === "string" : isTextType(mediaType);
   const kept = isText ? await screened(runtime, caller, address, content) : content;
-  return storeArtifact(runtime, address, kept, { name, mediaType, visibleTo, uploadedBy: caller.sub });
+  const keptName = await screened(runtime, caller, address, checkArtifactName(name));
+  return storeArtifact(runtime, address, kept, { name: keptName, mediaType, visibleTo, uploadedBy: caller.sub });
 }
 
-/** A text file is somebody's words as much as a message is, so an agent's guardrails see it too. */
+/** A text file, or a file's name, is somebody's words as much as a message is, so an agent's guardrails see it too. */
 async function screened<Content extends string | Uint8Array>(
   runtime: Runtime,
   caller: Caller,

@@ -9,18 +9,17 @@ const PROBE_OUTPUT_TOKENS = 16;
 /** Past this many, a group of parts that is refused is left out whole. */
 const MAX_PROBES = 32;
 
-export function isRefusal(error: unknown): error is ModelError {
-  return error instanceof ModelError && error.kind === "rejected" && /^(content|filtered|request)$/.test(error.reason);
-}
-
 export class RefusalSearch {
   /** What the probes used. */
   readonly usages: (Usage | undefined)[] = [];
   readonly #turn: Turn;
   readonly #next: (turn: Turn) => Promise<ModelReply>;
+  readonly #symptom: (error: unknown) => boolean;
   #probes = 0;
 
-  constructor(turn: Turn, next: (turn: Turn) => Promise<ModelReply>) {
+  /** `symptom` says which errors of a probe count as its refusal. */
+  constructor(turn: Turn, next: (turn: Turn) => Promise<ModelReply>, symptom: (error: unknown) => boolean) {
+    this.#symptom = symptom;
     const { model } = turn;
     const unwatched = withGenerate(model, (request, { signal }) => model.generate(request, { signal, onToken() {} }));
     this.#turn = { ...turn, model: unwatched, maxOutputTokens: PROBE_OUTPUT_TOKENS };
@@ -40,7 +39,7 @@ export class RefusalSearch {
       this.usages.push(reply.usage);
       return false;
     } catch (error) {
-      if (isRefusal(error)) return true;
+      if (this.#symptom(error)) return true;
       if (error instanceof ModelError && (error.reason === "output_limit" || error.reason === "bad_reply"))
         return false;
       throw error;
@@ -49,7 +48,7 @@ export class RefusalSearch {
 
   /** The refused parts of the likeliest group that has any. Empty if parts are refused only in larger numbers. */
   async culprits(parts: readonly Part[]): Promise<Part[]> {
-    const groups = [0, 1, 2, 3].map((rank) => parts.filter((part) => suspicionOf(part) === rank));
+    const groups = [0, 1, 2, 3].map((rank) => parts.filter((part) => rankOf(part) === rank));
     for (const group of groups) {
       const found = await this.#within(group);
       if (found.length > 0) return found;
@@ -67,6 +66,6 @@ export class RefusalSearch {
   }
 }
 
-function suspicionOf({ kind, isNew }: Part): number {
+function rankOf({ kind, isNew }: Part): number {
   return kind === "file" ? 0 : isNew ? 1 : kind === "instruction" || kind === "tool" ? 2 : 3;
 }

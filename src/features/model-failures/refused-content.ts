@@ -3,22 +3,21 @@ import { z } from "zod";
 import type { Feature, Turn } from "../../agent/feature.ts";
 import { memory } from "../../agent/memory.ts";
 import { totalUsage } from "../../agent/models/cost.ts";
-import { logFailure, type ModelFailureDetail } from "../../agent/models/failure.ts";
+import { logFailure } from "../../agent/models/failure.ts";
 import { ModelError, type ModelReply } from "../../agent/models/model.ts";
 import { defineItem } from "../../engine.ts";
-import { type Part, type PartKind, partsOf, without } from "./parts.ts";
-import { isRefusal, RefusalSearch } from "./refusal-search.ts";
+import { type Part, type PartKind, without } from "./parts.ts";
+import { RefusalSearch } from "./refusal-search.ts";
+import { type Suspicion, suspicionOf } from "./suspicion.ts";
 
 /** Older ones have long been compacted away. */
 const MAX_REMEMBERED = 256;
-/** From this size on, a refusal that gives no cause may be an overflow in words that are not known. */
-const LARGE_CHARS = 4_000;
 
 interface Refusals {
   /** The keys of the parts that are left out, each after the name of the model that refused it. */
   readonly keys?: readonly string[];
-  /** The last turn failed on a refusal. */
-  readonly failed?: true;
+  /** How many turns in a row the model has failed. */
+  readonly failures?: number;
 }
 
 const refusals = memory<Refusals | undefined>("refusals", undefined);
@@ -69,55 +68,49 @@ export function refusedContentFeatures(readers: readonly string[]): readonly [ou
   const inner: Feature = {
     name: "refusals",
     items: [leftOut],
-    beforeTurn: (step) => refusals.get(step)?.failed,
+    beforeTurn: (step) => refusals.get(step)?.failures,
     aroundTurn: (turn, next) =>
-      next(turn).catch((error: unknown) =>
-        isRefusal(error) && mayBeContent(turn, error) ? recover(turn, next, error) : Promise.reject(error),
-      ),
+      next(turn).catch((error: unknown) => {
+        const failures = (turn.carried.refusals as number | undefined) ?? 0;
+        const suspicion = error instanceof ModelError && suspicionOf(turn, error, failures);
+        if (!suspicion) throw error;
+        return recover(turn, next, error, suspicion);
+      }),
     afterTurn(step, _, note) {
       const before = refusals.get(step);
-      if (!note && !before?.failed) return;
+      if (!note && !before?.failures) return;
       const { keys: found = [], ...data } = (note ?? {}) as Note;
       if (note) step.add(leftOut.create(data));
       const keys = [...(before?.keys ?? []), ...found.map((key) => `${data.model} ${key}`)].slice(-MAX_REMEMBERED);
       refusals.set(step, keys.length > 0 ? { keys } : undefined);
     },
-    onTurnFailed(step, { code, detail }) {
-      if (code === "rejected" && (detail as ModelFailureDetail | undefined)?.reason !== "output_limit")
-        refusals.set(step, { ...refusals.get(step), failed: true });
+    onTurnFailed(step, { detail }) {
+      const before = refusals.get(step);
+      if (detail) refusals.set(step, { ...before, failures: (before?.failures ?? 0) + 1 });
       return undefined;
     },
   };
   return [outer, inner];
 }
 
-/** Most other refusals are about the app's settings. Those fail the run at once, and are searched only if they recur. */
-function mayBeContent(turn: Turn, { reason }: ModelError): boolean {
-  if (reason === "content" || turn.carried.refusals) return true;
-  return reason === "request" && (isLarge(turn) || turn.blocks.some(({ files }) => files?.length));
-}
-
-function isLarge({ blocks }: Turn): boolean {
-  return blocks.flatMap(({ messages }) => messages).reduce((size, { text }) => size + text.length, 0) >= LARGE_CHARS;
-}
-
 async function recover(
   turn: Turn,
   next: (turn: Turn) => Promise<ModelReply>,
   refusal: ModelError,
+  { parts: suspects, symptom, confirms, mayOverflow, lastResort }: Suspicion,
 ): Promise<ModelReply> {
-  const search = new RefusalSearch(turn, next);
+  const search = new RefusalSearch(turn, next, symptom);
   if (await search.refuses([])) throw refusal;
-  const all = partsOf(turn);
   const refused = new Map<string, Part>();
   for (;;) {
-    const rest = all.filter(({ key }) => !refused.has(key));
-    const culprits = await search.culprits(rest);
+    const rest = suspects.filter(({ key }) => !refused.has(key));
+    const found = await search.culprits(rest);
+    const culprits = found.length === 0 && lastResort ? rest : found;
     if (culprits.length === 0) {
-      // Every part is taken and the whole is not, so the whole is too much.
-      const overflows = refusal.reason === "request" && isLarge(turn) && (await search.refuses(rest));
+      const overflows = mayOverflow && (await search.refuses(rest));
       throw overflows ? new ModelError("too_long", refusal.message, { cause: refusal.cause }) : refusal;
     }
+    if (confirms && ((await search.refuses([])) || !(await search.refuses(culprits)))) throw refusal;
     for (const part of culprits) refused.set(part.key, part);
     try {
       const reply = await next(without(turn, ({ key }) => refused.has(key)));
@@ -127,7 +120,7 @@ async function recover(
       turn.notes.refusals = { model: turn.model.name, keys: [...refused.keys()], parts, providerSaid } satisfies Note;
       return { ...reply, usage: totalUsage([reply.usage, ...search.usages]) };
     } catch (error) {
-      if (!isRefusal(error)) throw error;
+      if (!symptom(error)) throw error;
     }
   }
 }

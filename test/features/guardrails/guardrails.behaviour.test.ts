@@ -34,7 +34,7 @@ test("a number that an input check redacts is in no record, stream or request, h
   await user.start({ notes: [`Pays with ${CARD}.`] });
   await watch();
   const file = await uploadArtifact(s.runtime, user.caller, ref, `Card: ${CARD}`, {
-    name: "a.txt",
+    name: `${CARD}.txt`,
     mediaType: "text/plain",
   });
   await user.ask({ type: "message", data: { text: `Charge ${CARD}.`, files: [file.id] } });

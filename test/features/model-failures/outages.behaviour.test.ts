@@ -143,3 +143,16 @@ test("a sub-agent waits out an outage too, and its parent gets its answer", asyn
     .poll(() => s.advance("10s").then(async () => (await user.view()).items.at(-1)?.view?.text))
     .toContain("Filed.");
 });
+
+test("two people who write during an outage are each answered in a turn of their own", async () => {
+  const { s, provider, model } = await using(outage(), { roles: { user: { sessions: "all", chat: true } } });
+  const [ann, bob] = ["ann", "bob"].map((sub) => s.as("user", { sub }));
+  await ann.say("From Ann.");
+  await bob.say("From Bob.");
+  provider.failure = undefined;
+
+  await expect.poll(() => s.advance("10s").then(async () => (await ann.view()).state)).toBe("idle");
+
+  const lastHeard = model.requests.slice(-2).map(({ messages }) => /From \w+/.exec(messages.at(-1)?.text ?? "")?.[0]);
+  expect(lastHeard).toEqual(["From Ann", "From Bob"]);
+});

@@ -7,15 +7,21 @@ import { lastRequest, lastText, mcpServer, obedient, said, toolNames } from "../
 import { stage } from "../../support/stage.ts";
 
 const ref = { agent: "a", session: "test" };
+const KINDS = { too_long: "too_long", outage: "transient" } as const;
 const hasPoison = (request: ModelRequest) => JSON.stringify(request).includes("POISON");
 const filesOf = ({ messages }: ModelRequest) =>
   messages.flatMap((message) => ("files" in message && message.files) || []);
 
 /** `taken` has the requests that the provider did not refuse, and `model` has them all. */
-async function refusing(refuses: (request: ModelRequest) => boolean, reason: "content" | "request", config = {}) {
+async function refusing(
+  refuses: (request: ModelRequest) => boolean,
+  reason: "content" | "request" | "too_long" | "outage",
+  config = {},
+) {
   const taken = obedient();
   const model = scriptedModel(async (request, call) => {
-    if (refuses(request)) return new ModelError("rejected", "Refused.", { reason });
+    if (refuses(request))
+      return new ModelError(KINDS[reason] ?? "rejected", "Refused.", { reason, retryAfterMs: 6_000 });
     const { text, toolCalls } = await taken.generate(request, call);
     return { text, calls: toolCalls };
   });
@@ -105,4 +111,30 @@ test("a refusal that is about the agent's own instructions leaves nothing out, a
   const { model, user } = await refusing(hasPoison, "content", { instructions: "POISON" });
   expect((await user.say("Hello.")).view.error).toMatchObject({ code: "rejected" });
   expect([model.requests.length, await user.items("leftOut")]).toEqual([2, []]);
+});
+
+test("a file that is too large for the model by itself is left out, and its neighbour is not", async () => {
+  const { taken, attach } = await refusing(
+    (request) => filesOf(request).some(({ name }) => name === "huge.png"),
+    "too_long",
+  );
+  expect((await attach("huge.png", "small.png")).state).toBe("idle");
+  expect(filesOf(lastRequest(taken)).map(({ name }) => name)).toEqual(["small.png"]);
+});
+
+test("a file that makes the provider fail as if it were down is found while the run waits", async () => {
+  const { s, user, attach } = await refusing((request) => filesOf(request).length > 0, "outage");
+  expect((await attach("torn.png")).state).toBe("waiting");
+  await expect.poll(() => s.advance("30s").then(async () => (await user.view()).state)).toBe("idle");
+  expect(await user.items("leftOut")).toHaveLength(1);
+});
+
+test("a real outage leaves no file out", async () => {
+  let down = true;
+  const { s, taken, user, attach } = await refusing(() => down, "outage");
+  await attach("fine.png");
+  for (let n = 0; n < 10; n++) await s.advance("1m");
+  down = false;
+  await expect.poll(() => s.advance("30s").then(async () => (await user.view()).state)).toBe("idle");
+  expect([filesOf(lastRequest(taken)).length, await user.items("leftOut")]).toEqual([1, []]);
 });

@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { jetstream } from "@nats-io/jetstream";
 import { headers } from "@nats-io/transport-node";
-import { defineAgent } from "troupe-runtime";
+import { defineAgent, ModelError } from "troupe-runtime";
 import { createStage, scriptedModel } from "troupe-runtime/testing";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { serve, signToken } from "../../../src/server/serve.ts";
@@ -153,4 +153,30 @@ test.each([
 
 test("with no exporter set, an app has no tracing hook at all", () => {
   expect(shop().app.extensions.map(({ name }) => name)).not.toContain("troupe.tracing");
+});
+
+test("a call's span names the provider that answered and counts cached tokens, and a resumed run's span is sent again", async () => {
+  const { spans } = await collector();
+  const refusal = new ModelError("rejected", "No.", { reason: "key", cause: { providerSaid: "PRIVATE" } });
+  const usage = { inputTokens: 100, outputTokens: 5, cachedTokens: 60, cacheWriteTokens: 30 };
+  const model = [
+    scriptedModel(() => refusal, { name: "first", provider: "openai" }),
+    scriptedModel([refusal, { text: "Hello.", usage }], { name: "second", provider: "anthropic" }),
+  ];
+  const s = await createStage(defineAgent({ name: "a", instructions: "Help.", model }));
+  await s.as("user").say("Hello.");
+  await s.as("user").ask({ type: "resume" });
+  await s.close();
+
+  expect(spans().filter(({ name }) => name === "chat first")).toMatchObject([
+    { "gen_ai.provider.name": "openai", "troupe.model.reason": "key" },
+    {
+      "gen_ai.provider.name": "anthropic",
+      "gen_ai.response.model": "second",
+      "gen_ai.usage.cache_read.input_tokens": 60,
+      "gen_ai.usage.cache_creation.input_tokens": 30,
+    },
+  ]);
+  expect(spans().flatMap((span) => span["troupe.outcome"] ?? [])).toEqual(["failed", "completed"]);
+  expect(JSON.stringify(spans())).not.toContain("PRIVATE");
 });
