@@ -1,22 +1,32 @@
 import type { z } from "zod";
 import type { BuiltInRole, EventDefinitions, NoEvents, Parsed } from "../engine.ts";
+import type { Policy } from "../features/policy/policy.ts";
+import { workflowRecord } from "../features/proposals/feature.ts";
 import { buildWorkflow } from "../features/workflows/build-workflow.ts";
 import { planFromJson, type WorkflowParts } from "../features/workflows/description.ts";
-import { type Flow, nodesOf, type Scope } from "../features/workflows/flow.ts";
+import { allNodes, type Flow, nodesOf, type Scope } from "../features/workflows/flow.ts";
 import {
   planOf,
   type Workflow,
   type WorkflowOptions,
   type WorkflowPlan,
 } from "../features/workflows/workflow-config.ts";
-import type { AgentOptions } from "./agent-options.ts";
 import type { AppConfig } from "./app-config.ts";
-import { delegationOf } from "./delegation.ts";
+import { delegationOf, proposersOf } from "./delegation.ts";
 import { actionFeatures, intakeFeatures } from "./shared-features.ts";
 
 const NO_APP = { agents: [] };
 
-/** Declares work whose steps are fixed by code. Serve it like an agent, or offer it to one under `workflows`. */
+/**
+ * Declares work whose steps are fixed by code. Serve it like an agent, or offer it to one under `workflows`.
+ *
+ * @example
+ * const payout = defineWorkflow({
+ *   name: "payout",
+ *   input: z.object({ cents: z.number() }),
+ *   steps: (flow) => flow.approval("sign", { from: ["user"] }).tool("pay", pay, { input: ({ input }) => input }),
+ * });
+ */
 export function defineWorkflow<
   const Name extends string,
   Results,
@@ -39,7 +49,12 @@ export function defineWorkflow<
   return assembleWorkflow(plan, NO_APP) as never;
 }
 
-/** Builds a workflow from JSON that fits `workflowDescription`. Pass the app's config for one that it does not list. */
+/**
+ * Builds a workflow from JSON that fits `workflowDescription`. Pass the app's config for one that it does not list.
+ *
+ * @example
+ * workflowFromJson({ name: "reorder", steps: [{ name: "order", tool: "order", input: { sku: "A-1" } }] }, { tools });
+ */
 export function workflowFromJson(description: unknown, parts: WorkflowParts = {}, app: AppConfig = NO_APP): Workflow {
   return assembleWorkflow(planFromJson(description, parts), app);
 }
@@ -47,12 +62,25 @@ export function workflowFromJson(description: unknown, parts: WorkflowParts = {}
 /** Builds a workflow with the features that its app turns on. */
 export function assembleWorkflow(plan: WorkflowPlan, app: AppConfig): Workflow {
   const delegation = delegationOf(plan, app);
+  const policy = sparing(plan, plan.policy as Policy | undefined);
+  const proposers = proposersOf(plan, app);
   const features = [
-    ...actionFeatures({ ...plan, result: undefined, policy: plan.policy as AgentOptions["policy"] }, app),
+    ...actionFeatures({ ...plan, result: undefined, policy }, { ...app, policy: sparing(plan, app.policy) }),
+    ...(proposers.length > 0 ? [workflowRecord(plan.name, proposers)] : []),
     delegation.feature(false),
     ...intakeFeatures(plan, app, true, []),
     ...(plan.features ?? []),
     ...(app.features ?? []),
   ];
   return buildWorkflow(plan, features, delegation);
+}
+
+/** The runtime's own agents, whose names begin with `_`, have no tools, and a policy that lists what it allows cannot know them. */
+function sparing({ nodes }: WorkflowPlan, policy: Policy | undefined): Policy | undefined {
+  const own = allNodes(nodes).flatMap((node) =>
+    node.type === "agent" && node.agent.name.startsWith("_") ? node.agent.name : [],
+  );
+  return policy && own.length > 0
+    ? (request) => (own.includes(request.capability) ? "allow" : policy(request))
+    : policy;
 }

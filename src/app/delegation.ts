@@ -29,9 +29,19 @@ function partiesOf(host: Party, app: AppConfig): Map<string, Party> {
   return partiesFrom([...declared, host]);
 }
 
+/** The agents that offer this workflow and propose changes to their ways of working. */
+export function proposersOf(workflow: Party, app: AppConfig): string[] {
+  const known = partiesOf(workflow, app);
+  const offers = (party: Host): boolean =>
+    Boolean(party.proposals) && childrenOf(party, known, false).some((child) => child.party.name === workflow.name);
+  return [...known.values()].filter((party) => offers(party as Host)).map(({ name }) => name);
+}
+
 /** The events that the agent's model must be shown, because they invalidate approvals here or further down. */
 export function factsOf(host: Party, app: AppConfig): string[] {
-  return [host, ...descendantsOf(host, partiesOf(host, app))].flatMap(namedInvalidators);
+  const below = descendantsOf(host, partiesOf(host, app)).flatMap((party) => invalidatorsOf(party, app.policy));
+  // A learned workflow has the agent's own events and policy.
+  return [...namedInvalidators(host), ...below, ...((host as Host).proposals ? invalidatorsOf(host, app.policy) : [])];
 }
 
 /** An agent with `proposals` has children that are known only at run time, and any of its events may be their fact. */

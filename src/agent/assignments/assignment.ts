@@ -70,7 +70,7 @@ export const PARENT_PAUSED: PauseCause = { code: "parent", message: "The session
 
 export const reportEvent = { from: [], data: z.custom<Report>() } as const;
 
-export interface Post extends Pick<Assignment, "whenUnsure" | "history" | "lineage"> {
+export interface Post extends Pick<Assignment, "whenUnsure" | "history" | "lineage" | "requestedBy"> {
   /** Set until the run that the assignment began has ended. */
   readonly current?: Pick<Assignment, "id" | "replyTo">;
   /** In a delegated session, what `current` was. Outcomes that become known later still go to the parent. */

@@ -33,6 +33,7 @@ export const delegated: Feature = {
     return undefined;
   },
   accepts: (step) => (post.get(step)?.lineage ? (hasAnswered(step.state) ? "nothing" : "facts") : undefined),
+  requesters: (step) => post.get(step)?.requestedBy,
   onItems(step, changes) {
     if (!post.get(step)?.lineage) return;
     for (const change of changes) {

@@ -97,7 +97,7 @@ function parentageIn(lineage: Lineage | undefined): Parentage | undefined {
 
 function begin(step: Step, assignment: Assignment): void {
   const { id, replyTo, whenUnsure, history, trigger, as, requestedBy, lineage } = assignment;
-  post.set(step, { current: { id, replyTo }, whenUnsure, history, lineage });
+  post.set(step, { current: { id, replyTo }, whenUnsure, history, lineage, requestedBy });
   show(step, assignment);
   actFor(step, { trigger, as, requestedBy });
 }

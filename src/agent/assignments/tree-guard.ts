@@ -5,7 +5,7 @@
 import { adminService, type SessionRef } from "../../engine.ts";
 import type { Feature, ToolInvocation } from "../feature.ts";
 import { pauseOf } from "../pause.ts";
-import { ToolError } from "../tool.ts";
+import { CallHeld, ToolError } from "../tool.ts";
 import type { ToolCallData } from "../tool-call.ts";
 import { hasAnswered, post } from "./assignment.ts";
 import { actionKeys, callKey, footprintOf, noteFootprint, repeatIn } from "./doubts.ts";
@@ -35,16 +35,12 @@ export function treeGuard(delegates: boolean): Feature {
       return { deny: repeatIn(step.state, keys), carry };
     },
     guards: (_, tool) => tool.run !== undefined && tool.effect !== "read",
-    async precondition(call) {
-      const verdict = await judge(call, [call.context.address]);
-      if (verdict && "hold" in verdict) throw new ToolError(verdict.hold, { retry: { afterMs: 500 } });
-      return verdict?.deny;
-    },
+    precondition: (call) => judge(call, [call.context.address]),
     async aroundTool(call, next, phase) {
       // The start is committed by now, so whatever an ancestor stored before it is found here at the latest.
       const verdict = phase === "run" && call.carried[NAME] ? await judge(call, []) : undefined;
       if (!verdict) return next(call);
-      if ("hold" in verdict) throw new ToolError(verdict.hold, { retry: { afterMs: 500 } });
+      if ("hold" in verdict) throw new CallHeld(verdict.hold);
       throw new ToolError(`It did not run. ${verdict.deny}`);
     },
     onItems(step, changes) {

@@ -126,7 +126,8 @@ export function defineDelegation({ controllers, facts }: DelegationHost) {
         if (event.type === "send.refused" && isGone({ event })) news = { doubts: undefined, reported: true };
         step.update(kind, id, news);
         if (isSettled({ ...data, ...news })) step.tell(kind, id, { type: "close" });
-        const text = data.runCancelled && describeFootprint(news);
+        const text =
+          data.runCancelled && describeFootprint(news) !== describeFootprint(data) && describeFootprint(news);
         const about = { item: id, kind: "delegation" };
         if (text) record(step, { is: "update", about, text: `${data.child.agent} was cancelled. ${text}` });
       },

@@ -42,10 +42,19 @@ export function isWrapped(schema: z.ZodType | undefined): boolean {
   return schema !== undefined && !(schema instanceof z.ZodObject);
 }
 
+const delegations = new WeakMap<Feature, Delegation>();
+
 /** Hands work to other sessions. */
 export class Delegation {
   readonly kind: DelegationKind;
   readonly #setup: DelegationSetup;
+
+  /** The delegation of an agent that has one, from among its features. */
+  static of(features: readonly Feature[]): Delegation {
+    const [found] = features.flatMap((feature) => delegations.get(feature) ?? []);
+    if (!found) throw new TypeError("This agent delegates to nobody.");
+    return found;
+  }
 
   constructor(setup: DelegationSetup) {
     const { maxDepth = 1 } = setup;
@@ -89,11 +98,10 @@ export class Delegation {
   }
 
   /** With `offered`, the model gets a tool named after each child. */
-  feature(offered: boolean): Feature & { readonly delegation: Delegation } {
+  feature(offered: boolean): Feature {
     const { children } = this.#setup;
-    return {
+    const feature: Feature = {
       name: "delegation",
-      delegation: this,
       items: [this.kind],
       tools: offered ? Object.fromEntries(children.map((child) => [child.party.name, this.tool(child)])) : {},
       agents: children.flatMap(({ definition }) => definition ?? []),
@@ -105,6 +113,8 @@ export class Delegation {
       },
       onQuiet: (step) => this.#passPauseDown(step),
     };
+    delegations.set(feature, this);
+    return feature;
   }
 
   #passPauseDown(step: Step): void {

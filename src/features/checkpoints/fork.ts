@@ -1,6 +1,7 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import type { SessionDump } from "../../actors/transfer.ts";
 import { idOf, withoutAssignment } from "../../agent/assignments/assignment.ts";
+import { forkedState, runItem } from "../../agent/run.ts";
 import { type Address, addressFor, checkName, type SessionRef } from "../../machines/address.ts";
 import { systemCaller } from "../../machines/gateway.ts";
 import { LIMITS } from "../../machines/limits.ts";
@@ -64,7 +65,13 @@ export async function forkSession(
   if (earlier !== undefined) return { agent: of.agent, session, at: earlier };
 
   const now = runtime.clock.now();
-  const fork = cutLooseEnds(definition, branch(source, address, { at, model, caller, now, request }), now);
+  const hasRuns = definition.kinds.has(runItem.kind);
+  const fork = cutLooseEnds(
+    definition,
+    branch(source, address, { at, model, caller, now, request, hasRuns }),
+    now,
+    originOf(source).members,
+  );
   await recordAct(runtime, caller, { act: "fork", agent: from.agent, session: from.session });
   // Noted first, so that erasing the source finds every fork.
   await runtime.admin.note(from, FORKED, caller, { session, at });
@@ -87,20 +94,32 @@ function checkModel(runtime: Runtime, model: string | undefined): void {
   );
 }
 
+interface Branching {
+  readonly at: number;
+  readonly model: string | undefined;
+  readonly caller: Caller;
+  readonly now: number;
+  /** Tells a retry of the request from another request for the same id. */
+  readonly request: string;
+  /** The session is an agent's or a workflow's, whose state says whom it acts for. */
+  readonly hasRuns: boolean;
+}
+
 /** The history up to a position, as a session with no work in flight and no entry in any list. */
 function branch(
   source: SessionDump,
   address: Address,
-  { at, model, caller, now, request }: { at: number; model?: string; caller: Caller; now: number; request: string },
+  { at, model, caller, now, request, hasRuns }: Branching,
 ): SessionDump {
   const journal = source.journal
     .slice(0, at)
     .map((entry) => ({ ...entry, items: entry.items?.map((item) => ({ ...item, index: undefined })) }));
   const items = latestItems(journal);
   const before = items.get(ROOT) as ItemRecord;
+  const data = withoutAssignment(before.data as object);
   const root = {
     ...before,
-    data: { ...withoutAssignment(before.data as object), [FORK_MODEL]: model },
+    data: { ...(hasRuns ? forkedState(data, at, caller) : data), [FORK_MODEL]: model },
     changed: at + 1,
     was: before.changed ?? before.seq,
   };

@@ -27,10 +27,17 @@ export function stateOf(definition: SessionDefinition, dump: SessionDump): Sessi
 }
 
 /** Ends, by ordinary steps, whatever a new fork's items still wait for. An agent that was at work then goes on. */
-export function cutLooseEnds(definition: SessionDefinition, dump: SessionDump, now: number): SessionDump {
+export function cutLooseEnds(
+  definition: SessionDefinition,
+  dump: SessionDump,
+  now: number,
+  members: readonly string[],
+): SessionDump {
   const { address } = dump;
   const journal = [...dump.journal];
   const state = load(definition, dump);
+  // With the source's `members`, its calls end because of the fork, and not as if those people had been removed.
+  state.origin = { ...state.origin, members };
   const loaded = { items: new Map<string, ItemRecord>() };
 
   function step(input: Input): void {

@@ -1,6 +1,7 @@
 import type { EventInput, SessionView } from "../../engine.ts";
 import { type CliCommand, command } from "../../http/command.ts";
 import { path } from "../../http/path.ts";
+import type { Versions } from "./version.ts";
 
 export const proposalCommands: readonly CliCommand[] = [
   command({
@@ -10,17 +11,19 @@ export const proposalCommands: readonly CliCommand[] = [
       "--accept <id>": "Make this proposal the new version.",
       "--reject <id>": "Turn this proposal down.",
       "--roll-back <name>": "Take this skill or workflow back to its version before.",
+      "--export <name>": "Print this accepted workflow as JSON.",
+      "--code": "With --export: as a TypeScript module.",
       "--to <version>": "With --roll-back: to this version. Version 0 is the code's.",
     },
     role: "operator",
-    async run({ args, options: { accept, reject, rollBack, to }, print, connect }) {
+    async run({ args, options: { accept, reject, rollBack, to, export: exported, code }, print, connect }) {
       const { agent, session } = (await import("./methods-session.ts")).methodsOf(args.agent);
       const client = await connect();
       if (
         (await client.request<{ sessions: unknown[] }>("GET", path`/v1/agents/${agent}/sessions`)).sessions.length === 0
       ) {
         const why = "Nothing has been proposed, or your role is not among the reviewers.";
-        if (accept || reject || rollBack) throw new Error(why);
+        if (accept || reject || rollBack || exported) throw new Error(why);
         return print({ items: [] }, why);
       }
       const at = path`/v1/agents/${agent}/sessions/${session}`;
@@ -29,7 +32,14 @@ export const proposalCommands: readonly CliCommand[] = [
       if (reject) await send({ type: "reject", item: reject });
       if (rollBack) await send({ type: "rollBack", data: { method: rollBack, to: to && Number(to) } });
       const view = await client.request<SessionView>("GET", at);
-      const { current } = view.view as { current: Record<string, number> };
+      const { current, versions: accepted = [] } = view.view as Versions;
+      if (exported) {
+        const version = accepted[(current[exported] ?? 0) - 1];
+        const text = version && (await import("./export.ts")).exportWorkflow(version, code ? "code" : "json");
+        if (!text)
+          throw new Error(`"${exported}" is not an accepted workflow, or your role is not among the reviewers.`);
+        return print({ text }, text);
+      }
       const lines = view.items.map(({ id, state, view: shown }) =>
         state === "pending" && shown ? `${id} is pending: ${JSON.stringify(shown, null, 2)}` : `${id} is ${state}.`,
       );

@@ -1,128 +1,194 @@
 import { z } from "zod";
 import { type LooseAgentConfig, rolesOf } from "../../agent/agent-config.ts";
-import type { Delegation } from "../../agent/delegation/delegation.ts";
-import type { DelegationData } from "../../agent/delegation/delegation-item.ts";
+import { Delegation } from "../../agent/delegation/delegation.ts";
 import type { Feature, Turn } from "../../agent/feature.ts";
+import { memory } from "../../agent/memory.ts";
 import type { ModelTool } from "../../agent/models/model.ts";
-import { memory } from "../../agent/run.ts";
 import { type Tool, ToolError, tool } from "../../agent/tool.ts";
-import { DefinitionError, type EffectContext, type Step, systemCaller } from "../../engine.ts";
+import { adminService, checkOptions, DefinitionError, type EffectContext, optionsOf } from "../../engine.ts";
 import { capabilitiesOfCall, isWithheld } from "../capabilities/withheld.ts";
-import { type SkillShelf, skillsLoadedBy } from "../skills/feature.ts";
+import { type SkillShelf, skillsFollowedBy } from "../skills/feature.ts";
 import { type Skill, skillOf } from "../skills/skill.ts";
+import { allSteps } from "../workflows/description.ts";
+import { progress } from "../workflows/progress.ts";
 import type { WorkflowPlan } from "../workflows/workflow-config.ts";
-import { backToSkill, skillFromCode } from "./dissolve.ts";
+import { dissolve, exceptionOf } from "./dissolve.ts";
 import { type BuildWorkflow, Flows } from "./flows.ts";
-import { defineMethods, methodsOf, type Observation, versionsOf, WINDOW } from "./methods-session.ts";
-import { currentOf, type Method, type Version } from "./version.ts";
+import {
+  defineMethods,
+  type MethodsHost,
+  methodsOf,
+  NO_SKILL,
+  observe,
+  versionsOf,
+  WINDOW,
+} from "./methods-session.ts";
+import { isWork, TraceReader } from "./trace-reader.ts";
+import { currentOf, type Method, needsReview, type SkillForm, type Version } from "./version.ts";
 
 export interface ProposalOptions<Role extends string = string> {
   /** The roles that see proposals, accept or reject them, and roll back. */
   readonly reviewers: readonly Role[];
-  /** How many of a skill's successful runs in a row must take the same steps. The default is 5. */
+  /** How many runs of a task there must be before a workflow is derived. The default is 18. */
   readonly afterRuns?: number;
-  /** How many of a workflow's last ten runs must fail. The default is 3. */
+  /** How many of a workflow's last ten runs must fail or be handed back. The default is 3 that fail, or 6 in all. */
   readonly afterExceptions?: number;
 }
+
+const OPTIONS = optionsOf<ProposalOptions>({ reviewers: true, afterRuns: true, afterExceptions: true });
+const DEFAULT_RUNS = 18;
+const [DEFAULT_FAILURES, DEFAULT_EXCEPTIONS] = [3, 6];
 
 /** The accepted versions that the model was offered at its latest turn, by method. */
 type Standing = Readonly<Record<string, { readonly version: number; readonly kind: string; readonly hides?: true }>>;
 
 const standing = memory<Standing>("methods", {});
 const runStart = memory("methodsFrom", 1);
-/** A person's decision is no fault of the workflow's. */
-const DECIDED = /^The step "[^"]*" ended as (rejected|expired|invalidated|cancelled)\./;
+/** How the current run has done its work so far: by the model's own calls, or through a learned workflow. */
+const workedBy = memory<"calls" | "workflow" | undefined>("methodsWork", undefined);
 
-const toolNameOf = (skill: string): string => `run_${skill.replace(/[^\w-]/g, "_")}`.slice(0, 64);
+const toolNameOf = (method: string): string => `run_${method.replace(/[^\w-]/g, "_")}`.slice(0, 64);
+
+/** Tells an agent with `proposals` how a workflow of its code fares, whoever started the run. */
+export function workflowRecord(workflow: string, agents: readonly string[]): Feature {
+  return {
+    name: "methodRecord",
+    onRunEnd(step, _, { outcome }) {
+      const exception = outcome === "cancelled" ? undefined : exceptionOf(progress.get(step).failure);
+      if (exception) for (const agent of agents) observe(step, agent, { method: workflow, version: 0, ...exception });
+    },
+  };
+}
 
 /** Watches how skills and workflows fare, and puts the accepted versions in the place of the code's. */
 export function proposalsOf(
   agent: LooseAgentConfig,
-  { reviewers, afterRuns = 5, afterExceptions = 3 }: ProposalOptions,
+  options: ProposalOptions,
   skills: readonly Skill[],
   workflows: readonly WorkflowPlan[],
   build: BuildWorkflow,
 ): { feature: Feature; shelf: SkillShelf } {
-  checkOptions(agent, { reviewers, afterRuns, afterExceptions });
-  const methods = new Map<string, Method>([
+  checkProposals(agent, options);
+  const { reviewers, afterRuns = DEFAULT_RUNS, afterExceptions } = options;
+  const inCode = new Map<string, Method>([
     ...skills.map(({ name, version }): [string, Method] => [name, { name, kind: "skill", base: version }]),
     ...workflows.map(({ name, version = 1 }): [string, Method] => [
       name,
       { name, kind: "workflow", base: String(version) },
     ]),
   ]);
-  if (methods.size < skills.length + workflows.length)
+  if (inCode.size < skills.length + workflows.length)
     throw new DefinitionError(
       `Agent "${agent.name}" has \`proposals\`, so no skill and workflow of its may share a name.`,
     );
-  const flows = new Flows(agent, build);
-  const skillNamed = (wanted: string): Skill | undefined => skills.find(({ name }) => name === wanted);
-  let delegation: Delegation;
 
-  const session = defineMethods({
+  const skillNamed = (wanted: string): Skill | undefined => skills.find(({ name }) => name === wanted);
+  /** A task has no skill in the code, and has one only once its workflow has been dissolved. */
+  const skillFor = (
+    method: string,
+    versions: readonly Version[],
+  ): Pick<SkillForm, "description" | "body"> | undefined =>
+    skillNamed(method) ??
+    versions.flatMap((other) => (other.method === method && other.form.kind === "skill" ? other.form : [])).at(-1);
+  const flows = new Flows(agent, build, (method, versions) => skillFor(method, versions)?.body);
+  const traces = new TraceReader(agent.name);
+  const methodOf = (name: string): Method | undefined =>
+    inCode.get(name) ??
+    (flows.tool(name) && !agent.tools?.[toolNameOf(name)] && name.length <= 60
+      ? { name, kind: "task", base: "runs" }
+      : undefined);
+
+  const host: MethodsHost = {
     agent: agent.name,
     reviewers,
     afterRuns,
-    afterExceptions,
-    methods,
-    crystallise: async (method, places, context) =>
-      skillNamed(method) && flows.crystallise(skillNamed(method) as Skill, places, context),
-    dissolve(method, exceptions) {
-      const skill = skillNamed(method);
-      const plan = workflows.find(({ name }) => name === method) as WorkflowPlan;
-      return skill ? backToSkill(skill, exceptions) : skillFromCode(plan, agent.tools ?? {}, exceptions);
+    afterFailures: afterExceptions ?? DEFAULT_FAILURES,
+    afterExceptions: afterExceptions ?? DEFAULT_EXCEPTIONS,
+    methodOf,
+    async study({ method, places, fresh, pending }, { runtime, address: { tenant } }) {
+      const { study } = await import("./study.ts");
+      const stored = await versionsOf(runtime, tenant, agent.name);
+      const read = await Promise.all(places.map((place) => traces.read(runtime, tenant, place)));
+      const known = (list: typeof read) => list.filter((trace) => trace !== undefined);
+      const skill =
+        method === NO_SKILL
+          ? undefined
+          : { description: "", body: "", ...skillFor(method, stored.versions), name: method };
+      const unlearned = (name: string): Method | undefined => {
+        const found = methodOf(name);
+        return found && currentOf(stored, found)?.form.kind !== "workflow" ? found : undefined;
+      };
+      const setting = { tools: flows.toolbox, afterRuns, judge: flows.judge.name, methodOf: unlearned };
+      return study({ skill, traces: known(read), fresh: known(read.slice(-fresh)), pending }, setting);
     },
-  });
+    dissolve(method, current, evidence) {
+      const plan =
+        current?.form.kind === "workflow" ? flows.planOf(current.form) : workflows.find(({ name }) => name === method);
+      const called = (plan?.tools ? Object.keys(plan.tools) : []).filter((name) => flows.tool(name));
+      const nameOf = (used: Tool): string | undefined =>
+        [...Object.keys(agent.tools ?? {}), ...called].find(
+          (name) => (agent.tools?.[name] ?? flows.tool(name)) === used,
+        );
+      return dissolve({ plan: plan as WorkflowPlan, evidence, skill: skillNamed(method), nameOf, inCode: !current });
+    },
+  };
 
   /** A workflow whose tool the app no longer has gives way to the code's skill. */
-  async function accepted({ runtime, address }: EffectContext): Promise<Version[]> {
-    const stored = await versionsOf(runtime, address.tenant, agent.name);
-    const current = [...methods.values()].flatMap((method) => currentOf(stored, method) ?? []);
+  async function accepted({ runtime, address: { tenant } }: EffectContext): Promise<Version[]> {
+    const stored = await versionsOf(runtime, tenant, agent.name);
+    const numbers = Object.values(stored.current);
+    // Waking the session puts what release 0.1.0 accepted back in the reviewers' inbox.
+    if (stored.versions.some((version) => needsReview(version) && numbers.includes(version.version)))
+      await runtime.require(adminService).wake({ tenant, ...methodsOf(agent.name) });
+    const methods = Object.keys(stored.current).flatMap((name) => methodOf(name) ?? []);
+    const current = methods.flatMap((method) => currentOf(stored, method) ?? []);
     return current.filter((version) => toolsOf(version).every((name) => flows.tool(name)));
   }
 
-  const starters = new Map<string, Tool>(
-    skills.map(({ name: method }) => [
-      toolNameOf(method),
+  let delegation: Delegation;
+  const starters = new Map<string, Tool>();
+  function starterNamed(name: string): Tool | undefined {
+    if (!name.startsWith("run_")) return undefined;
+    const method = skills.find((skill) => toolNameOf(skill.name) === name)?.name ?? name.slice("run_".length);
+    if (!methodOf(method) || methodOf(method)?.kind === "workflow") return undefined;
+    const starter =
+      starters.get(name) ??
       tool({
         description: method,
         input: z.object({ request: z.string().default(""), fields: z.looseObject({}).default({}) }),
         apply(input, step, call) {
           const { version, kind } = standing.get(step)[method] ?? {};
-          if (kind !== "workflow" || !version) throw new ToolError(`There is no tool "${toolNameOf(method)}".`);
+          if (kind !== "workflow" || !version) throw new ToolError(`There is no tool "${name}".`);
           const child = { name: flows.nameOf({ method, version }), input: z.unknown() };
-          return delegation.item(step, child, { ...input, session: step.input }, { ...call, name: toolNameOf(method) });
+          return delegation.item(step, child, { ...input, session: step.input }, { ...call, name });
         },
-      }),
-    ]),
-  );
-
-  const observe = (step: Step, data: Observation): unknown =>
-    step.send(methodsOf(agent.name), { type: "observed", data }, { as: systemCaller(step.address.tenant) });
+      });
+    starters.set(name, starter);
+    return starter;
+  }
 
   const feature: Feature = {
     name: "methods",
     agents: [flows.judge],
     extensions: [
       {
-        name: `troupe.methods:${agent.name}`,
-        sessions: [session],
+        name: `methods:${agent.name}`,
+        sessions: [defineMethods(host)],
         define: (address, runtime) => flows.define(address, runtime),
+        erased: (address) => address.agent === agent.name && traces.forget(),
       },
     ],
     built(finished) {
-      flows.attach(finished);
-      ({ delegation } = finished.features.find(({ name }) => name === "delegation") as Feature & {
-        delegation: Delegation;
-      });
+      flows.attach(finished, feature);
+      delegation = Delegation.of(finished.features);
     },
-    findTool: (name) => starters.get(name),
+    findTool: starterNamed,
     async aroundTurn(turn, next) {
       const versions = (await accepted(turn.context)).filter((version) => isOnOffer(turn, version));
       if (versions.length === 0) return next(turn);
       const note: Standing = Object.fromEntries(
         versions.map(({ method, version, form }) => {
-          const hides = form.kind === "skill" && !skillNamed(method) && !form.besideWorkflow;
+          const hides = form.kind === "skill" && methodOf(method)?.kind === "workflow" && !form.besideWorkflow;
           return [method, { version, kind: form.kind, hides: hides || undefined }];
         }),
       );
@@ -140,28 +206,31 @@ export function proposalsOf(
       );
       return next({ ...turn, tools: [...turn.tools.filter(({ name }) => !note[name]?.hides), ...added] });
     },
-    afterTurn: (step, _, note) => standing.set(step, (note as Standing | undefined) ?? {}),
+    afterTurn(step, { toolCalls = [] }, note) {
+      standing.set(step, (note as Standing | undefined) ?? {});
+      if (toolCalls.some(({ name }) => starterNamed(name))) workedBy.set(step, "workflow");
+      else if (!workedBy.get(step) && toolCalls.some(({ name }) => isWork(name))) workedBy.set(step, "calls");
+    },
     gate: (step, { name }) =>
       standing.get(step)[name]?.hides ? { deny: `"${name}" is a skill now. Read it with load_skill.` } : undefined,
-    onItems(step, changes) {
-      for (const { item, before } of changes) {
-        if (item.kind !== "delegation" || item.open || !before?.open) continue;
-        const { child, step: failedAt, text = "" } = item.data as DelegationData;
-        const version = flows.versionIn(child.agent) ?? 0;
-        const method = [...methods.values()].find(({ name, kind }) =>
-          kind === "workflow" ? name === child.agent : flows.nameOf({ method: name, version }) === child.agent,
-        )?.name;
-        const exception = item.state === "failed" && !DECIDED.test(text) ? failedAt : undefined;
-        if (method && (item.state === "succeeded" || exception)) observe(step, { method, version, exception });
-      }
-    },
     onRunEnd(step, run, { outcome }) {
-      const [from, now] = [runStart.get(step), standing.get(step)];
+      const [from, now, worked] = [runStart.get(step), standing.get(step), workedBy.get(step)];
       if (outcome !== "failed") runStart.set(step, step.seq + 1);
-      const [method, ...others] = skillsLoadedBy(step, run.id);
-      if (outcome === "completed" && method && others.length === 0 && skillNamed(method)) {
-        const place = { session: step.address.session, run: run.id, from, to: step.seq, by: run.as.sub };
-        observe(step, { method, version: now[method]?.version ?? 0, place });
+      if (outcome !== "failed" && worked) workedBy.set(step, undefined);
+      // A run that read a skill and then did nothing is evidence too: it may have refused.
+      const [method = NO_SKILL, ...others] = skillsFollowedBy(step, run.id, worked === "calls");
+      const learnable =
+        method === NO_SKILL ? worked === "calls" : worked !== "workflow" && methodOf(method)?.kind !== "workflow";
+      if ((outcome === "completed" || outcome === "declined") && learnable && others.length === 0) {
+        const place = {
+          session: step.address.session,
+          run: run.id,
+          from,
+          to: step.seq,
+          by: run.as.sub,
+          turns: run.turns,
+        };
+        observe(step, agent.name, { method, version: now[method]?.version ?? 0, place });
       }
       const used = Object.entries(now).map(([name, { version }]) => ({ name, version }));
       return used.length > 0 ? used : undefined;
@@ -179,7 +248,9 @@ export function proposalsOf(
 }
 
 function toolsOf({ form }: Version): string[] {
-  return form.kind === "workflow" ? form.workflow.steps.flatMap((step) => ("tool" in step ? step.tool : [])) : [];
+  return form.kind === "workflow"
+    ? allSteps(form.workflow.steps).flatMap((step) => ("tool" in step ? step.tool : []))
+    : [];
 }
 
 function isOnOffer(turn: Turn, version: Version): boolean {
@@ -189,10 +260,9 @@ function isOnOffer(turn: Turn, version: Version): boolean {
   );
 }
 
-function checkOptions(
-  agent: LooseAgentConfig,
-  { reviewers, afterRuns, afterExceptions }: Required<ProposalOptions>,
-): void {
+function checkProposals(agent: LooseAgentConfig, options: ProposalOptions): void {
+  checkOptions(`Agent "${agent.name}": \`proposals\``, options, OPTIONS);
+  const { reviewers, afterRuns = DEFAULT_RUNS, afterExceptions = DEFAULT_FAILURES } = options;
   const refuse = (why: string): never => {
     throw new DefinitionError(`Agent "${agent.name}": \`proposals\` needs ${why}`);
   };

@@ -1,5 +1,4 @@
-/** The workflows that come from an agent's skills: how they are found, and how an accepted one is served. */
-
+/** Serves the learned workflows that reviewers have accepted. */
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { type Agent, DEFAULT_ROLES, type LooseAgentConfig } from "../../agent/agent-config.ts";
@@ -7,21 +6,37 @@ import { buildAgent } from "../../agent/build-agent.ts";
 import type { Feature } from "../../agent/feature.ts";
 import type { Trigger } from "../../agent/run.ts";
 import type { Tool } from "../../agent/tool.ts";
-import type { Address, EffectContext, RoleDefinition, Runtime, SessionDefinition, SessionRef } from "../../engine.ts";
-import { shortDigest } from "../../engine.ts";
+import {
+  type Address,
+  type Gateway,
+  type RoleDefinition,
+  type SessionDefinition,
+  type SessionRef,
+  shortDigest,
+} from "../../engine.ts";
 import { companionName } from "../capabilities/companion.ts";
 import { lackOf } from "../capabilities/feature.ts";
 import { switchObjection } from "../policy/switch-feature.ts";
-import type { Skill } from "../skills/skill.ts";
-import { planFromJson, type WorkflowParts } from "../workflows/description.ts";
-import { type Derived, derive, describeSteps, type Trace } from "./derive.ts";
-import { versionsOf } from "./methods-session.ts";
-import { replays } from "./replay.ts";
-import { type RunPlace, traceOf } from "./traces.ts";
-import type { Proposal, Version } from "./version.ts";
+import { allSteps, planFromJson, type WorkflowParts } from "../workflows/description.ts";
+import type { Failure, Scope } from "../workflows/flow.ts";
+import type { WorkflowPlan } from "../workflows/workflow-config.ts";
+import { exceptionOf } from "./dissolve.ts";
+import { observe, versionsOf } from "./methods-session.ts";
+import type { Toolbox, ToolFacts } from "./trace.ts";
+import type { Version, WorkflowForm } from "./version.ts";
 
-/** The share of the runs that a workflow is not derived from, and is replayed against. */
-const HELD_OUT = 0.4;
+/** The block that catches whatever stops a learned workflow, so that the model is told what was done until then. */
+const STOPPED = "stopped";
+const CARRY_ON = "The workflow has stopped here. Carry on yourself, and do not repeat what is under `done`.";
+
+/** What the model is told of a learned workflow's run. */
+interface Outcome {
+  /** The result of each call that was made, by its step. */
+  readonly done: Readonly<Record<string, unknown>>;
+  readonly stopped?: Failure;
+  readonly next?: string;
+  readonly skill?: string;
+}
 
 /** Builds a workflow with the features of its app. */
 export type BuildWorkflow = (description: unknown, parts: WorkflowParts) => SessionDefinition;
@@ -33,9 +48,17 @@ export class Flows {
   readonly #build: BuildWorkflow;
   readonly #suffix: string;
   readonly #served = new LRUCache<string, SessionDefinition>({ max: 1_000 });
+  readonly #skillOf: (method: string, versions: readonly Version[]) => string | undefined;
   #agent: Agent | undefined;
+  #owner: Feature | undefined;
 
-  constructor(config: LooseAgentConfig, build: BuildWorkflow) {
+  /** `skillOf` gives the text of the skill that a method had, for a model that takes over from its workflow. */
+  constructor(
+    config: LooseAgentConfig,
+    build: BuildWorkflow,
+    skillOf: (method: string, versions: readonly Version[]) => string | undefined,
+  ) {
+    this.#skillOf = skillOf;
     this.#config = config;
     this.#build = build;
     this.#suffix = `-${shortDigest(config.name, 8)}-v`;
@@ -54,7 +77,9 @@ export class Flows {
     );
   }
 
-  attach(agent: Agent): void {
+  /** `owner` is the feature that offers these workflows. */
+  attach(agent: Agent, owner: Feature): void {
+    this.#owner = owner;
     this.#agent = agent;
   }
 
@@ -69,71 +94,66 @@ export class Flows {
   }
 
   /** A run keeps the version that it began with, whatever is accepted or rolled back meanwhile. */
-  async define({ tenant, agent: name }: Address, runtime: Runtime): Promise<SessionDefinition | undefined> {
+  async define({ tenant, agent: name }: Address, runtime: Gateway): Promise<SessionDefinition | undefined> {
     const number = this.versionIn(name);
-    const found = number ? (await versionsOf(runtime, tenant, this.#config.name)).versions[number - 1] : undefined;
+    const { versions } = number ? await versionsOf(runtime, tenant, this.#config.name) : { versions: [] };
+    const found = versions[(number ?? 0) - 1];
     if (found?.form.kind !== "workflow" || this.nameOf(found) !== name) return undefined;
     const key = JSON.stringify([tenant, name, found.at]);
-    const served = this.#served.get(key) ?? this.#build({ ...found.form.workflow, name }, this.#parts());
+    const skill = this.#skillOf(found.method, versions.slice(0, number));
+    const served = this.#served.get(key) ?? this.#serve(found, found.form, skill);
     this.#served.set(key, served);
     return served;
   }
 
-  async crystallise(
-    skill: Skill,
-    places: readonly RunPlace[],
-    { runtime, address }: EffectContext,
-  ): Promise<Proposal | undefined> {
-    const read = await Promise.all(places.map((place) => traceOf(runtime, address.tenant, this.#config.name, place)));
-    const traces = read.filter((trace) => trace !== undefined);
-    const split = places.length - Math.max(1, Math.floor(places.length * HELD_OUT));
-    const [from, against] = [traces.slice(0, split), traces.slice(split)];
-    const grounds = { skill: skill.body, people: new Set(places.map(({ by }) => by)).size };
-    const derived = traces.length === places.length ? derive(from, grounds) : undefined;
-    if (!derived?.steps.every(({ tool }) => this.tool(tool))) return undefined;
-    const steps = describeSteps(derived, this.judge.name, ({ tool, judged }) => ({
-      skill: skill.body,
-      tool,
-      write: Object.fromEntries(judged.map((field) => [field, JSON.stringify(this.#schemaOf(tool, field, from))])),
-    }));
-    const workflow = {
-      description: skill.description,
-      input: { type: "object" },
-      steps,
-      result: { $: `steps.${steps.at(-1)?.name}` },
+  planOf({ workflow }: WorkflowForm): WorkflowPlan {
+    return planFromJson({ ...workflow, name: "learned" }, this.#parts());
+  }
+
+  #serve(accepted: Version, { workflow, guarded }: WorkflowForm, skill: string | undefined): SessionDefinition {
+    const { method, version } = accepted;
+    const name = this.nameOf(accepted);
+    // Runs that release 0.1.0 began stand in the states of the workflow as it built it.
+    if (guarded === undefined) return this.#build({ ...workflow, name }, this.#parts());
+    const calls = allSteps(workflow.steps).flatMap((step) => ("tool" in step ? step.name : []));
+    const result = ({ steps }: Scope): Outcome => {
+      const done = Object.fromEntries(calls.flatMap((call) => (call in steps ? [[call, steps[call]]] : [])));
+      const stopped = steps[STOPPED] as Failure | undefined;
+      // What people have refused is not for the model to do in another way.
+      return stopped && exceptionOf(stopped) ? { done, stopped, next: CARRY_ON, skill } : { done, stopped };
     };
-    const plan = planFromJson({ ...workflow, name: "replay" }, this.#parts());
-    if (!against.every((trace) => replays(plan, derived, trace))) return undefined;
-    const evidence = { derivedFrom: from.map(({ id }) => id), replayedAgainst: against.map(({ id }) => id) };
-    const form = { kind: "workflow", workflow, parameters: this.#parameters(derived, from) } as const;
-    return { method: skill.name, base: skill.version, form, evidence };
+    const report: Feature = {
+      name: "methodRecord",
+      onRunEnd: (step, _, end) => {
+        const exception = end.outcome === "completed" ? exceptionOf((end.result as Outcome).stopped) : undefined;
+        if (exception) observe(step, this.#config.name, { method, version, ...exception });
+      },
+    };
+    const parts = this.#parts();
+    const description = { ...workflow, name, steps: [{ name: STOPPED, try: workflow.steps, catch: [] }] };
+    return this.#build(description, { ...parts, features: [...(parts.features ?? []), report], result });
   }
 
   /** Only the agent's own tools and those of its MCP servers work outside its sessions. */
   tool(name: string): Tool | undefined {
-    const { tools = {} } = this.#config;
-    const mcp = this.#agent?.features.find((feature) => feature.name === "mcp");
-    const found = [tools, mcp?.tools ?? {}].find((set) => Object.hasOwn(set, name))?.[name] ?? mcp?.findTool?.(name);
+    const { tools = {}, mcp = {} } = this.#config as LooseAgentConfig & { mcp?: object };
+    const { tools: all = {}, features = [] } = this.#agent ?? {};
+    const isRemote = Object.keys(mcp).some((server) => name.startsWith(`${server}__`));
+    if (!isRemote && !Object.hasOwn(tools, name)) return undefined;
+    const others = features.filter((feature) => feature !== this.#owner);
+    const found = Object.hasOwn(all, name)
+      ? all[name]
+      : others.map((feature) => feature.findTool?.(name)).find(Boolean);
     return found?.run ? found : undefined;
   }
 
-  #parameters({ inputs, steps }: Derived, traces: readonly Trace[]): Record<string, unknown> {
-    const schemas = Object.entries(inputs).map(([key, { step, field }]) => [
-      key,
-      this.#schemaOf(steps[step]?.tool ?? "", field, traces),
-    ]);
-    const request = { type: "string", description: "What is wanted, with every wish and preference that bears on it." };
-    const fields = { type: "object", properties: Object.fromEntries(schemas), required: Object.keys(inputs) };
-    return { type: "object", properties: { request, fields }, required: ["request", "fields"] };
-  }
-
-  /** An MCP tool's schema is not known here, and one with references does not stand alone; a recorded value then tells. */
-  #schemaOf(tool: string, field: string, traces: readonly Trace[]): object {
-    const declared = (this.tool(tool)?.parameters.properties as Record<string, object> | undefined)?.[field];
-    if (declared && !JSON.stringify(declared).includes('"$ref"')) return declared;
-    const sample = traces[0]?.calls.find((call) => call.tool === tool && field in call.input)?.input[field];
-    return Array.isArray(sample) ? { type: "array", items: {} } : sample == null ? {} : { type: typeof sample };
-  }
+  readonly toolbox: Toolbox = (name) => {
+    const found = this.tool(name);
+    if (!found?.run) return undefined;
+    const { properties, required = [] } = found.parameters as { properties?: ToolFacts["fields"]; required?: string[] };
+    const known = Object.keys(properties ?? {}).length > 0;
+    return { reads: found.effect === "read", fields: properties ?? {}, required: known ? required : undefined };
+  };
 
   /** Nobody starts one directly, and each role reaches it as it reaches the session that did. */
   #parts(): WorkflowParts {

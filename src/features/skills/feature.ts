@@ -44,8 +44,10 @@ function skillsInUse(step: Step, run: string | undefined): SkillUse[] {
     .map(({ name, version }) => ({ name, version }));
 }
 
-export function skillsLoadedBy(step: Step, run: string): string[] {
-  return loadedSkills.get(step).flatMap((skill) => (skill.run === run ? skill.name : []));
+/** The skills that a run loaded. With `inherits`, one that loaded none follows those that the model still has before it. */
+export function skillsFollowedBy(step: Step, run: string, inherits: boolean): string[] {
+  const loaded = loadedSkills.get(step).filter((skill) => skill.run === run);
+  return (loaded.length === 0 && inherits ? skillsInUse(step, run) : loaded).map(({ name }) => name);
 }
 
 export function skillsFeature(own: readonly Skill[], pageChars: number, shelf: SkillShelf = async () => own): Feature {

@@ -1,11 +1,10 @@
 /** Puts a workflow's chart, its calls and the app's features together into one session definition. */
-import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { rolesOf } from "../../agent/agent-config.ts";
 import { chain, mergeNamed } from "../../agent/build-agent.ts";
-import { Calls } from "../../agent/calls.ts";
 import type { Delegation } from "../../agent/delegation/delegation.ts";
 import type { Feature } from "../../agent/feature.ts";
+import { Gate } from "../../agent/gate/gate.ts";
 import { runCancelled } from "../../agent/loop-chart.ts";
 import { clearPause, pauseHandlers, pauseOf } from "../../agent/pause.ts";
 import { type RunEnd, runItem } from "../../agent/run.ts";
@@ -35,10 +34,8 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
   // Later steps read the steps' results, so an edit of what an approver was shown would change nothing.
   const noEdits: Feature = {
     name: "workflow",
-    gate: (step, { id, name: called, written }) =>
-      nodes.get(called)?.type === "approval" &&
-      step.item(calls.toolCall, id)?.data.approvals &&
-      !isDeepStrictEqual(step.item(calls.toolCall, id)?.data.input, written)
+    gate: (step, { id, name: called }) =>
+      nodes.get(called)?.type === "approval" && step.item(gate.toolCall, id)?.data.approvals
         ? { deny: "This step can be approved or rejected, but not edited." }
         : undefined,
   };
@@ -46,7 +43,7 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
   const owner: RunOwner = { name, version, model: { name: "none" }, features };
   const tools = { ...plan.tools, ...agentStepTools(nodes, delegation) };
   const controllers = [...roles.starters, "operator"];
-  const calls: Calls = new Calls({
+  const gate: Gate = new Gate({
     name,
     roles: roles.all,
     reach: plan.roles,
@@ -56,7 +53,7 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
     features,
     kinds: [delegation.kind.kind],
   });
-  const runner = new Runner({ nodes, calls, delegation, result: (scope) => plan.result?.(scope) });
+  const runner = new Runner({ nodes, input: plan.input, gate, delegation, result: (scope) => plan.result?.(scope) });
   const named = (act: (step: Step, name: string) => void) => (args: ActionArgs) =>
     act(args.step, args.params as string);
   const hear = (step: Step, event: Delivered): void => runner.hear(step, event);
@@ -88,14 +85,7 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
       ...features.map((feature) => feature.events),
       events,
     ]),
-    items: [
-      runner.kind,
-      deferredMove,
-      calls.toolCall,
-      calls.approval,
-      runItem,
-      ...features.flatMap((feature) => feature.items ?? []),
-    ],
+    items: [runner.kind, deferredMove, ...gate.items, runItem, ...features.flatMap((feature) => feature.items ?? [])],
     effects: mergeNamed(
       name,
       "an effect",
@@ -112,8 +102,8 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
     },
     on: chain([
       pauseHandlers,
-      calls.handlers,
-      { resume: (step) => runner.resumed(step) },
+      gate.handlers,
+      { resume: (step) => runner.resumed(step), "topic.caughtUp": (step, event) => runner.caughtUp(step, event) },
       ...features.map((feature) => feature.on ?? {}),
       Object.fromEntries(Object.keys(events).map((type) => [type, hear])),
     ]),
@@ -125,14 +115,14 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
     },
     onWake(step: Step, stored: { readonly format: number }) {
       for (const feature of features) feature.onWake?.(step, stored);
-      calls.onWake(step);
+      gate.onWake(step);
     },
     onItems(step: Step, changes: readonly ItemChange[]) {
       for (const feature of features) feature.onItems?.(step, changes);
       runner.changed(step, changes);
     },
     onQuiet(step: Step) {
-      calls.onQuiet(step);
+      gate.onQuiet(step);
       for (const feature of features) feature.onQuiet?.(step);
       if (step.chartState !== "ready") return;
       beginRun(step, owner, { type: "start" });

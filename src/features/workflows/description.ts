@@ -10,7 +10,7 @@ import {
   messageOf,
   type SessionDefinition,
 } from "../../engine.ts";
-import { type Condition, condition, describeCondition, holds } from "./conditions.ts";
+import { type Condition, condition, describeCondition, holds, subjectOf } from "./conditions.ts";
 import type { FlowNode, Scope } from "./flow.ts";
 import { fieldOf, mapping, reference, referencesIn, resolve } from "./mappings.ts";
 import { planOf, type WorkflowOptions, type WorkflowPlan } from "./workflow-config.ts";
@@ -82,7 +82,7 @@ export const workflowDescription = z.preprocess((given, context) => {
 export type WorkflowDescription = z.output<typeof workflowDescription>;
 
 /** What a description's names refer to, and what JSON cannot say. */
-export interface WorkflowParts extends Pick<WorkflowPlan, "events" | "features" | "budget" | "triggers"> {
+export interface WorkflowParts extends Pick<WorkflowPlan, "events" | "features" | "budget" | "triggers" | "result"> {
   readonly tools?: Readonly<Record<string, Tool>> | ((name: string) => Tool | undefined);
   readonly agents?: readonly SessionDefinition[];
   /** In place of the description's. */
@@ -92,7 +92,7 @@ export interface WorkflowParts extends Pick<WorkflowPlan, "events" | "features" 
 export function planFromJson(given: unknown, { tools = {}, agents = [], ...parts }: WorkflowParts): WorkflowPlan {
   const parsed = workflowDescription.safeParse(given);
   if (!parsed.success) throw new DefinitionError(`The workflow is not valid: ${describeIssues(parsed.error)}`);
-  const { steps: described, input, result, ...rest } = parsed.data;
+  const { steps: listed, input, result, ...rest } = parsed.data;
   const refuse = (why: string): never => {
     throw new DefinitionError(`Workflow "${rest.name}": ${why}`);
   };
@@ -112,7 +112,7 @@ export function planFromJson(given: unknown, { tools = {}, agents = [], ...parts
 
   function reader(value: unknown, roots?: readonly string[]): (scope: Scope) => unknown {
     checked(value, roots);
-    return (scope) => resolve(value, scope);
+    return described((scope) => resolve(value, scope), JSON.stringify(value ?? {}));
   }
 
   function nodesOf(list: readonly StepDescription[] = []): FlowNode[] {
@@ -134,7 +134,10 @@ export function planFromJson(given: unknown, { tools = {}, agents = [], ...parts
     }
     if ("if" in step) {
       const conditions = checked([step.if].flat());
-      const when = (scope: Scope): boolean => conditions.every((one) => holds(one, scope));
+      const when = described(
+        (scope) => conditions.every((one) => holds(one, scope)),
+        conditions.map(describeCondition).join(", and "),
+      );
       return { type: "branch", name: own, when, paths: [nodesOf(step.steps), nodesOf(step.otherwise)] };
     }
     if ("guard" in step) {
@@ -152,7 +155,7 @@ export function planFromJson(given: unknown, { tools = {}, agents = [], ...parts
       retry: step.retry,
       timeout: step.timeout,
       forEach: forEach && { ...forEach, over: reader(forEach.over) },
-      loop: loop && until && { ...loop, until: (scope: Scope) => holds(until, scope) },
+      loop: loop && until && { ...loop, until: described((scope) => holds(until, scope), describeCondition(until)) },
     };
     if ("agent" in step) {
       const agent = agents.find((known) => known.name === step.agent) ?? refuse(`there is no agent "${step.agent}".`);
@@ -168,16 +171,28 @@ export function planFromJson(given: unknown, { tools = {}, agents = [], ...parts
   } catch (error) {
     refuse(`its input is not a usable JSON Schema: ${messageOf(error)}`);
   }
-  const nodes = nodesOf(described);
-  return planOf({ ...rest, ...parts, roles: parts.roles ?? rest.roles, input: schema, nodes, result: reader(result) });
+  const nodes = nodesOf(listed);
+  return planOf({
+    ...rest,
+    ...parts,
+    roles: parts.roles ?? rest.roles,
+    input: schema,
+    nodes,
+    result: parts.result ?? reader(result),
+  });
 }
 
+/** A skill that is written from a workflow quotes its functions, and the source of these would say nothing. */
+function described<T>(read: (scope: Scope) => T, text: string): (scope: Scope) => T {
+  return Object.assign(read, { toString: () => text });
+}
+
+/** It names what was unexpected and no value, since a guard's bounds may come from other people's runs. */
 function unmetIn(conditions: readonly Condition[], scope: Scope): string | undefined {
   const unmet = conditions.filter((one) => !holds(one, scope));
   if (unmet.some(({ value }) => value === false)) return "It has no steps for this case.";
-  return unmet.length > 0
-    ? `It goes on only if ${unmet.slice(0, 5).map(describeCondition).join(", and ")}.`
-    : undefined;
+  const subjects = [...new Set(unmet.map(({ value }) => subjectOf(value)))].slice(0, 5);
+  return unmet.length > 0 ? `It was not made for this value of ${subjects.join(" and ")}.` : undefined;
 }
 
 /** Every step, nested ones too, in the order written. */

@@ -1,8 +1,9 @@
 /** What the states of a workflow's chart do. */
 
-import type { Calls } from "../../agent/calls.ts";
+import type { z } from "zod";
 import type { Delegation } from "../../agent/delegation/delegation.ts";
 import { type DelegationData, describeDelegation } from "../../agent/delegation/delegation-item.ts";
+import type { Gate } from "../../agent/gate/gate.ts";
 import { pauseOf } from "../../agent/pause.ts";
 import { eventName } from "../../agent/tool.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
@@ -22,8 +23,10 @@ const MOVES_PER_COMMIT = 8;
 
 export interface RunnerSetup {
   readonly nodes: ReadonlyMap<string, FlowNode>;
-  readonly calls: Calls;
+  readonly gate: Gate;
   readonly delegation: Delegation;
+  /** The schema of the workflow's own input. */
+  readonly input: z.ZodType | undefined;
   result(scope: Scope): unknown;
 }
 
@@ -119,7 +122,7 @@ export class Runner {
 
   /** One of the workflow's own events. */
   hear(step: Step, { type, data }: Delivered): void {
-    const { early, standing, fallen } = progress.get(step);
+    const { early, standing } = progress.get(step);
     const awaits = (node: FlowNode | undefined): boolean => node?.type === "event" && node.event === type;
     const waiting = step.open(this.kind).filter((item) => awaits(this.#setup.nodes.get(item.data.name)));
     for (const { id } of waiting) this.#finish(step, id, { output: data });
@@ -127,14 +130,28 @@ export class Runner {
       patch(step, { early: { ...early, [type]: { data } } });
 
     const undone = Object.keys(standing).filter((name) => this.#invalidates(step, name, type, data));
+    this.#takeBack(step, undone, `was invalidated by the event "${type}".`);
+  }
+
+  /** A topic that has forgotten part of the run may have had an event that invalidates an approval which has passed. */
+  caughtUp(step: Step, { data }: Delivered): void {
+    const { topic, complete } = data as { topic: string; complete: boolean };
+    const exposed = Object.entries(progress.get(step).standing).flatMap(([name, facts]) =>
+      facts.length > 0 ? name : [],
+    );
+    if (!complete) this.#takeBack(step, exposed, `no longer stands: the events about "${topic}" are not all known.`);
+  }
+
+  #takeBack(step: Step, undone: readonly string[], why: string): void {
     if (undone.length === 0) return;
-    const stale = `The approval "${undone[0]}" was invalidated by the event "${type}".`;
+    const { standing, fallen } = progress.get(step);
+    const stale = `The approval "${undone[0]}" ${why}`;
     const reasons = Object.fromEntries(undone.map((name) => [name, stale]));
     patch(step, { fallen: { ...fallen, ...reasons }, standing: without(standing, undone) });
     for (const { id, data: open } of step.open(this.kind)) {
       // An action that has started cannot be called back. The step after it fails in its place.
       const started =
-        open.type === "tool" && open.item && step.item(this.#setup.calls.toolCall, open.item)?.data.started;
+        open.type === "tool" && open.item && step.item(this.#setup.gate.toolCall, open.item)?.data.started;
       if (!started) this.#finish(step, id, { code: "invalidated", message: stale });
     }
   }
@@ -212,14 +229,17 @@ export class Runner {
       return;
     }
     const input = node.type === "agent" ? agentStepInput(node, given.output) : given.output;
+    // The workflow's input, passed on as it is to the same schema, must not be transformed a second time.
+    const schema = node.type === "agent" ? node.agent.input : node.type === "tool" ? node.tool.input : undefined;
+    const parsed = given.output === step.input && schema !== undefined && schema === this.#setup.input;
     // No model reads a workflow's facts, so every one since the run began counts against the call.
     step.update(this.kind, id, {
-      item: this.#setup.calls.propose(step, toolNameOf(node, this.#setup.nodes), input, 0),
+      item: this.#setup.gate.propose(step, toolNameOf(node, this.#setup.nodes), input, 0, { parsed }),
     });
   }
 
   #called(step: Step, { state, data }: Item<ToolCallData>, { type }: StepData): Outcome {
-    const approvals = (data.approvals ?? []).flatMap((id) => step.item(this.#setup.calls.approval, id) ?? []);
+    const approvals = (data.approvals ?? []).flatMap((id) => step.item(this.#setup.gate.approval, id) ?? []);
     const approvedBy = approvals.flatMap((approval) => approval.data.votes.map(({ by }) => by));
     if (state === "succeeded") return { output: type === "approval" ? { approvedBy } : data.output };
     const refusal = state === "cancelled" ? approvals.find((approval) => approval.state !== "approved") : undefined;
@@ -267,11 +287,11 @@ export class Runner {
   }
 
   #stopWork(step: Step, { type, item }: StepData): void {
-    const { calls, delegation } = this.#setup;
+    const { gate, delegation } = this.#setup;
     if (item === undefined) return;
     const child = type === "agent" ? step.item(delegation.kind, item) : undefined;
     if (child?.state === "running") step.tell(delegation.kind, item, { type: "cancel" });
-    else if (!child) step.tell(calls.toolCall, item, { type: "stop", data: { reason: "Its step was stopped." } });
+    else if (!child) step.tell(gate.toolCall, item, { type: "stop", data: { reason: "Its step was stopped." } });
   }
 
   #invalidates(step: Step, name: string, type: string, data: unknown): boolean {

@@ -1,9 +1,9 @@
-import { defineAgent, defineApp, defineWorkflow, ModelError, tool } from "troupe-runtime";
+import { defineAgent, defineApp, defineWorkflow, eraseSession, ModelError, setSwitch, tool } from "troupe-runtime";
 import { scriptedModel } from "troupe-runtime/testing";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { latch, untilAborted } from "../../support/latch.ts";
-import { call, hasResults, lastOf, sessionsOf, statesOf, textOf } from "../../support/session-queries.ts";
+import { call, hasResults, lastOf, operator, sessionsOf, statesOf, textOf } from "../../support/session-queries.ts";
 import { stage } from "../../support/stage.ts";
 
 const agentOf = (name: string, script, more = {}) =>
@@ -110,6 +110,29 @@ describe("a delegated session", () => {
     for (const child of ["clerk", "flow"]) await s.as("user").say(`${child} {"cents":5,"due":"2031-05-04"}`);
 
     expect(got).toEqual([500, 600].map((cents) => ({ cents, due: new Date("2031-05-04") })));
+  });
+
+  test("bars whoever asked in the parent from approving, and does nothing for a member who has been removed", async () => {
+    const roles = { user: { sessions: "own", chat: true }, manager: { sessions: "all", chat: true } };
+    const { paid, pay } = payments(undefined, { approval: { from: ["manager"], notRequester: true } });
+    const subagents = [relay("middle", payerOf(pay, { roles }), { roles })];
+    const s = await stage(agentOf("boss", obeying, { roles, subagents }));
+    const [owner, guest, mia] = [s.as("user"), s.as("user", { sub: "guest" }), s.as("manager", { sub: "mia" })];
+    await owner.start();
+    await owner.send({ type: "addMember", data: { sub: "guest" } });
+    const approve = async (sub: string) => {
+      const [need] = (await owner.item("delegation", "running")).view.waitsFor;
+      return s.as("manager", { ...need, sub }).ask({ type: "approve", item: need.item });
+    };
+
+    await guest.say('middle {"task":"Pay."}');
+    await owner.send({ type: "removeMember", data: { sub: "guest" } });
+    await approve("max").catch(() => {});
+    await owner.until(({ state }) => state === "idle");
+    await mia.say('middle {"task":"Pay."}');
+
+    await expect(approve("mia")).rejects.toMatchObject({ code: "forbidden" });
+    expect(paid).toEqual([]);
   });
 
   test("cannot be resumed once its parent has been told that it failed", async () => {
@@ -266,6 +289,48 @@ describe("a workflow", () => {
     expect([paid, view.error.message]).toEqual([["7"], expect.stringContaining("already taken some actions")]);
   });
 
+  test("passes its own input to a tool with the same schema without a second transform", async () => {
+    const input = z.object({ cents: z.number().transform((euros) => euros * 100) });
+    const pay = tool({ description: "Pay.", input, run: ({ cents }) => cents });
+    const steps = (flow) => flow.tool("pay", pay, { input: (scope) => scope.input });
+    const s = await stage(defineWorkflow({ name: "flow", input, steps, result: (scope) => scope.steps.pay }));
+
+    await s.as("user").start({ cents: 5 });
+
+    expect((await s.as("user").settled()).view.result).toBe(500);
+  });
+
+  test("that is switched off pauses, and goes on once it is back on", async () => {
+    const { paid, pay } = payments();
+    const steps = (flow) => flow.wait("rest", "1h").agent("settle", payerOf(pay));
+    const s = await stage(defineWorkflow({ name: "flow", steps }));
+    await s.as("user").start();
+
+    await setSwitch(s.runtime, operator, { agent: "flow", on: false });
+    await s.advance("1h");
+
+    await s.as("user").until(({ view }) => view.paused?.code === "switched_off");
+    expect(await sessionsOf(s, "payer")).toEqual([]);
+    await setSwitch(s.runtime, operator, { agent: "flow", on: true });
+    await s.as("user").until(({ state }) => state === "succeeded");
+    expect(paid).toEqual(["7"]);
+  });
+
+  test("asks again when a deploy changes an approval step's rule", async () => {
+    const roles = { user: { sessions: "own", start: true }, manager: { sessions: "all" } };
+    const flowOf = (quorum: number) =>
+      defineWorkflow({ name: "flow", roles, steps: (flow) => flow.approval("sign", { from: ["manager"], quorum }) });
+    const s = await stage(flowOf(1));
+    await s.as("user").start();
+    const approve = async (sub: string) =>
+      s.as("manager", { sub }).ask({ type: "approve", item: (await s.as("manager").item("approval", "pending")).id });
+
+    await s.restart({ app: flowOf(2) });
+
+    expect((await approve("mia")).state).toBe("sign");
+    expect((await approve("max")).state).toBe("succeeded");
+  });
+
   test("puts an agent step to the policy, under the agent's name", async () => {
     const child = agentOf("child", []);
     const flow = defineWorkflow({ name: "flow", steps: (f) => f.agent("ask", child) });
@@ -341,4 +406,52 @@ test("an event that only a grandchild's approval names is shown to each model on
 
   await s.as("user").until(({ state }) => state === "idle");
   for (const { config } of [boss, middle]) expect(textOf(config.model.requests.at(-1))).toContain('type="cancelled"');
+});
+
+test("a budget that stops a grandchild shows at the root", async () => {
+  const s = await stage(
+    relay(
+      "boss",
+      relay(
+        "middle",
+        agentOf("leaf", () => "Done."),
+      ),
+      { budget: { perRun: { turns: 2 } } },
+    ),
+  );
+
+  await s.as("user").say("Go.");
+
+  const { waitsFor } = (await s.as("user").item("delegation")).view;
+  expect(waitsFor).toMatchObject([{ agent: "leaf", kind: "pause", reason: expect.stringContaining("budget") }]);
+});
+
+describe("erasing a child", () => {
+  const refOf = async (s, agent: string) => ({ agent, session: (await sessionsOf(s, agent))[0].id });
+
+  test("in the middle of a tree ends its parent's wait, and takes those below along", async () => {
+    const slow = latch();
+    const leaf = agentOf("leaf", () => slow.pass().then(() => "Done."));
+    const middle = defineWorkflow({ name: "middle", steps: (flow) => flow.agent("ask", leaf) });
+    const s = await stage(relay("boss", middle));
+    await s.as("user").send({ type: "message", data: { text: "Go." } });
+    await slow.reached;
+
+    await eraseSession(s.runtime, operator, await refOf(s, "middle"));
+
+    expect(lastWords(await s.as("user").until(({ state }) => state === "idle"))).toContain("middle was cancelled");
+    expect([await sessionsOf(s, "middle"), await sessionsOf(s, "leaf")]).toEqual([[], []]);
+  });
+
+  test("is refused while its action is in doubt, and works once that is decided", async () => {
+    const s = await stage(relay("boss", payerOf(payments(hangUp).pay)));
+    await s.as("user").say("Go.");
+    const payer = await refOf(s, "payer");
+
+    await expect(eraseSession(s.runtime, operator, payer)).rejects.toThrow("the outcome of pay by payer is not known");
+    await resolve(s, "payer", "succeeded");
+    await eraseSession(s.runtime, operator, payer);
+
+    await s.as("user").until(({ items }) => !items.some(({ view }) => view.inDoubt));
+  });
 });

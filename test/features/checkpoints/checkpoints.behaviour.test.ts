@@ -9,9 +9,11 @@ import {
   forkSession,
   importSessions,
   releaseSessions,
+  tool,
 } from "troupe-runtime";
 import { createStage, scriptedModel } from "troupe-runtime/testing";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { z } from "zod";
 import { isArchived } from "../../../src/features/checkpoints/stored.ts";
 import { RELEASED } from "../../../src/machines/records.ts";
 import { latch, never } from "../../support/latch.ts";
@@ -106,6 +108,25 @@ describe("a fork", () => {
     expect((await s.as("user", { session: "trial" }).ask({ type: "tell" })).state).toBe("stopped");
     await expect.poll(() => refused[0]).toMatch(/is a fork/);
     expect((await s.runtime.sessions(operator, "job")).sessions).toHaveLength(2);
+  });
+
+  test("reads for whoever made it, and not for the person in its source", async () => {
+    const readers: string[] = [];
+    const read = tool({
+      description: "Read.",
+      input: z.object({}),
+      effect: "read",
+      run: (_, { caller }) => readers.push(caller.sub),
+    });
+    const model = scriptedModel(({ messages }) =>
+      messages.length === 1 ? { calls: [{ name: "read", input: {} }] } : "Done.",
+    );
+    const s = await stage(defineAgent({ name: "desk", instructions: "Help.", model, tools: { read } }));
+    await s.as("user").say("Read my mail.");
+
+    await forkSession(s.runtime, operator, { agent: "desk", session: "test" }, { at: 1 });
+
+    await expect.poll(() => readers).toEqual(["user", "operator"]);
   });
 
   test("can be asked for twice, but replaces no session and starts only from a real position", async () => {

@@ -84,6 +84,7 @@ test("a skill becomes a workflow that a person accepts, meets exceptions, is pro
       workflow: {
         steps: [
           { tool: "find", input: { order: { $: "input.fields.order" } } },
+          { guard: expect.any(Array) },
           { agent: "_judge-a" },
           {
             tool: "pay",
@@ -117,7 +118,9 @@ test("a skill becomes a workflow that a person accepts, meets exceptions, is pro
   await lead.send({ type: "approve", item: back.id });
   world.broken = false;
   await refund();
-  expect(lastRequest(model).messages[2]?.text).toMatch(/^Find the payment.*s2-pay: 2 times$/s);
+  expect(lastRequest(model).messages[2]?.text).toMatch(
+    /^Find the payment.*pay failed 2 times:\n {2}- The card of … has expired.$/s,
+  );
 
   await lead.send({ type: "rollBack", data: { method: "refund" } });
   await refund();
@@ -141,15 +144,17 @@ test.each([
   expect(JSON.stringify(view).includes("EUR")).toBe(skill.includes("EUR"));
 });
 
-test("a mapping that fails the replay of a run it was not derived from is not proposed", async () => {
-  const { refund, lead } = await using({ currencyOf: (order) => (order < "103" ? "EUR" : "USD") });
-  for (let n = 0; n < 4; n++) await refund();
+test("a workflow that would have acted differently in a run that it shadowed is not proposed", async () => {
+  const { s, refund, lead } = await using({ currencyOf: (order) => (order < "103" ? "EUR" : "USD") });
+  const studies = async () =>
+    (await s.runtime.journal(s.as("operator").caller, methods)).filter(
+      ({ event }) => event.type === "effect.succeeded",
+    );
 
-  // Only with the fourth run does the currency vary within the runs that it derives from.
-  const { view } = await lead.item("proposal", "pending");
-  expect(view).toMatchObject({ evidence: { replayedAgainst: [expect.stringContaining("s104")] } });
-  expect(JSON.stringify(view)).not.toContain("EUR");
-  expect(await lead.items("proposal")).toHaveLength(1);
+  for (let n = 0; n < 3; n++) await refund();
+
+  await expect.poll(studies).toHaveLength(1);
+  expect(await lead.items("proposal")).toEqual([]);
 });
 
 test("an accepted workflow keeps its tool's approval, which a fact in the calling session invalidates", async () => {
@@ -169,7 +174,7 @@ test("an accepted workflow keeps its tool's approval, which a fact in the callin
 });
 
 test.each([
-  { signed: false, tools: ["ship", "load_skill"], says: "- send: call ship" },
+  { signed: false, tools: ["ship", "load_skill"], says: '1. send: call ship ("Ship.").' },
   { signed: true, tools: ["ship", "load_skill", "shipping"], says: "Never work around it" },
 ])(
   "a failing workflow from the code becomes a skill, and stays beside it if it has an approval ($signed)",

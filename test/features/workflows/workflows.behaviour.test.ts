@@ -299,6 +299,18 @@ test("a handler that does not enclose an invalidated approval cannot carry the r
   expect(await record()).toEqual(["sign succeeded", "rest failed", "pay failed", "tell succeeded"]);
 });
 
+test("an approval step does not carry an action whose topic has forgotten part of the run", async () => {
+  let paid = 0;
+  const pay = toolOf(() => ++paid, { topics: () => ["order:7"] });
+  const { s, at, decide, manager } = await running((flow) => flow.approval("sign", signed).tool("pay", pay));
+  await s.runtime.publish(manager.caller, "order:7", { type: "changed" });
+  await s.advance("8d");
+
+  await decide("approve");
+
+  expect([(await at("failed")).view.error.code, paid]).toEqual(["invalidated", 0]);
+});
+
 test("a fact that the calling agent stores stops a workflow's approved action before it has arrived", async () => {
   const gate = latch();
   let paid = 0;
@@ -429,7 +441,7 @@ test("a workflow from JSON repeats a step, reads values out of text, and stops a
   expect((await viewOf("b", [1, 6])).error).toEqual({
     step: "small",
     code: "guard",
-    message: "It goes on only if steps.look.1[2] is at most 500.",
+    message: "It was not made for this value of steps.look.1[2].",
   });
 });
 
