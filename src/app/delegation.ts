@@ -48,10 +48,13 @@ export function factsOf(host: Party, app: AppConfig): string[] {
 export function delegationOf(host: Host, app: AppConfig): Delegation {
   const known = partiesOf(host, app);
   const below = new Set(descendantsOf(host, known).flatMap((party) => invalidatorsOf(party, app.policy)));
+  const declared = new Set(descendantsOf(host, known).flatMap((party) => Object.keys(party.events ?? {})));
+  const events = Object.entries(host.events ?? {});
   return new Delegation({
     children: childrenOf(host, known, app.agents.length > 0),
     controllers: rolesOf(host).starters,
-    facts: Object.fromEntries(Object.entries(host.events ?? {}).filter(([type]) => host.proposals || below.has(type))),
+    facts: Object.fromEntries(events.filter(([type]) => host.proposals || below.has(type) || declared.has(type))),
+    noted: host.proposals ? [] : [...declared].filter((type) => !below.has(type)),
     maxDepth: host.maxDepth,
     allowances: allowancesOf(host.budget, app.budget),
   });
@@ -62,10 +65,12 @@ export function childFeatures(host: Host, app: AppConfig): Feature[] {
   return [
     intake,
     delegated,
-    treeGuard(Boolean(host.subagents?.length || host.workflows?.length || host.proposals)),
+    // A workflow knows one tool under the names of several steps.
+    treeGuard(Boolean(host.subagents?.length || host.workflows?.length || host.proposals || "nodes" in host)),
     parentFacts({
       declared: Object.keys(host.events ?? {}),
       shown: "nodes" in host ? [] : factsOf(host, app),
+      hasModel: !("nodes" in host),
       guarded: invalidatorsOf(host, app.policy).length > 0,
       policed: Boolean(host.policy || app.policy),
       standing: "nodes" in host ? standingApprovals : undefined,

@@ -21,13 +21,13 @@ interface Carried {
 
 type Verdict = { readonly hold: string } | { readonly deny: string } | undefined;
 
-/** `delegates` says whether the session can have children. With no parent and no children, it pays for nothing here. */
-export function treeGuard(delegates: boolean): Feature {
+/** Without `always`, a session that has no parent pays for nothing here. */
+export function treeGuard(always: boolean): Feature {
   return {
     name: NAME,
     gate(step, { name, tool, input, written }) {
       const ancestors = post.get(step)?.lineage?.ancestors;
-      if (!ancestors && !delegates) return undefined;
+      if (!ancestors && !always) return undefined;
       if (hasAnswered(step.state)) return { deny: OVER };
       if (tool.run && tool.effect === "read") return undefined;
       const keys = tool.run ? actionKeys(name, tool, [written, input]) : [callKey(name, written)];
@@ -44,7 +44,7 @@ export function treeGuard(delegates: boolean): Feature {
       throw new ToolError(`It did not run. ${verdict.deny}`);
     },
     onItems(step, changes) {
-      if (!delegates && !post.get(step)?.lineage) return;
+      if (!always && !post.get(step)?.lineage) return;
       for (const { item, before } of changes) {
         if (item.kind !== "toolCall" || item.state === before?.state) continue;
         const { tool, order } = item.data as ToolCallData;

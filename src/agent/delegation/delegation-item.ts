@@ -28,6 +28,8 @@ const delegationData = z.object({
   input: z.unknown().optional(),
   assignment: z.custom<Assignment>(),
   background: z.boolean().optional(),
+  /** Whom it acts for was no member when they asked. */
+  outsider: z.literal(true).optional(),
   needs: z.array(z.custom<Need>()).default([]),
   /** The child's last words, or why it did not succeed. */
   text: z.string().optional(),
@@ -51,8 +53,10 @@ export type DelegationKind = ReturnType<typeof defineDelegation>;
 export interface DelegationHost {
   /** The roles that see every child, and may cancel one. */
   readonly controllers: readonly string[];
-  /** The session's events that an approval somewhere below is invalidated by. */
+  /** The session's events that go down to its children. */
   readonly facts: EventDefinitions;
+  /** Those among them that invalidate nothing today. Children only note them, in case a deploy changes that. */
+  readonly noted: readonly string[];
 }
 
 const OUTCOME = {
@@ -83,7 +87,7 @@ const isGone = ({ event }: { event: { data: { event: { type: string }; problem: 
 
 const isSame = (a: Need, b: Need): boolean => a.session === b.session && a.item === b.item;
 
-export function defineDelegation({ controllers, facts }: DelegationHost) {
+export function defineDelegation({ controllers, facts, noted }: DelegationHost) {
   const show = ({ state, data, viewer }: ViewArgs<DelegationData>) => {
     const sees = holdsAny(viewer, [...controllers, "operator"]);
     const waitsFor = state === "running" ? data.needs.filter(({ from }) => sees || holdsAny(viewer, from)) : [];
@@ -112,7 +116,7 @@ export function defineDelegation({ controllers, facts }: DelegationHost) {
         const as = relayed(step.caller ?? assignment.as);
         step.send(child, { type: "work.withdrawn", data: { id: assignment.id } }, { as, awaited: true });
       },
-      passDown: ({ step, data, event }) => passDown(step, data.child, event as Delivered),
+      passDown: ({ step, data, event }) => passDown(step, data.child, event as Delivered, noted),
       passUp({ step, event }) {
         if (event.type === "work.needs") passNeedUp(step, event.data.need, event.data.open);
       },

@@ -1,7 +1,9 @@
 import { z } from "zod";
-import { DefinitionError, type NewItem, type Step } from "../../engine.ts";
+import { DefinitionError, messageOf, type NewItem, type Step } from "../../engine.ts";
+import { sealExactly } from "../../machines/seal.ts";
 import { type Allowance, asSession, idOf, post } from "../assignments/assignment.ts";
 import { callKey, noteFootprint } from "../assignments/doubts.ts";
+import { isRevoked } from "../authority.ts";
 import type { Feature } from "../feature.ts";
 import { memory } from "../memory.ts";
 import { pauseOf } from "../pause.ts";
@@ -65,7 +67,7 @@ export class Delegation {
 
   /** An item that starts the child once it is added. It throws a `ToolError` past a limit. */
   item(step: Step, child: Party, input: unknown, order: Order): NewItem {
-    const { id: call, name, written, since, as, requestedBy, background } = order;
+    const { id: call, name, written, since, as, requestedBy, outsider, background } = order;
     const { agent, session } = step.address;
     const above = post.get(step)?.lineage;
     const ancestors = [...(above?.ancestors ?? []), { agent, session }];
@@ -75,12 +77,18 @@ export class Delegation {
     if (depth > maxDepth) throw new ToolError(`Work can be handed on only ${maxDepth} deep. Do this part yourself.`);
     if (step.open(this.kind).length >= MAX_OPEN_CHILDREN)
       throw new ToolError(`${MAX_OPEN_CHILDREN} children are already at work. Wait for some to end.`);
+    try {
+      sealExactly(input);
+    } catch (error) {
+      throw new ToolError(`The input of ${child.name} cannot be stored as its schema made it. ${messageOf(error)}`);
+    }
     const id = idOf(agent, session, step.mint("c"), step.now);
     const parent = { agent, session, run: currentRun(step)?.id, call };
     const known = alreadyKnown(step, depth - 1, since);
     return this.kind.create({
       child: { agent: child.name, session: id },
       call,
+      outsider,
       key: callKey(name, written),
       input: child.input && input,
       // A child has one answer to give, so it waits for all that it delegates.
@@ -111,10 +119,22 @@ export class Delegation {
             noteFootprint(step, item.id, footprintOfDelegation(item.state, item.data as DelegationData));
         }
       },
-      onQuiet: (step) => this.#passPauseDown(step),
+      onQuiet: (step) => {
+        this.#passPauseDown(step);
+        if (step.caller && !step.parent) this.#stopRevoked(step);
+      },
     };
     delegations.set(feature, this);
     return feature;
+  }
+
+  /** What a removed member asked for stops in the whole tree, as their calls in the root do. */
+  #stopRevoked(step: Step): void {
+    for (const { id, state, data } of step.open(this.kind)) {
+      const authority = { as: data.assignment.as, outsider: data.outsider };
+      if (state === "running" && isRevoked(step, authority, this.#setup.controllers))
+        step.tell(this.kind, id, { type: "cancel" });
+    }
   }
 
   #passPauseDown(step: Step): void {

@@ -4,6 +4,7 @@ import { z } from "zod";
 import { adminService, type Delivered, type SessionRef, type Step, writeJson } from "../../engine.ts";
 import { mustExist, post, relayed } from "../assignments/assignment.ts";
 import type { Feature, ToolInvocation } from "../feature.ts";
+import { noteUnshown } from "../gate/unshown-facts.ts";
 import { memory } from "../memory.ts";
 import { currentRun } from "../run.ts";
 import { eventName, ToolError } from "../tool.ts";
@@ -17,6 +18,8 @@ const fact = z.object({
   /** How deep the session stands that first stored it, and its position there. */
   depth: z.number(),
   seq: z.number(),
+  /** It invalidates nothing today, so the child only notes that it came. */
+  noted: z.boolean().optional(),
 });
 
 export type Fact = z.output<typeof fact>;
@@ -45,7 +48,7 @@ function heardUpTo(state: unknown): Heard["upTo"] {
   return { ...post.read(state)?.lineage?.known, ...heard.read(state).upTo };
 }
 
-export function passDown(step: Step, child: SessionRef, event: Delivered): void {
+export function passDown(step: Step, child: SessionRef, event: Delivered, noted: readonly string[]): void {
   const { type, data, written, seq, sender = step.startedBy } = event;
   const own = type !== "work.fact";
   if (own && heard.get(step).at === seq) return;
@@ -55,7 +58,7 @@ export function passDown(step: Step, child: SessionRef, event: Delivered): void 
   const as = relayed({ sub: sender.sub, roles: sender.roles, tenant: step.address.tenant });
   step.send(
     child,
-    { type: "work.fact", data: own ? { type, data: written ?? data, depth, seq } : data },
+    { type: "work.fact", data: own ? { type, data: written ?? data, depth, seq, noted: noted.includes(type) } : data },
     { as, awaited: true },
   );
 }
@@ -65,6 +68,7 @@ export interface FactSetup {
   readonly declared: readonly string[];
   /** Events that invalidate approvals further down, which its model must see before it hands work on. */
   readonly shown: readonly string[];
+  readonly hasModel: boolean;
   /** Whether any of its approvals can be invalidated. */
   readonly guarded: boolean;
   /** Whether a policy may ask for approvals, which any of its events may then invalidate. */
@@ -79,18 +83,20 @@ interface Threats {
   readonly standing: readonly string[];
 }
 
-export function parentFacts({ declared, shown, guarded, policed, standing }: FactSetup): Feature {
+export function parentFacts({ declared, shown, hasModel, guarded, policed, standing }: FactSetup): Feature {
   const hearing: Feature = {
     name: "parentFacts",
     events: { "work.fact": factEvent },
     on: {
       "work.fact"(step, event) {
         mustExist(step);
-        const { type, data, depth, seq } = event.data as Fact;
+        const { type, data, depth, seq, noted } = event.data as Fact;
         const before = heard.get(step);
         heard.set(step, { ...before, upTo: { ...before.upTo, [depth]: seq }, at: step.seq });
         if (!currentRun(step)) return;
-        if (declared.includes(type)) step.raise({ type, data });
+        if (noted) {
+          if (hasModel && declared.includes(type)) noteUnshown(step, { ...event, type, data }, undefined);
+        } else if (declared.includes(type)) step.raise({ type, data });
         else if (shown.includes(type)) {
           const about = { type, ...attribution(event.sender ?? step.startedBy) };
           prompt(step, data === undefined ? "" : writeJson(data), { is: "event", about });

@@ -19,6 +19,7 @@ import {
   type Subject,
   type ViewArgs,
 } from "../../engine.ts";
+import { isAskingAgain } from "./approval-steps.ts";
 import { chartOf, flowEvents } from "./chart.ts";
 import { allNodes } from "./flow.ts";
 import { progress } from "./progress.ts";
@@ -32,14 +33,15 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
   const roles = rolesOf(plan);
   const nodes = new Map(allNodes(plan.nodes).map((node) => [node.name, node]));
   // Later steps read the steps' results, so an edit of what an approver was shown would change nothing.
-  const noEdits: Feature = {
+  const ownRules: Feature = {
     name: "workflow",
+    requesters: (step) => progress.get(step).senders,
     gate: (step, { id, name: called }) =>
       nodes.get(called)?.type === "approval" && step.item(gate.toolCall, id)?.data.approvals
         ? { deny: "This step can be approved or rejected, but not edited." }
         : undefined,
   };
-  const features = [noEdits, ...given];
+  const features = [ownRules, ...given];
   const owner: RunOwner = { name, version, model: { name: "none" }, features };
   const tools = { ...plan.tools, ...agentStepTools(nodes, delegation) };
   const controllers = [...roles.starters, "operator"];
@@ -53,7 +55,7 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
     features,
     kinds: [delegation.kind.kind],
   });
-  const runner = new Runner({ nodes, input: plan.input, gate, delegation, result: (scope) => plan.result?.(scope) });
+  const runner = new Runner({ nodes, gate, delegation, result: (scope) => plan.result?.(scope) });
   const named = (act: (step: Step, name: string) => void) => (args: ActionArgs) =>
     act(args.step, args.params as string);
   const hear = (step: Step, event: Delivered): void => runner.hear(step, event);
@@ -116,6 +118,7 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
     onWake(step: Step, stored: { readonly format: number }) {
       for (const feature of features) feature.onWake?.(step, stored);
       gate.onWake(step);
+      runner.woke(step);
     },
     onItems(step: Step, changes: readonly ItemChange[]) {
       for (const feature of features) feature.onItems?.(step, changes);
@@ -138,6 +141,7 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
 }
 
 function refusal({ data, type }: Subject & { type: string }): string | undefined {
+  if (type === "resume" && isAskingAgain(data)) return "The run waits for an approval that is being asked for again.";
   if (type === "resume" && !pauseOf(data)) return "The run is not paused.";
   return type === "pause" && pauseOf(data) ? "The run is already paused." : undefined;
 }

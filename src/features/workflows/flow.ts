@@ -101,7 +101,7 @@ const workOf = (work: Work): object =>
   work && "kinds" in work ? { type: "agent", agent: work } : { type: "tool", tool: work };
 
 const WORK_OPTIONS = ["input", "retry", "timeout"];
-const APPROVAL_OPTIONS = ["from", "show", "quorum", "expiresAfter", "invalidatedBy", "notRequester"];
+const APPROVAL_OPTIONS = ["from", "show", "quorum", "expiresAfter", "invalidatedBy", "notRequester", "escalate"];
 
 /** Each method returns a new flow with one more step. A step's result is `steps[name]` from then on. */
 export class Flow<Input = unknown, Results = object, Events = object> {

@@ -11,6 +11,15 @@ export interface Progress {
   readonly early: Readonly<Record<string, { readonly data?: unknown }>>;
   /** Approval steps that have passed, each with the events that can still take it back. */
   readonly standing: Readonly<Record<string, readonly string[]>>;
+  /** Approval steps that have begun: the call, the results that `show` had, and how often a deploy has asked anew. */
+  readonly asked?: Readonly<
+    Record<
+      string,
+      { readonly call: string; readonly known: readonly string[]; readonly times: number; readonly again?: boolean }
+    >
+  >;
+  /** Who sent the events that steps wait for. Their data may decide an action, so `notRequester` bars them. */
+  readonly senders?: readonly string[];
   /** Those that a fact took back, and why. Every step fails until an `attempt` around the approval catches that. */
   readonly fallen: Readonly<Record<string, string>>;
   /** For each `forEach` or `loop` under way: how many rounds it has and has begun, and the step items of those done. */

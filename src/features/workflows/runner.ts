@@ -1,14 +1,14 @@
 /** What the states of a workflow's chart do. */
 
-import type { z } from "zod";
 import type { Delegation } from "../../agent/delegation/delegation.ts";
 import { type DelegationData, describeDelegation } from "../../agent/delegation/delegation-item.ts";
 import type { Gate } from "../../agent/gate/gate.ts";
 import { pauseOf } from "../../agent/pause.ts";
 import { eventName } from "../../agent/tool.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
-import { type Delivered, type Item, type ItemChange, messageOf, type Step, toMs } from "../../engine.ts";
+import { type Delivered, type Item, type ItemChange, messageOf, type Step, sameValue, toMs } from "../../engine.ts";
 import { backoffMs } from "../../machines/backoff.ts";
+import { ApprovalSteps } from "./approval-steps.ts";
 import type { Way } from "./chart.ts";
 import { allNodes, type Block, type Failure, type FlowNode, type Leaf, type Scope } from "./flow.ts";
 import { patch, progress, without } from "./progress.ts";
@@ -25,8 +25,6 @@ export interface RunnerSetup {
   readonly nodes: ReadonlyMap<string, FlowNode>;
   readonly gate: Gate;
   readonly delegation: Delegation;
-  /** The schema of the workflow's own input. */
-  readonly input: z.ZodType | undefined;
   result(scope: Scope): unknown;
 }
 
@@ -38,6 +36,7 @@ export class Runner {
   readonly kind: StepKind;
   readonly #setup: RunnerSetup;
   readonly #rounds: Rounds;
+  readonly #approvals: ApprovalSteps;
 
   constructor(setup: RunnerSetup) {
     this.#setup = setup;
@@ -45,6 +44,7 @@ export class Runner {
       perform: (step, id) => this.#perform(step, id),
       timeUp: (step, id, data) => this.#timeUp(step, id, data),
     });
+    this.#approvals = new ApprovalSteps(setup.nodes, setup.gate, this.kind);
     this.#rounds = new Rounds(this.kind);
   }
 
@@ -121,13 +121,14 @@ export class Runner {
   }
 
   /** One of the workflow's own events. */
-  hear(step: Step, { type, data }: Delivered): void {
-    const { early, standing } = progress.get(step);
+  hear(step: Step, { type, data, sender }: Delivered): void {
+    const { early, standing, senders = [] } = progress.get(step);
     const awaits = (node: FlowNode | undefined): boolean => node?.type === "event" && node.event === type;
     const waiting = step.open(this.kind).filter((item) => awaits(this.#setup.nodes.get(item.data.name)));
+    const awaited = [...this.#setup.nodes.values()].some(awaits);
+    if (awaited && sender && !senders.includes(sender.sub)) patch(step, { senders: [...senders, sender.sub] });
     for (const { id } of waiting) this.#finish(step, id, { output: data });
-    if (waiting.length === 0 && [...this.#setup.nodes.values()].some(awaits))
-      patch(step, { early: { ...early, [type]: { data } } });
+    if (waiting.length === 0 && awaited) patch(step, { early: { ...early, [type]: { data } } });
 
     const undone = Object.keys(standing).filter((name) => this.#invalidates(step, name, type, data));
     this.#takeBack(step, undone, `was invalidated by the event "${type}".`);
@@ -156,7 +157,19 @@ export class Runner {
     }
   }
 
+  /** The session has been loaded, perhaps by other code than before. */
+  woke(step: Step): void {
+    const { standing } = progress.get(step);
+    const current = Object.keys(standing).map((name): [string, readonly string[]] => {
+      const node = this.#setup.nodes.get(name);
+      return [name, node?.type === "approval" ? (node.rule.invalidatedBy?.map(eventName) ?? []) : []];
+    });
+    if (!sameValue(Object.fromEntries(current), standing)) patch(step, { standing: Object.fromEntries(current) });
+    this.#approvals.review(step);
+  }
+
   changed(step: Step, changes: readonly ItemChange[]): void {
+    this.#takeBack(step, this.#approvals.decided(step), "was asked for again after a deploy, and was not given.");
     for (const { item } of changes) {
       if (item.kind === "toolCall" ? item.open : item.kind !== "delegation") continue;
       const owner = step.open(this.kind).find(({ data }) => data.item === item.id);
@@ -229,13 +242,10 @@ export class Runner {
       return;
     }
     const input = node.type === "agent" ? agentStepInput(node, given.output) : given.output;
-    // The workflow's input, passed on as it is to the same schema, must not be transformed a second time.
-    const schema = node.type === "agent" ? node.agent.input : node.type === "tool" ? node.tool.input : undefined;
-    const parsed = given.output === step.input && schema !== undefined && schema === this.#setup.input;
     // No model reads a workflow's facts, so every one since the run began counts against the call.
-    step.update(this.kind, id, {
-      item: this.#setup.gate.propose(step, toolNameOf(node, this.#setup.nodes), input, 0, { parsed }),
-    });
+    const call = this.#setup.gate.propose(step, toolNameOf(node, this.#setup.nodes), input, 0);
+    step.update(this.kind, id, { item: call });
+    if (node.type === "approval") this.#approvals.asked(step, name, call);
   }
 
   #called(step: Step, { state, data }: Item<ToolCallData>, { type }: StepData): Outcome {
@@ -261,7 +271,7 @@ export class Runner {
           this.#nextRounds(step, node, (scope) => this.#rounds.after(step, node, scope, index, id));
         return;
       }
-      const facts = node.type === "approval" ? node.rule.invalidatedBy?.map(eventName) : undefined;
+      const facts = node.type === "approval" ? (node.rule.invalidatedBy?.map(eventName) ?? []) : undefined;
       if (facts) patch(step, { standing: { ...progress.get(step).standing, [name]: facts } });
       keepResult(step, name, id, outcome.output);
       this.#go(step, name, "on");
@@ -295,7 +305,8 @@ export class Runner {
   }
 
   #invalidates(step: Step, name: string, type: string, data: unknown): boolean {
-    const node = this.#leaf(name) as Leaf & { type: "approval" };
+    const node = this.#setup.nodes.get(name);
+    if (node?.type !== "approval") return false;
     return (node.rule.invalidatedBy ?? []).some((rule) => {
       if (eventName(rule) !== type || typeof rule === "string") return rule === type;
       const judged = this.#evaluate(step, (scope) =>

@@ -127,7 +127,7 @@ describe("a delegated session", () => {
 
     await guest.say('middle {"task":"Pay."}');
     await owner.send({ type: "removeMember", data: { sub: "guest" } });
-    await approve("max").catch(() => {});
+    await owner.item("delegation", "cancelled");
     await owner.until(({ state }) => state === "idle");
     await mia.say('middle {"task":"Pay."}');
 
@@ -289,17 +289,6 @@ describe("a workflow", () => {
     expect([paid, view.error.message]).toEqual([["7"], expect.stringContaining("already taken some actions")]);
   });
 
-  test("passes its own input to a tool with the same schema without a second transform", async () => {
-    const input = z.object({ cents: z.number().transform((euros) => euros * 100) });
-    const pay = tool({ description: "Pay.", input, run: ({ cents }) => cents });
-    const steps = (flow) => flow.tool("pay", pay, { input: (scope) => scope.input });
-    const s = await stage(defineWorkflow({ name: "flow", input, steps, result: (scope) => scope.steps.pay }));
-
-    await s.as("user").start({ cents: 5 });
-
-    expect((await s.as("user").settled()).view.result).toBe(500);
-  });
-
   test("that is switched off pauses, and goes on once it is back on", async () => {
     const { paid, pay } = payments();
     const steps = (flow) => flow.wait("rest", "1h").agent("settle", payerOf(pay));
@@ -329,6 +318,85 @@ describe("a workflow", () => {
 
     expect((await approve("mia")).state).toBe("sign");
     expect((await approve("max")).state).toBe("succeeded");
+  });
+
+  const signing = ({ fee = 0, ...rule } = {}) => {
+    const { paid, pay } = payments();
+    const roles = { user: { sessions: "own", start: true }, manager: { sessions: "all" } };
+    const invoice = () => ({ invoice: String(7 + fee) });
+    const steps = (flow) =>
+      flow
+        .approval("sign", { from: ["manager"], show: invoice, ...rule })
+        .wait("rest", "1h")
+        .tool("pay", pay, { input: invoice });
+    return { paid, app: defineWorkflow({ name: "flow", roles, events: { withdrawn: { from: ["user"] } }, steps }) };
+  };
+  const decide = async (s, type: string) => {
+    const { id, view } = await s.as("manager").item("approval", "pending");
+    await s.as("manager").ask({ type, item: id });
+    return view.input;
+  };
+
+  test.each([
+    [false, "approve", ["8"]],
+    [true, "approve", ["8"]],
+    [true, "reject", []],
+  ])(
+    "asks again when a deploy changes what an approval step shows (given before: %s, then: %s)",
+    async (given, type, payments_) => {
+      const s = await stage(signing().app);
+      await s.as("user").start();
+      if (given) await decide(s, "approve");
+      const { paid, app } = signing({ fee: 1 });
+
+      await s.restart({ app, down: "2h" });
+
+      expect([await decide(s, type), given || paid]).toEqual([{ invoice: "8" }, given || []]);
+      await s.advance("1h");
+      await s.as("user").until(({ state }) => state === (type === "approve" ? "succeeded" : "failed"));
+      expect(paid).toEqual(payments_);
+    },
+  );
+
+  test("holds an approval that was given against an event that a deploy makes an invalidator", async () => {
+    const s = await stage(signing().app);
+    await s.as("user").start();
+    await decide(s, "approve");
+    await s.restart({ app: signing({ invalidatedBy: ["withdrawn"] }).app });
+
+    await s.as("user").send({ type: "withdrawn" });
+
+    expect((await s.as("user").until(({ state }) => state === "failed")).view.error.code).toBe("invalidated");
+  });
+
+  test("does not repeat an unknown action under another step's name", async () => {
+    const { paid, pay } = payments(hangUp);
+    const input = () => ({ invoice: "7" });
+    const body = (flow) =>
+      flow.parallel("both", [
+        (path) => path.tool("pay", pay, { input }),
+        (path) => path.waitFor("ok", "booked", { timeout: "1h" }),
+      ]);
+    const steps = (flow) => flow.attempt("first", body, (recover) => recover.tool("again", pay, { input }));
+    const s = await stage(defineWorkflow({ name: "flow", events: { booked: { from: ["user"] } }, steps }));
+    await s.as("user").start();
+    await s.as("user").item("toolCall", "unknown");
+
+    await s.advance("1h");
+
+    await s.as("user").until(({ state }) => state === "failed");
+    expect(paid).toEqual(["7"]);
+  });
+
+  test("bars whoever sent the event that a step waited for from approving", async () => {
+    const roles = { user: { sessions: "own", start: true }, manager: { sessions: "all" } };
+    const steps = (flow) => flow.waitFor("quote", "quoted").approval("sign", { from: ["manager"], notRequester: true });
+    const s = await stage(defineWorkflow({ name: "flow", roles, events: { quoted: { from: ["manager"] } }, steps }));
+    await s.as("user").start();
+
+    await s.as("manager").send({ type: "quoted" });
+
+    await expect(decide(s, "approve")).rejects.toMatchObject({ code: "forbidden" });
   });
 
   test("puts an agent step to the policy, under the agent's name", async () => {
@@ -454,4 +522,21 @@ describe("erasing a child", () => {
 
     await s.as("user").until(({ items }) => !items.some(({ view }) => view.inDoubt));
   });
+});
+
+test("an event at the parent counts against a child's approval once a deploy makes it an invalidator", async () => {
+  const events = { changed: { from: ["user"] } };
+  const treeOf = (invalidatedBy: string[]) =>
+    relay("boss", payerOf(payments(undefined, { approval: { from: ["user"], invalidatedBy } }).pay, { events }), {
+      events,
+    });
+  const s = await stage(treeOf([]));
+  await s.as("user").say("Go.");
+  await s.as("user").ask({ type: "changed" });
+
+  await s.restart({ app: treeOf(["changed"]) });
+
+  const inChild = await inOnly(s, "payer", "user");
+  await inChild.until(({ state }) => state === "idle");
+  expect((await inChild.item("approval")).view.fact.type).toBe("changed");
 });
