@@ -247,10 +247,12 @@ export class Job implements Culprit {
       return this.#retryable({ code: "error", message }, true);
     }
     const failure = { code: error.code, message, detail: error.detail };
-    if (!error.retry) return { type: "failed", error: { ...failure, streamed: this.#partialText() } };
-    // A start that was already there is that of an earlier attempt, which left doubt.
+    // A start that was already there is that of an earlier attempt, which left doubt. This error speaks only for this
+    // attempt, so the action keeps its key and ends as a success or as unknown, never as a failure that may be made anew.
     const harmless = effect.started === undefined;
-    return this.#retryable(failure, true, { harmless, retryAfterMs: error.retry.afterMs });
+    if (!error.retry && (harmless || effect.mode === "read"))
+      return { type: "failed", error: { ...failure, streamed: this.#partialText() } };
+    return this.#retryable(failure, true, { harmless, retryAfterMs: error.retry?.afterMs });
   }
 
   #retryable(failure: EffectFailure, stopped: boolean, more?: { harmless: boolean; retryAfterMs?: number }): Outcome {

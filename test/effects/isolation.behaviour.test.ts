@@ -1,3 +1,4 @@
+import { ToolError } from "troupe-runtime";
 import { defineEffect, defineSession, LIMITS } from "troupe-runtime/engine";
 import { expect, test } from "vitest";
 import { z } from "zod";
@@ -79,6 +80,18 @@ test.each([
   });
 
   expect((await (await stage(counter)).as("user").ask({ type: "count" })).view).toBe(2);
+});
+
+test("an idempotent tool that may have acted is unknown, not failed, when its later attempts do nothing", async () => {
+  const keys: string[] = [];
+  const run = (_, { idempotencyKey }) =>
+    Promise.reject(
+      keys.push(idempotencyKey) === 1 ? new Error("The socket closed.") : new ToolError("The bank is down."),
+    );
+  const { customer } = await refunds(thenTalk, { effect: "idempotent", attempts: 3, run });
+
+  expect(summary(await customer.ask(ask))).toContain("toolCall unknown");
+  expect(keys).toEqual(Array(3).fill(keys[0]));
 });
 
 test("a tenant whose tools hold every slot does not hold up another", async () => {
