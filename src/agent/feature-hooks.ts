@@ -102,6 +102,8 @@ export interface FeatureHooks<Built> {
   readonly extensions?: readonly Extension[];
   /** Roles that its `gate` may ask for approval. */
   readonly approvers?: readonly string[];
+  /** Whether `findTool` may return a client tool, so that people must be able to send its result. */
+  readonly findsClientTools?: boolean;
   /** The named queues of the tools that `findTool` returns. */
   readonly queues?: readonly string[];
 

@@ -12,6 +12,7 @@ import { forkModel } from "../features/checkpoints/fork-model.ts";
 import { compactionFeature, limitsOf } from "../features/compaction/feature.ts";
 import { largeResultsFeature } from "../features/compaction/large-results.ts";
 import { CHARS_PER_TOKEN } from "../features/compaction/window.ts";
+import { frontEndToolsFeature } from "../features/front-end-tools/feature.ts";
 import { guardrailsFeature } from "../features/guardrails/feature.ts";
 import { lessonsFeature } from "../features/lessons/feature.ts";
 import { mcpFeature } from "../features/mcp/feature.ts";
@@ -44,6 +45,7 @@ export function featuresOf(agent: Config, app: AppConfig): Feature[] {
     ...runFeatures(agent, app, asked),
     ...(agent.features ?? []),
     ...(app.features ?? []),
+    ...(agent.frontEndTools ? [frontEndToolsFeature(rolesOf(agent).chat)] : []),
   ];
 }
 

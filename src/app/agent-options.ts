@@ -32,6 +32,8 @@ export interface AgentOptions<
   readonly subagents?: readonly Delegate<Role, Event, Data>[];
   /** Other teams' agents, reached over A2A. Each is offered as a tool of its name. */
   readonly remoteAgents?: Readonly<Record<string, RemoteAgentConfig<Role | "operator" | "auditor", Event, Data>>>;
+  /** Lets a person's front end bring tools of its own, as AG-UI's do. They run there, and only in that person's turns. */
+  readonly frontEndTools?: boolean;
   /** Workflows that it may start, offered in the same way. */
   readonly workflows?: readonly Delegate<Role, Event, Data>[];
   /** How deep delegation may go below the root of a tree. The default is 5, and a child can only lower it. */
@@ -69,6 +71,7 @@ export const AGENT_OPTIONS = optionsOf<AgentOptions>({
   triggers: true,
   schedules: true,
   subagents: true,
+  frontEndTools: true,
   remoteAgents: true,
   workflows: true,
   maxDepth: true,

@@ -7,12 +7,13 @@ import { messageOf } from "../machines/problem.ts";
 import { startRuntime } from "../runtime/embedded.ts";
 import type { App, NodeExtension } from "../runtime/runtime.ts";
 import { checkTokenSettings, signToken } from "../server/keys.ts";
+import { nodeSettings } from "../server/node-settings.ts";
 import { packagePath } from "../server/package.ts";
 import { forgetAppModules, loadApp } from "./app-module.ts";
 import { sourcesOf, watchSources } from "./app-sources.ts";
 import { DOT_ENV, loadDotEnv } from "./dot-env.ts";
 import { announce, localFolder, localKeys } from "./local.ts";
-import { drainTimeoutMs, nodeLogger, nodeSettings, type ServingNode, serveNode, stopOnSignal } from "./running.ts";
+import { drainTimeoutMs, nodeLogger, type ServingNode, serveNode, stopOnSignal } from "./running.ts";
 import { advice, startersOf } from "./welcome.ts";
 
 const DEVELOPMENT: NodeExtension = {

@@ -1,11 +1,10 @@
 /** `troupe serve`, from loading the app to the last drain, and what `troupe dev` shares with it. */
 import { type Logger, pino } from "pino";
-import { z } from "zod";
 import { isFromEffect } from "../effects/uncaught.ts";
 import { type Duration, toMs } from "../machines/duration.ts";
-import { rateLimitsFrom } from "../runtime/admission/rate-limits.ts";
-import { NODE_ROLES, type NodeRole, type Runtime, type RuntimeOptions } from "../runtime/runtime.ts";
+import { NODE_ROLES, type NodeRole, type Runtime } from "../runtime/runtime.ts";
 import { checkTokenSettings, tokenSettings } from "../server/keys.ts";
+import { nodeSettings } from "../server/node-settings.ts";
 import { type ServeOptions, serve } from "../server/serve.ts";
 import { loadApp } from "./app-module.ts";
 
@@ -91,16 +90,6 @@ export function nodeLogger(usualLevel: string): Logger {
   const levels = [...Object.keys(pino.levels.values), "silent"];
   if (!levels.includes(level)) throw new Error(`TROUPE_LOG_LEVEL must be one of ${levels.join(", ")}.`);
   return pino({ level }, process.stderr);
-}
-
-export function nodeSettings(): Pick<RuntimeOptions, "rateLimits" | "restoredAt"> {
-  const restored = process.env.TROUPE_RESTORED_AT?.trim() || undefined;
-  if (restored && !z.iso.datetime({ offset: true }).safeParse(restored).success)
-    throw new Error(`TROUPE_RESTORED_AT is "${restored}". Give a time with its zone, such as 2027-01-04T12:00:00Z.`);
-  return {
-    rateLimits: rateLimitsFrom(process.env),
-    restoredAt: restored === undefined ? undefined : Date.parse(restored),
-  };
 }
 
 export function drainTimeoutMs(): number | undefined {

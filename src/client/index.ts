@@ -8,9 +8,10 @@ export type { ItemView, ListEntry, Receipt, SessionSummary, SessionView } from "
 export type { Caller, JournalEntry } from "../machines/records.ts";
 export type { Frame } from "../runtime/frames.ts";
 export { type Client, createClient } from "./client.ts";
+export type { ClientTools } from "./client-tools.ts";
 export type { LiveSession } from "./live.ts";
 export type { ConnectionStatus, LiveState, ProvisionalText } from "./live-state.ts";
 export type { Outbox, UnsentRequest } from "./outbox.ts";
-export type { SendOptions, SessionClient } from "./session.ts";
+export type { SendOptions, SessionClient, WatchOptions } from "./session.ts";
 export type { ClientOptions } from "./transport.ts";
 export type { ItemOf, SessionEvent, TopicEvent, TypesOf, ViewOf } from "./types.ts";

@@ -3,11 +3,17 @@ import { path } from "../http/path.ts";
 import type { Receipt, ViewOptions } from "../machines/gateway.ts";
 import type { JournalEntry } from "../machines/records.ts";
 import type { SessionTypes } from "../machines/session.ts";
+import { type ClientTools, clientToolRunner } from "./client-tools.ts";
 import { LiveSession } from "./live.ts";
+import type { LiveState } from "./live-state.ts";
 import type { Transport } from "./transport.ts";
 import type { SessionEvent, ViewOf } from "./types.ts";
 
 export type SendOptions = Pick<RequestOptions, "key" | "signal" | "headers">;
+
+export interface WatchOptions {
+  readonly tools?: ClientTools | undefined;
+}
 
 /** One session, which need not exist yet. */
 export class SessionClient<T extends SessionTypes = SessionTypes> {
@@ -49,8 +55,19 @@ export class SessionClient<T extends SessionTypes = SessionTypes> {
     return this.#transport.json("GET", `${this.path}/journal`, { query: options });
   }
 
-  watch(): LiveSession<ViewOf<T>> {
+  /**
+   * Follows the caller's view until it is closed. With `tools`, it also carries out the caller's calls of client tools.
+   *
+   * @example
+   * const live = session.watch({ tools: { locate: async () => ({ city: "Oslo" }) } });
+   */
+  watch(options: WatchOptions = {}): LiveSession<ViewOf<T>> {
     const live = new LiveSession<ViewOf<T>>(this.#transport, this.path);
+    const runCalls = clientToolRunner(
+      () => options.tools,
+      (event) => this.#write("POST", "/events", { body: event }),
+    );
+    live.store.subscribe(({ context }) => runCalls(context as LiveState));
     this.#watches.add(live);
     void live.until(({ status }) => status === "closed").then(() => this.#watches.delete(live));
     return live;

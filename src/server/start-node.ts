@@ -2,6 +2,7 @@ import { type Logger, pino } from "pino";
 import type { App } from "../runtime/runtime.ts";
 import { NODE_ROLES, type Runtime, type RuntimeOptions } from "../runtime/runtime.ts";
 import type { Environment } from "./keys.ts";
+import { nodeSettings } from "./node-settings.ts";
 
 export interface NodeOptions extends Pick<RuntimeOptions, "roles" | "queues" | "extensions"> {
   /** The default writes JSON lines to standard error, at `TROUPE_LOG_LEVEL`. */
@@ -32,6 +33,12 @@ export async function startNode(app: App, { env = process.env, ...options }: Nod
     import("../runtime/cluster/node.ts"),
     import("../runtime/cluster/settings.ts"),
   ]);
-  const { runtime, problems } = await startClusterNode({ ...options, app, logger, settings: clusterSettings(env) });
+  const { runtime, problems } = await startClusterNode({
+    ...nodeSettings(env),
+    ...options,
+    app,
+    logger,
+    settings: clusterSettings(env),
+  });
   return { runtime, problems };
 }

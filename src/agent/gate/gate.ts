@@ -98,7 +98,10 @@ export class Gate {
       effect: toolEffect(name, find, features, queues),
       roles,
       readers: chatRoles,
-      clients: tools.some(({ client }) => client) ? requesterRoles : [],
+      clients:
+        tools.some(({ client }) => client) || host.features.some((feature) => feature.findsClientTools)
+          ? requesterRoles
+          : [],
       find,
       started: (step, call) => approvals.tell(step, call, "actionStarted"),
       unstarted: (step, call) => approvals.tell(step, call, "actionUnstarted"),

@@ -1,8 +1,8 @@
 import { createStore } from "@xstate/store";
 import { useSelector } from "@xstate/store-react";
-import { useEffect, useMemo, useState } from "react";
+import { useEffect, useMemo, useRef, useState } from "react";
 import type { SessionTypes } from "../../machines/session.ts";
-import type { Client, LiveSession, LiveState, SessionClient, ViewOf } from "../index.ts";
+import type { Client, LiveSession, LiveState, SessionClient, ViewOf, WatchOptions } from "../index.ts";
 import { NOTHING_YET } from "../live-state.ts";
 import type { Named } from "../types.ts";
 
@@ -20,12 +20,22 @@ export function useSession<T extends SessionTypes, Name extends T["name"]>(
   client: Client<T>,
   agent: Name,
   id: string,
+  { tools }: WatchOptions = {},
 ): SessionState<Named<T, Name>> {
   type View = ViewOf<Named<T, Name>>;
   const session = useMemo(() => client.session(agent, id), [client, agent, id]);
   const [watch, setWatch] = useState<{ of: unknown; live: LiveSession<View> }>();
+  // The tools may be new functions in each render, which must not open the stream again.
+  const latestTools = useRef(tools);
   useEffect(() => {
-    const live = session.watch();
+    latestTools.current = tools;
+  });
+  useEffect(() => {
+    const live = session.watch({
+      get tools() {
+        return latestTools.current;
+      },
+    });
     setWatch({ of: session, live });
     return () => live.close();
   }, [session]);

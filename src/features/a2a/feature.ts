@@ -9,6 +9,7 @@ import { checkRemoteAgent, type RemoteAgentConfig, type RemoteAgents, type Remot
 import { defineRemoteTask, type RemoteIds, type RemoteStatus, type RemoteTaskData } from "./remote-task.ts";
 
 const NAME = "remoteAgents";
+const CANCEL_ATTEMPTS = 3;
 
 const input = z.object({
   message: z.string().min(1).describe("What to do, with all that is needed for it. It sees nothing else."),
@@ -42,8 +43,16 @@ export function remoteAgentsFeature(agent: LooseAgentConfig, remotes: RemoteAgen
   const remoteTask = defineRemoteTask({
     controllers: rolesOf(agent).starters,
     poll: { effect: "read", attempts: 1, timeout: "30s", run: about("getTask") },
-    // Asking to stop changes nothing the second time, and must not wait for a pause to end.
-    cancel: { effect: "read", timeout: "30s", run: about("cancelTask") },
+    cancel: {
+      effect: "idempotent",
+      timeout: "1m",
+      // The conversation waits for this, so a remote agent that stays silent is given up on, and the item ends as `lost`.
+      run: (task, context) =>
+        about("cancelTask")(task, context).catch((error: unknown) => {
+          if (context.attempt < CANCEL_ATTEMPTS) throw error;
+          return { ...idsOf(task), remoteState: task.remoteState, text: task.text };
+        }),
+    },
   });
 
   function toolOf(name: string, config: RemoteAgentConfig): Tool {

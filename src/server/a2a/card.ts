@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { addressFor, type Caller, mayStart, notFound, type Runtime, type SessionDefinition } from "../../engine.ts";
+import { addressFor, type Caller, notFound, type Runtime, type SessionDefinition } from "../../engine.ts";
 import { jsonSchema } from "../../http/schemas.ts";
 
 const texts = z.array(z.string());
@@ -30,10 +30,11 @@ const BEARER = {
   securityRequirements: [{ schemes: { token: { list: [] } } }],
 };
 
-/** The agent of this name, if the caller may start its sessions. */
+/** The agent of this name, if the caller has a role in it. Its sessions then decide what that role may do. */
 export async function servedAgent(runtime: Runtime, caller: Caller, agent: string): Promise<SessionDefinition> {
   const definition = await runtime.definitionOf(addressFor(caller, { agent, session: "card" }));
-  if (agent.startsWith("_") || !mayStart(definition, caller)) throw notFound("agent");
+  const hasRole = caller.roles.some((role) => definition.roles.has(role));
+  if (agent.startsWith("_") || definition.childOnly || !hasRole) throw notFound("agent");
   return definition;
 }
 

@@ -10,7 +10,7 @@ const MAX_NEW_MESSAGES = 16;
 
 const id = z.string().min(1).max(200);
 
-/** The part of `RunAgentInput` that is read. A client's own tools, context, state and history never reach the model. */
+/** The part of `RunAgentInput` that is read. A client's own context, state and history never reach the model. */
 export const runInput = z.object({
   threadId: z.string().min(1).describe("The session's id."),
   runId: id,
@@ -33,6 +33,7 @@ export const runInput = z.object({
     )
     .max(256)
     .nullish(),
+  tools: z.array(z.unknown()).nullish().describe("Read only by an agent with `frontEndTools`."),
   forwardedProps: z.unknown().optional().describe("Its `input` starts a session that needs one."),
 });
 

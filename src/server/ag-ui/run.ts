@@ -1,6 +1,7 @@
 /** One AG-UI run: it sends what is new, and follows the caller's view until the agent rests or needs them. */
 import type { AgentView } from "../../agent/agent-config.ts";
 import { Problem } from "../../engine.ts";
+import { OFFER_TOOLS } from "../../features/front-end-tools/feature.ts";
 import type { EventSink } from "../../http/event-stream.ts";
 import { type Conversation, problemFor } from "../conversation/conversation.ts";
 import { failureOf, type Prompt } from "../conversation/prompts.ts";
@@ -43,10 +44,12 @@ export class Run {
   async #store(): Promise<void> {
     const conversation = this.#conversation;
     const { session } = conversation.participant;
-    const { resume, runId, forwardedProps } = this.#input;
+    const { resume, runId, tools, forwardedProps } = this.#input;
     const messages = messagesIn(session, this.#input);
     const input = (forwardedProps as { input?: unknown } | undefined)?.input;
     await conversation.open(resume?.length ? undefined : { input });
+    if (conversation.view.can.includes(OFFER_TOOLS))
+      await conversation.send({ type: OFFER_TOOLS, data: { tools: tools ?? [] } });
     const { prompts } = await conversation.standing();
     // A cancelled interrupt decides nothing: its item stays pending.
     const answers = (resume ?? [])
