@@ -26,6 +26,7 @@ const FEATURE_MEMBERS = [
     extensions: true,
     approvers: true,
     queues: true,
+    findsClientTools: true,
     built: true,
     precondition: true,
     beforeItemEffect: true,
