@@ -18,8 +18,11 @@ export interface LineOwner {
   failed(problem: Problem): void;
 }
 
+/** Every session that leaves memory needs one, and a new error's stack would cost more than the rest of leaving. */
+const MOVED = new Problem("moved", "The session is moving between nodes. Try again.");
+
 export function moved(): Problem {
-  return new Problem("moved", "The session is moving between nodes. Try again.");
+  return MOVED;
 }
 
 /** One session's writes on their way to disk. Nothing that waits here is released before they are stored. */

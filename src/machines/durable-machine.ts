@@ -3,7 +3,7 @@
 import { type AnyStateMachine, cancel, createMachine, raise } from "xstate";
 import { type Duration, toMs } from "./duration.ts";
 import { DefinitionError } from "./problem.ts";
-import { checkSynchronous } from "./strict-options.ts";
+import { checkOptions, checkSynchronous } from "./strict-options.ts";
 import { checkAllSynchronous } from "./synchronous.ts";
 
 export const INVOKE = "troupe.invoke";
@@ -35,6 +35,14 @@ interface NodeConfig {
 }
 
 const PURE_ACTIONS = new Set(["xstate.assign", "xstate.raise", "xstate.cancel", "xstate.enqueueActions"]);
+// XState passes over a key that it does not know, so a misspelt `guard` would let every event through.
+const STATE_OPTIONS =
+  "id type initial states on after always entry exit invoke onDone history target description meta tags output order route".split(
+    " ",
+  );
+const CHART_OPTIONS = [...STATE_OPTIONS, "context", "version", "types", "schemas", "options"];
+const TRANSITION_OPTIONS = ["target", "guard", "actions", "reenter", "description", "meta"];
+const INVOKE_OPTIONS = ["src", "id", "systemId", "input", "onDone", "onError", "onSnapshot"];
 const MICROSTEPS = 1_000;
 
 export const doneEvent = (invoke: string): string => `xstate.done.actor.${invoke}`;
@@ -54,9 +62,11 @@ export function durableMachine(source: AnyStateMachine, names: ChartNames): AnyS
   checkAllSynchronous(`${names.owner}: the delay`, Object.fromEntries(Object.entries(delays).filter(isFunction)));
 
   function rewrite(node: NodeConfig, path: string): NodeConfig {
+    const place = `${names.owner}, ${path ? `state "${path}"` : "top of the chart"}`;
     const refuse = (why: string): never => {
-      throw new DefinitionError(`${names.owner}, ${path ? `state "${path}"` : "top of the chart"}: ${why}`);
+      throw new DefinitionError(`${place}: ${why}`);
     };
+    checkOptions(place, node, path ? STATE_OPTIONS : CHART_OPTIONS);
     const { after = {}, invoke, states, ...rest } = node;
     const on = { ...node.on };
     for (const type of Object.keys(on)) {
@@ -65,9 +75,12 @@ export function durableMachine(source: AnyStateMachine, names: ChartNames): AnyS
     const entry = list(node.entry);
     const exit = list(node.exit);
     const invokes = list(invoke) as InvokeConfig[];
+    for (const each of invokes) checkOptions(`${place}: an invoke`, each, INVOKE_OPTIONS);
     const results = invokes.flatMap(({ onDone, onError }) => [onDone, onError]);
     const transitions = [...Object.values(on), ...Object.values(after), ...results, node.always, node.onDone];
     for (const transition of [...transitions.flatMap(list), node.initial]) {
+      if (typeof transition === "object" && transition)
+        checkOptions(`${place}: a transition`, transition, TRANSITION_OPTIONS);
       const { actions: listed, guard } = (transition ?? {}) as { actions?: unknown; guard?: unknown };
       for (const action of list(listed)) checkAction(action, refuse);
       if (typeof guard === "function") checkSynchronous(`${names.owner}: a guard in "${path}"`, guard);

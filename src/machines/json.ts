@@ -138,9 +138,9 @@ function withDigits(rounded: unknown, quoted: unknown, path: string[], inexact: 
 }
 
 /** Whether the number that a literal is read as would be written with the same value again. */
-function isExact(literal: string): boolean {
+export function isExact(literal: string): boolean {
   const number = Number(literal);
-  if (/^-?\d+$/.test(literal)) return Number.isSafeInteger(number);
+  if (/^[+-]?\d+$/.test(literal)) return Number.isSafeInteger(number);
   return Number.isFinite(number) && significantDigits(literal) === significantDigits(String(number));
 }
 

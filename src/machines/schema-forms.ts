@@ -1,11 +1,14 @@
 /** Lets a schema that asks for a Date, a BigInt, a Map, a Set or bytes take the JSON form in which they are sent. */
+
 import { z } from "zod";
+import { isExact } from "./json.ts";
 import { isPlainObject } from "./seal.ts";
 
 type Schema = z.core.$ZodType;
 
 const ISO_DATE = z.union([z.iso.datetime({ offset: true }), z.iso.date()]);
 const BASE64 = z.base64();
+const DECIMAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
 const DIGITS = /^-?\d{1,1000}$/;
 
 function definitionOf(schema: Schema): z.core.$ZodTypes["_zod"]["def"] {
@@ -36,20 +39,32 @@ function bytesClassOf(schema: Schema): unknown {
   return Class === Uint8Array || Class === Buffer ? Class : undefined;
 }
 
+function coercesToNumber(schema: Schema): boolean {
+  const definition = definitionOf(schema);
+  return definition.type === "number" && definition.coerce === true;
+}
+
+function wouldRound(value: unknown): never {
+  throw new RangeError(`The number ${String(value).slice(0, 40)} cannot be taken without rounding.`);
+}
+
 const takesRichValues = new WeakMap<Schema, boolean>();
 
 function takesRich(schema: Schema): boolean {
   let takes = takesRichValues.get(schema);
   if (takes === undefined) {
     const isRich = (part: Schema): boolean =>
-      /^(date|bigint|map|set)$/.test(part._zod.def.type) || !!bytesClassOf(part);
+      /^(date|bigint|map|set)$/.test(part._zod.def.type) || !!bytesClassOf(part) || coercesToNumber(part);
     takes = [...schemasWithin(schema)].some(isRich);
     takesRichValues.set(schema, takes);
   }
   return takes;
 }
 
-/** Turns JSON forms into what the schema asks for. Anything else is left as it is, for the schema to judge. */
+/**
+ * Turns JSON forms into what the schema asks for, and throws for a number that a coercion would round. Anything else is
+ * left as it is, for the schema to judge.
+ */
 export function fromJsonForm(schema: Schema, value: unknown): unknown {
   if (!takesRich(schema)) return value;
   const definition = definitionOf(schema);
@@ -57,7 +72,13 @@ export function fromJsonForm(schema: Schema, value: unknown): unknown {
   switch (definition.type) {
     case "date":
       return ISO_DATE.safeParse(value).success ? new Date(value as string) : value;
+    case "number": {
+      const digits = typeof value === "bigint" || typeof value === "string" ? String(value).trim() : "";
+      return DECIMAL.test(digits) && !isExact(digits) ? wouldRound(value) : value;
+    }
     case "bigint":
+      // Past 2^53, a number stands for many integers, and `z.coerce.bigint()` would pick one that was not written.
+      if (definition.coerce && Number.isInteger(value) && !Number.isSafeInteger(value)) return wouldRound(value);
       return Number.isSafeInteger(value) || (typeof value === "string" && DIGITS.test(value))
         ? BigInt(value as string | number)
         : value;
@@ -95,8 +116,9 @@ export function fromJsonForm(schema: Schema, value: unknown): unknown {
       // As zod itself does, this takes the first option that fits.
       for (const option of definition.options) {
         if (!mayBeOption(definition, option, value)) continue;
+        if ("discriminator" in definition) return fromJsonForm(option, value);
         const candidate = fromJsonForm(option, value);
-        if ("discriminator" in definition || z.safeParse(option, candidate).success) return candidate;
+        if (z.safeParse(option, candidate).success) return candidate;
       }
   }
   return value;

@@ -34,8 +34,25 @@ export function checkSchema(owner: string, schema: unknown): void {
   for (const { _zod } of schemasWithin(schema)) {
     const parts: object[] = [_zod.def, ...(_zod.def.checks ?? []).flatMap((check) => [check._zod.def, check._zod])];
     const functions = parts.flatMap((part) => ["fn", "transform", "check"].map((name) => Reflect.get(part, name)));
-    if (_zod.def.type === "promise" || functions.some((given) => given?.[Symbol.toStringTag] === "AsyncFunction"))
+    const isAsync = functions.some((given) => given?.[Symbol.toStringTag] === "AsyncFunction");
+    if (isAsync || _zod.def.type === "promise" || _zod.def.checks?.some(isAsyncSuperRefine))
       throw new DefinitionError(`${owner} has an async refinement or transform. ${ASYNC_ADVICE}`);
+  }
+}
+
+/**
+ * zod hides the function of a `superRefine` in a closure, so only a call shows whether it is async. It is called with a
+ * value that throws at the first touch: an async function then returns a rejected promise, and any other throws.
+ */
+function isAsyncSuperRefine({ _zod }: z.core.$ZodCheck<never>): boolean {
+  if (_zod.def.check !== "custom" || "fn" in _zod.def) return false;
+  const { proxy, revoke } = Proxy.revocable({}, {});
+  revoke();
+  try {
+    const result: unknown = Reflect.apply(_zod.check, _zod, [{ value: proxy, issues: [] }]);
+    return result instanceof Promise && Boolean(result.catch(() => {}));
+  } catch {
+    return false;
   }
 }
 

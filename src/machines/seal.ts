@@ -5,7 +5,7 @@
 import { isDeepStrictEqual, types } from "node:util";
 import { LIMITS } from "./limits.ts";
 import { messageOf, Problem } from "./problem.ts";
-import { markSealed, measureOf, measureWith, RICH, readOnly, UNSEALED } from "./sealed-mark.ts";
+import { depthIn, markSealed, measureOf, measureWith, RICH, readOnly, UNSEALED } from "./sealed-mark.ts";
 
 /** Records wrap values that are as deep as the limit, so the whole may be deeper than any one value. */
 const MAX_RECORD_DEPTH = 2 * LIMITS.jsonDepth;
@@ -32,10 +32,16 @@ export function sealExactly<T>(value: T): T {
  */
 export function sealResult(result: unknown): unknown {
   if (types.isGeneratorObject(result)) throw new TypeError("It returned a generator, which has not been run.");
-  return sealOr(result, (error) => {
-    if (!isPlainObject(result)) return noteOn(error);
-    return sealOr(Object.fromEntries(Object.keys(result).map((key) => [key, sealField(result, key)])), noteOn);
-  });
+  try {
+    return seal(result, 4);
+  } catch (error) {
+    try {
+      if (!isPlainObject(result)) return noteOn(error);
+      return seal(Object.fromEntries(Object.keys(result).map((key) => [key, sealField(result, key)])), 4);
+    } catch {
+      return noteOn(error);
+    }
+  }
 }
 
 function sealField(holder: Record<string, unknown>, key: string): unknown {
@@ -43,14 +49,6 @@ function sealField(holder: Record<string, unknown>, key: string): unknown {
     return seal(holder[key], 5);
   } catch (error) {
     return noteOn(error);
-  }
-}
-
-function sealOr(value: unknown, otherwise: (error: unknown) => unknown): unknown {
-  try {
-    return seal(value, 4);
-  } catch (error) {
-    return otherwise(error);
   }
 }
 
@@ -65,7 +63,7 @@ function sealAt(value: unknown, depth: number, exact: boolean): unknown {
   if (typeof value === "function" || typeof value === "symbol") throw unstorable(typeof value);
   if (typeof value !== "object" || value === null) return value;
   const measure = measureOf(value);
-  if (measure !== UNSEALED && depth + (measure >> 1) <= MAX_RECORD_DEPTH) return value;
+  if (measure !== UNSEALED && depth + depthIn(measure) <= MAX_RECORD_DEPTH) return value;
   if (measure !== UNSEALED || depth >= LIMITS.jsonDepth) {
     throw new Problem("too_large", `Data may be nested at most ${LIMITS.jsonDepth} levels deep, with no cycle.`);
   }
@@ -73,14 +71,31 @@ function sealAt(value: unknown, depth: number, exact: boolean): unknown {
   if (!isPlainObject(value)) {
     const rich = sealRich(value, depth, exact);
     if (rich) return rich;
-    // What a promise, a stream or a buffer holds is not in its fields, so a copy of those would lose it in silence.
-    const opaque = Symbol.asyncIterator in value || "then" in value || "byteLength" in value;
-    if (exact || (opaque && !("toJSON" in value))) throw unstorable(value.constructor?.name || "generator");
+    if (exact) throw unstorable(classOf(value));
+    if (!("toJSON" in value)) return sealAt(plainFormOf(value), depth, exact);
   }
   if (Symbol.iterator in value && !("toJSON" in value)) throw unstorable("collection of this kind");
   const { toJSON } = value as { toJSON?: unknown };
   if (typeof toJSON === "function") return sealAt(toJSON.call(value), depth + 1, exact);
   return sealFields(value as Record<string, unknown>, depth, exact);
+}
+
+/** An instance of a class as plain data. It throws for one whose content is not in its fields, and so would be lost. */
+function plainFormOf(instance: object): unknown {
+  if (instance instanceof Error) return { ...instance, name: instance.name, message: instance.message };
+  if (types.isRegExp(instance)) return String(instance);
+  const holdsMore = [Symbol.iterator, Symbol.asyncIterator, "then", "byteLength"].some((key) => key in instance);
+  const fields: Record<string, unknown> = {};
+  for (const key in instance)
+    Object.defineProperty(fields, key, { value: Reflect.get(instance, key), enumerable: true });
+  // Some parsers make their empty objects from a prototype of their own, which has no constructor.
+  if (holdsMore || (Object.keys(fields).length === 0 && (instance.constructor ?? Object) !== Object))
+    throw unstorable(classOf(instance));
+  return fields;
+}
+
+function classOf(instance: object): string {
+  return instance.constructor?.name || "generator";
 }
 
 function sealFields(fields: Record<string, unknown>, depth: number, exact: boolean): object {
@@ -91,7 +106,7 @@ function sealFields(fields: Record<string, unknown>, depth: number, exact: boole
     if (given === undefined) continue;
     const entry = sealAt(given, depth + 1, exact);
     if (entry === undefined) continue;
-    measure = measureWith(measure, entry);
+    measure = measureWith(measure, entry, key.length);
     if (key === "__proto__") Object.defineProperty(copy, key, { value: entry, enumerable: true });
     else copy[wellFormed(key)] = entry;
   }
@@ -103,7 +118,7 @@ function sealList(list: readonly unknown[], depth: number, exact: boolean): read
   let measure = 0;
   for (let at = 0; at < copy.length; at++) {
     copy[at] = sealAt(copy[at], depth + 1, exact);
-    measure = measureWith(measure, copy[at]);
+    measure = measureWith(measure, copy[at], 0);
   }
   return markSealed(copy, measure);
 }

@@ -8,6 +8,7 @@ import { LIMITS } from "../machines/limits.ts";
 import { messageOf, Problem } from "../machines/problem.ts";
 import type { Caller, EventInput, Start } from "../machines/records.ts";
 import { seal } from "../machines/seal.ts";
+import { plainSizeOf } from "../machines/sealed-mark.ts";
 import type { SessionDefinition } from "../machines/session.ts";
 
 /** Returns the value as the bus would carry it, so that a local owner gets what a remote one would. */
@@ -18,6 +19,9 @@ export function checkSize<T>(value: T, what: string): T {
   } catch (error) {
     throw error instanceof Problem ? error : new Problem("invalid_event", `${what} is not valid: ${messageOf(error)}`);
   }
+  // Escapes and long numbers can make JSON some times longer than its estimate, but never this much.
+  if (sealed === undefined || (typeof sealed === "object" && sealed && plainSizeOf(sealed) < LIMITS.eventBytes / 64))
+    return sealed;
   const text = writeJson(sealed);
   if (text.length * 3 > LIMITS.eventBytes && Buffer.byteLength(text) > LIMITS.eventBytes) {
     throw new Problem("too_large", `${what} is larger than ${LIMITS.eventBytes} bytes.`);

@@ -4,12 +4,12 @@
  */
 
 import { Problem } from "../machines/problem.ts";
+import { isKeptByReference, plainSizeOf } from "../machines/sealed-mark.ts";
 import { isTagged, MARK, type Tagged, tagged, untagged } from "../machines/wire.ts";
 import { BLOB_POINTER } from "./blobs/blobs.ts";
 import { shortDigest } from "./digest.ts";
 
 const MARK_IN_JSON = "\\u0001";
-const LARGE_TEXT = 512;
 const LARGE_STRUCTURE = 2_048;
 
 export function digest(text: string): string {
@@ -63,13 +63,17 @@ class Shrinking {
 
   #value(value: unknown): unknown {
     if (typeof value === "string") {
-      // Text that looks like a reference becomes a real one, so that it stays text.
-      const text = value.length >= LARGE_TEXT || value.charCodeAt(0) === 1 ? this.#refer(value) : value;
+      const text = isKeptByReference(value) ? this.#refer(value) : value;
       this.#size += text.length + 3;
       return text;
     }
     if (Number.isFinite(value) || typeof value === "boolean" || value === null) {
       this.#size += 8;
+      return value;
+    }
+    const plainSize = typeof value === "object" ? plainSizeOf(value) : Number.POSITIVE_INFINITY;
+    if (plainSize < LARGE_STRUCTURE) {
+      this.#size += plainSize;
       return value;
     }
     const before = this.#size;

@@ -17,6 +17,12 @@ test.each([
   ["a role's option", session({ roles: { user: { sessions: "own", starts: true } } }), "Did you mean `start`?"],
   ["an effect's option", item({ effects: { pay: { run() {}, timout: 5 } } }), "Did you mean `timeout`?"],
   ["a handler for no event", session({ events, on: { pnig() {} } }), "Did you mean `ping`?"],
+  [
+    "a transition's option",
+    item({ machine: (chart) => chart({ initial: "a", states: { a: { always: { gaurd: () => false } } } }) }),
+    "`guard`",
+  ],
+  ["a state's option", item({ machine: (chart) => chart({ initial: "a", states: { a: { afterr: {} } } }) }), "`after`"],
   ["an async handler", session({ events, on: { ping: later } }), "handler of `ping` must be a plain function"],
   ["a generator as a hook", session({ *onStart() {} }), "`onStart` must be a plain function"],
   ["an async access rule", session({ roles: { user: { sessions: later } } }), "must be a plain function"],

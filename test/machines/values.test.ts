@@ -85,6 +85,18 @@ test("a finished action's result is kept as far as it can be, but a generator ha
     cycle: expect.stringContaining("Left out"),
     later: expect.stringContaining("Promise cannot be stored"),
   });
+  const secretive = new (class Token {
+    #secret = 1;
+    get secret() {
+      return this.#secret;
+    }
+  })();
+  expect(sealResult({ error: new RangeError("Too far."), pattern: /a/g, secretive })).toEqual({
+    error: { name: "RangeError", message: "Too far." },
+    pattern: "/a/g",
+    secretive: expect.stringContaining("Token cannot be stored"),
+  });
+  expect(sealResult(new Proxy({}, { ownKeys: () => JSON.parse("{") }))).toContain("Left out");
   expect(sealResult(() => {})).toContain("Left out");
   expect(() => sealResult((async function* () {})())).toThrow(/generator/);
 });
@@ -169,6 +181,10 @@ describe("a schema", () => {
   test("does not guess at a date or round an integer", () => {
     for (const day of ["05/04/2031", "2031-02-30", "2031-05-04T10:00:00", 5])
       expect(parseValue(z.date(), day).error).toMatch(/expected date/);
+    for (const written of [9007199254740993n, "9007199254740993", " 0.1234567890123456789"])
+      expect(parseValue(z.object({ n: z.coerce.number() }), { n: written }).error).toMatch(/without rounding/);
+    expect(parseValue(z.coerce.number(), "12.50")).toEqual({ value: 12.5 });
+    expect(parseValue(z.coerce.bigint(), 1e30).error).toMatch(/without rounding/);
     expect(parseValue(z.bigint(), 2 ** 60).error).toMatch(/expected bigint/);
   });
 
@@ -177,7 +193,13 @@ describe("a schema", () => {
     expect(parseValue(url, "https://example.com").error).toMatch(/URL cannot be stored/);
     for (const slow of [z.string().refine(async () => true), z.string().transform(async (given) => given)])
       expect(() => checkSchema("The input", z.object({ names: z.array(slow).optional() }))).toThrow(/async/);
-    const hidden = z.string().superRefine(async () => {});
+    const looksUp = async (order, context) => void (order.id && context.addIssue("Unknown."));
+    expect(() => checkSchema("The input", z.object({}).superRefine(looksUp))).toThrow(/async/);
+    checkSchema(
+      "The input",
+      z.object({}).superRefine((order) => void order.id),
+    );
+    const hidden = z.string().refine(() => Promise.resolve(true));
     expect(parseValue(hidden, "a").error).toMatch(/async/);
   });
 });
