@@ -1,6 +1,6 @@
-/** One assistant that makes the morning digest in three ways, each fixing more of the work than the last. */
+/** One assistant that makes the morning digest on a schedule, or on request in three ways, each fixing more of the work than the last. */
 import { fileURLToPath } from "node:url";
-import { defineAgent, defineWorkflow, type Model, mcpTools } from "troupe-runtime";
+import { defineAgent, defineWorkflow, type Model, mcpTools, schedule } from "troupe-runtime";
 import { z } from "zod";
 
 export const WAYS = {
@@ -8,6 +8,9 @@ export const WAYS = {
   skill: "Post the morning digest by the team's rules.",
   workflow: "Post the morning digest through its workflow.",
 };
+
+/** The person whose digest it is. */
+export const ADA = { sub: "ada", roles: ["user"] };
 
 export function digestAssistant(model: Model, postsFile: string) {
   const team = {
@@ -48,5 +51,9 @@ export function digestAssistant(model: Model, postsFile: string) {
     skills: [new URL("skills/morning-digest", import.meta.url)],
     workflows: [postDigest],
     lessons: true,
+    triggers: {
+      // It runs as Ada, so it follows what she has taught the assistant in chat.
+      morning: schedule({ cron: "0 8 * * 1-5", runAs: ADA, instruction: WAYS.skill }),
+    },
   });
 }

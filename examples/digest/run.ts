@@ -3,28 +3,38 @@ import { randomBytes } from "node:crypto";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { SignJWT } from "jose";
-import { type SessionView, startRuntime } from "troupe-runtime";
+import { Schedules, type SessionView, startRuntime } from "troupe-runtime";
 import { createClient } from "troupe-runtime/client";
-import { WAYS } from "./assistant.ts";
+import { ADA, WAYS } from "./assistant.ts";
 
-type Say = (session: string, text: string) => Promise<Pick<SessionView, "items">>;
+interface Assistant {
+  say(session: string, text: string): Promise<Pick<SessionView, "items">>;
+  /** Runs the morning schedule now, as the clock would at eight. */
+  runSchedule(): Promise<unknown>;
+}
 
 const folder = mkdtempSync(join(tmpdir(), "troupe-digest-"));
 const postsFile = join(folder, "posts.jsonl");
 writeFileSync(postsFile, "");
 process.env.DIGEST_POSTS = postsFile;
-const person = { sub: "ada", roles: ["user"], tenant: "default" };
+const person = { ...ADA, tenant: "default" };
+const operator = { sub: "olga", roles: ["operator"], tenant: "default" };
+const MORNING = "assistant.morning";
 const stops: (() => unknown)[] = [() => rmSync(folder, { recursive: true, force: true })];
 
-async function embedded(): Promise<Say> {
+async function embedded(): Promise<Assistant> {
   const runtime = await startRuntime((await import("./app.ts")).default, { data: folder });
   stops.push(() => runtime.close());
-  return (session, text) => runtime.ask(person, { agent: "assistant", session }, { type: "message", data: { text } });
+  return {
+    say: (session, text) => runtime.ask(person, { agent: "assistant", session }, { type: "message", data: { text } }),
+    runSchedule: () => new Schedules(runtime, operator).act(MORNING, "runNow"),
+  };
 }
 
-async function cluster(): Promise<Say> {
+async function cluster(): Promise<Assistant> {
   const { freePort, startNats, startRedis } = await import("../../test/support/servers.ts");
   const { NodeProcess } = await import("../../test/support/node-process.ts");
   const [redis, nats] = await Promise.all([startRedis(), startNats()]);
@@ -34,15 +44,22 @@ async function cluster(): Promise<Say> {
   const nodes = [await freePort(), await freePort()].map((port) => new NodeProcess({ app, port, env }));
   stops.push(() => Promise.all(nodes.map((node) => node.stop("SIGKILL"))));
   await Promise.all(nodes.map((node) => node.start()));
-  const token = await new SignJWT(person)
-    .setProtectedHeader({ alg: "HS256" })
-    .setExpirationTime("1h")
-    .sign(Buffer.from(env.TROUPE_JWT_SECRET));
-  const client = createClient({ url: nodes[0]?.url ?? "", token });
-  return (session, text) => client.session("assistant", session).ask({ type: "message", data: { text } });
+  const clientOf = async (caller: typeof person) => {
+    const unsigned = new SignJWT(caller).setProtectedHeader({ alg: "HS256" }).setExpirationTime("1h");
+    return createClient({ url: nodes[0]?.url ?? "", token: await unsigned.sign(Buffer.from(env.TROUPE_JWT_SECRET)) });
+  };
+  const [ada, olga] = [await clientOf(person), await clientOf(operator)];
+  return {
+    say: (session, text) => ada.session("assistant", session).ask({ type: "message", data: { text } }),
+    runSchedule: () => olga.request("POST", `/v1/schedules/${MORNING}/run`),
+  };
 }
 
 const posts = (): string[] => readFileSync(postsFile, "utf8").split("\n").filter(Boolean);
+
+function showPosts(from: number): void {
+  for (const line of posts().slice(from)) console.log(`Posted:\n${JSON.parse(line).text.replace(/^/gm, "    ")}`);
+}
 
 try {
   console.log(
@@ -50,7 +67,7 @@ try {
       ? "A real model is the assistant."
       : "No OPENAI_API_KEY: a rule-based stand-in plays the model.",
   );
-  const say = await (process.argv.includes("--cluster") ? cluster() : embedded());
+  const { say, runSchedule } = await (process.argv.includes("--cluster") ? cluster() : embedded());
   const steps = [
     ["An instruction", WAYS.instruction],
     ["A preference", "I prefer a numbered list."],
@@ -61,11 +78,18 @@ try {
     const before = posts().length;
     console.log(`\n${at + 1}. ${title}, in a new session\nAda: ${text}`);
     const { items } = await say(`morning-${at + 1}`, text);
-    for (const line of posts().slice(before)) console.log(`Posted:\n${JSON.parse(line).text.replace(/^/gm, "    ")}`);
+    showPosts(before);
     const reply = items.findLast(({ kind }) => kind === "message")?.view as { text: string };
     console.log(`Assistant: ${reply.text}`);
   }
-  console.log(`\nThree digests were asked for, and ${posts().length} were posted.`);
+  const asked = posts().length;
+  console.log("\n5. The morning schedule, with nobody asking");
+  await runSchedule();
+  for (let waited = 0; posts().length === asked && waited < 120_000; waited += 100) await sleep(100);
+  showPosts(asked);
+  console.log(
+    `\nThree digests were asked for, and ${asked} were posted. The schedule posted ${posts().length - asked}.`,
+  );
 } finally {
   for (const stop of stops.reverse()) await stop();
 }

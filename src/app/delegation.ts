@@ -2,7 +2,7 @@ import type { LooseAgentConfig } from "../agent/agent-config.ts";
 import { rolesOf } from "../agent/agent-config.ts";
 import { delegated } from "../agent/assignments/delegated.ts";
 import { intake } from "../agent/assignments/intake.ts";
-import { treeGuard } from "../agent/assignments/tree-guard.ts";
+import { ancestorsOf, treeGuard } from "../agent/assignments/tree-guard.ts";
 import type { Party } from "../agent/delegation/delegates.ts";
 import {
   childrenOf,
@@ -15,6 +15,7 @@ import { Delegation } from "../agent/delegation/delegation.ts";
 import { parentFacts } from "../agent/delegation/facts.ts";
 import type { Feature } from "../agent/feature.ts";
 import { allowancesOf } from "../features/budgets/budgets.ts";
+import { switchObjection } from "../features/policy/switch-feature.ts";
 import { standingApprovals } from "../features/workflows/progress.ts";
 import type { AgentOptions } from "./agent-options.ts";
 import type { AppConfig } from "./app-config.ts";
@@ -56,9 +57,24 @@ export function delegationOf(host: Host, app: AppConfig): Delegation {
     facts: Object.fromEntries(events.filter(([type]) => host.proposals || below.has(type) || declared.has(type))),
     noted: host.proposals ? [] : [...declared].filter((type) => !below.has(type)),
     maxDepth: host.maxDepth,
+    serves: (agent) => known.has(agent) || agent.startsWith("_"),
     allowances: allowancesOf(host.budget, app.budget),
   });
 }
+
+/** An agent that is switched off notices only at its own next call, and one that waits for a child makes none. */
+const ancestorSwitches: Feature = {
+  name: "ancestorSwitches",
+  async precondition(call) {
+    for (const ancestor of ancestorsOf(call)) {
+      const context = { ...call.context, address: { ...ancestor, tenant: call.context.address.tenant } };
+      // With no capability's name, only the switch of the whole agent answers. It pauses the ancestor, and so its tree.
+      const objection = await switchObjection({ ...call, name: "", context });
+      if (objection) return objection;
+    }
+    return undefined;
+  },
+};
 
 /** What lets an agent or a workflow be given work by a parent or a trigger. */
 export function childFeatures(host: Host, app: AppConfig): Feature[] {
@@ -66,7 +82,11 @@ export function childFeatures(host: Host, app: AppConfig): Feature[] {
     intake,
     delegated,
     // A workflow knows one tool under the names of several steps.
-    treeGuard(Boolean(host.subagents?.length || host.workflows?.length || host.proposals || "nodes" in host)),
+    treeGuard(
+      Boolean(host.subagents?.length || host.workflows?.length || host.proposals || "nodes" in host),
+      host.items ?? [],
+    ),
+    ancestorSwitches,
     parentFacts({
       declared: Object.keys(host.events ?? {}),
       shown: "nodes" in host ? [] : factsOf(host, app),

@@ -2,9 +2,9 @@
 
 import { z } from "zod";
 import type { Feature } from "../agent/feature.ts";
-import { actingAs, currentRun } from "../agent/run.ts";
+import { actingAs, authorityOf } from "../agent/run.ts";
 import { type ToolContext, ToolError, tool } from "../agent/tool.ts";
-import { adminService, Problem } from "../engine.ts";
+import { adminService, checkOptions, optionsOf, Problem, toMs } from "../engine.ts";
 import { type ScheduleRules, Schedules, scheduleId, scheduleName, timingFields } from "./schedules.ts";
 
 async function forCaller<T>({ runtime, caller }: ToolContext, work: (schedules: Schedules) => Promise<T>): Promise<T> {
@@ -17,7 +17,12 @@ async function forCaller<T>({ runtime, caller }: ToolContext, work: (schedules: 
   }
 }
 
-export function scheduleTools({ approval }: ScheduleRules): Feature {
+const OPTIONS = optionsOf<ScheduleRules>({ minInterval: true, approval: true });
+
+export function scheduleTools(rules: ScheduleRules): Feature {
+  checkOptions("An agent's `schedules`", rules, OPTIONS);
+  const { approval, minInterval } = rules;
+  if (minInterval !== undefined) toMs(minInterval, "`schedules.minInterval`");
   const tools = {
     create_schedule: tool({
       description:
@@ -70,6 +75,6 @@ export function scheduleTools({ approval }: ScheduleRules): Feature {
     tools,
     // Otherwise a payload that talked the model into it could give itself a timetable.
     offers: (step, name) =>
-      !Object.hasOwn(tools, name) || (currentRun(step)?.trigger.type === "person" && !actingAs(step).via),
+      !Object.hasOwn(tools, name) || (authorityOf(step).trigger.type === "person" && !actingAs(step).via),
   };
 }

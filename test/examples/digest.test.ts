@@ -11,7 +11,7 @@ test.each([[[]], [["--cluster"]]])(
   "the digest example %j posts once in each of three ways, and keeps a preference",
   async (flags) => {
     const printed = await node("node_modules/jiti/lib/jiti-cli.mjs", "examples/digest/run.ts", ...flags);
-    const [opening, instruction, preference, skill, workflow, closing] = printed.split("\n\n");
+    const [opening, instruction, preference, skill, workflow, scheduled, closing] = printed.split("\n\n");
 
     expect(opening).toContain("stand-in");
     expect(instruction).toMatch(/Posted:\n {4}- #general.*cactus/s);
@@ -20,7 +20,8 @@ test.each([[[]], [["--cluster"]]])(
       /Posted:\n {4}1\. #incidents[^\n]*\n {4}2\. #releases[^\n]*\n {4}3\. #general[^\n]*\nAssistant/,
     );
     expect(workflow).toMatch(/Posted:\n {4}1\. #general/);
-    expect(closing).toContain("and 3 were posted");
+    expect(scheduled).toMatch(/Posted:\n {4}1\. #incidents/);
+    expect(closing).toContain("and 3 were posted. The schedule posted 1.");
   },
   180_000,
 );

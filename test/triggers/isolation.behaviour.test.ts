@@ -106,3 +106,17 @@ test("a payload and a schedule's input are parsed once, though the session's sch
 
   await expect.poll(() => asked).toEqual([500, 600, 600, 600]);
 });
+
+test("a payload that reaches a person's session as an event cannot write their lessons", async () => {
+  const model = scriptedModel(() => "Noted.");
+  const triggers = { inbound: webhook({ secret, map: () => ({ session: "test", event: { type: "changed" } }) }) };
+  const events = { changed: { from: [] } };
+  const s = await stage(defineAgent({ name: "desk", instructions: "Help.", model, lessons: true, events, triggers }));
+  await s.as("user").say("Hello.");
+
+  await s.fire("inbound", {});
+
+  await expect
+    .poll(() => model.requests.map((request) => toolsOf(request).includes("remember")))
+    .toEqual([true, false]);
+});

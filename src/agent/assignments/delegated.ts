@@ -21,8 +21,8 @@ function followParent(step: Step, paused: boolean): void {
 
 export const delegated: Feature = {
   name: "delegated",
-  events: { "work.paused": { from: [], data: z.boolean() } },
-  on: { "work.paused": (step, { data }) => followParent(step, data === true) },
+  events: { "work.paused": { from: [], data: z.boolean() }, "work.membersChanged": { from: [] } },
+  on: { "work.paused": (step, { data }) => followParent(step, data === true), "work.membersChanged": mustExist },
   refuse({ data, type, sender }) {
     if (!post.read(data)?.lineage) return undefined;
     if (hasAnswered(data) && ["message", "resume", "pause"].includes(type))

@@ -2,7 +2,7 @@
  * Keeps a tree of sessions to one session's rules. News travels through outboxes and takes time, so before an action
  * starts, its worker reads what the sessions above it have stored.
  */
-import { adminService, type SessionRef } from "../../engine.ts";
+import { type AnyItemKind, adminService, type Effect, type SessionRef } from "../../engine.ts";
 import type { Feature, ToolInvocation } from "../feature.ts";
 import { pauseOf } from "../pause.ts";
 import { CallHeld, ToolError } from "../tool.ts";
@@ -21,8 +21,11 @@ interface Carried {
 
 type Verdict = { readonly hold: string } | { readonly deny: string } | undefined;
 
-/** Without `always`, a session that has no parent pays for nothing here. */
-export function treeGuard(always: boolean): Feature {
+/** Without `always`, a session that has no parent pays for nothing here. `kinds` are the agent's own. */
+export function treeGuard(always: boolean, kinds: readonly AnyItemKind[]): Feature {
+  // Nothing reports the outcome of an item's effect, so an item that has one to act with counts as having acted.
+  const mayAct = (effect: Effect): boolean => "pick" in effect || effect.effect !== "read";
+  const acting = kinds.filter(({ effects }) => Object.values(effects).some(mayAct)).map(({ kind }) => kind);
   return {
     name: NAME,
     gate(step, { name, tool, input, written }) {
@@ -43,9 +46,14 @@ export function treeGuard(always: boolean): Feature {
       if ("hold" in verdict) throw new CallHeld(verdict.hold);
       throw new ToolError(`It did not run. ${verdict.deny}`);
     },
+    async beforeItemEffect({ runtime, address }) {
+      const own = await runtime.require(adminService).peek(address);
+      if (hasAnswered(own?.state ?? {})) throw new ToolError(`It did not run. ${OVER}`);
+    },
     onItems(step, changes) {
       if (!always && !post.get(step)?.lineage) return;
       for (const { item, before } of changes) {
+        if (!before && acting.includes(item.kind)) noteFootprint(step, item.id, { acted: true });
         if (item.kind !== "toolCall" || item.state === before?.state) continue;
         const { tool, order } = item.data as ToolCallData;
         const keys = (order?.carried?.[NAME] as Carried | undefined)?.keys;
@@ -58,6 +66,11 @@ export function treeGuard(always: boolean): Feature {
       }
     },
   };
+}
+
+/** The sessions above the one that makes this call, if the call is an action. */
+export function ancestorsOf({ carried }: ToolInvocation): readonly SessionRef[] {
+  return (carried[NAME] as Carried | undefined)?.ancestors ?? [];
 }
 
 /** Holds the call against the stored state of its ancestors, and of any sessions in `also`. */

@@ -5,6 +5,7 @@
 import { assign } from "xstate";
 import { z } from "zod";
 import {
+  ATTENTION,
   type Delivered,
   defineItem,
   type EventDefinitions,
@@ -43,6 +44,8 @@ const delegationData = z.object({
   doubts: z.custom<readonly Doubt[]>().optional(),
   acted: z.literal(true).optional(),
   decided: z.custom<Footprint["decided"]>().optional(),
+  /** A deploy has taken the child's agent out of the app, so it can neither work nor report. */
+  missing: z.literal(true).optional(),
   /** The whole run was cancelled, so later news of the child must not wake the model. */
   runCancelled: z.literal(true).optional(),
 });
@@ -76,6 +79,9 @@ const OUTCOME = {
     closed: { type: "final" },
   },
 } as const;
+
+const matchesClosed = (value: unknown): boolean =>
+  typeof value === "object" && Object.values(value ?? {}).includes("closed");
 
 const isSettled = ({ reported, doubts }: Partial<DelegationData>): boolean => reported === true && !doubts;
 
@@ -112,7 +118,12 @@ export function defineDelegation({ controllers, facts, noted }: DelegationHost) 
         const event = { type: "work.assigned", data: { ...assignment, replyTo: { agent, session, item: id } } };
         step.send(child, event, { as: relayed(assignment.as), start: { input, parsed: true }, awaited: true });
       },
-      withdraw({ step, data: { child, assignment } }) {
+      withdraw({ step, id, data: { child, assignment, missing } }): void {
+        if (missing) {
+          step.update(kind, id, { reported: true, doubts: undefined, acted: true });
+          step.tell(kind, id, { type: "close" });
+          return;
+        }
         const as = relayed(step.caller ?? assignment.as);
         step.send(child, { type: "work.withdrawn", data: { id: assignment.id } }, { as, awaited: true });
       },
@@ -187,6 +198,10 @@ export function defineDelegation({ controllers, facts, noted }: DelegationHost) 
           cancelled: OUTCOME,
         },
       }),
+    index: ({ id, data: { missing, child }, value }) =>
+      missing && !matchesClosed(value)
+        ? [{ list: ATTENTION, audience: ["operator"], summary: { need: "missingAgent", item: id, name: child.agent } }]
+        : [],
     holdsModel: ({ state, data }) => state === "running" && !data.background,
     views: { "*": show, operator: show, model: ({ state, data }) => describeDelegation(state, data) },
   });

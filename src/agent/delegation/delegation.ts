@@ -25,6 +25,8 @@ const MAX_OPEN_CHILDREN = 256;
 export interface DelegationSetup extends DelegationHost {
   readonly children: readonly Child[];
   readonly maxDepth: number | undefined;
+  /** Whether the app has an agent or a workflow of this name. */
+  serves(agent: string): boolean;
   /** The budgets that the session's current run draws on, and so its children too. */
   allowances(step: Step): readonly Allowance[];
 }
@@ -36,6 +38,8 @@ export interface Order extends AppliedCall {
   readonly background?: boolean;
 }
 
+/** A digest of the members that the session's children last knew of. */
+const membersBelow = memory("membersBelow", "");
 /** Whether the session's children have been told that it is paused. */
 const pausedBelow = memory("pausedBelow", false);
 
@@ -82,6 +86,7 @@ export class Delegation {
     } catch (error) {
       throw new ToolError(`The input of ${child.name} cannot be stored as its schema made it. ${messageOf(error)}`);
     }
+    if (step.open(this.kind).length === 0) membersBelow.set(step, idOf(step.members));
     const id = idOf(agent, session, step.mint("c"), step.now);
     const parent = { agent, session, run: currentRun(step)?.id, call };
     const known = alreadyKnown(step, depth - 1, since);
@@ -119,21 +124,35 @@ export class Delegation {
             noteFootprint(step, item.id, footprintOfDelegation(item.state, item.data as DelegationData));
         }
       },
+      onWake: (step) => {
+        // During a rolling deploy the agent may only be new to this node, so an operator decides whether it has gone.
+        for (const { id, data } of step.open(this.kind)) {
+          const missing = !this.#setup.serves(data.child.agent) || undefined;
+          if (missing !== data.missing) step.update(this.kind, id, { missing });
+        }
+      },
       onQuiet: (step) => {
         this.#passPauseDown(step);
-        if (step.caller && !step.parent) this.#stopRevoked(step);
+        if (step.caller) this.#followMembers(step);
       },
     };
     delegations.set(feature, this);
     return feature;
   }
 
-  /** What a removed member asked for stops in the whole tree, as their calls in the root do. */
-  #stopRevoked(step: Step): void {
-    for (const { id, state, data } of step.open(this.kind)) {
+  /**
+   * What a removed member asked for stops in the whole tree, as their calls in the root do. The other children are
+   * woken, to see whether anyone is left who can decide their approvals.
+   */
+  #followMembers(step: Step): void {
+    const running = step.open(this.kind).filter(({ state }) => state === "running");
+    if (running.length === 0 || idOf(step.members) === membersBelow.get(step)) return;
+    membersBelow.set(step, idOf(step.members));
+    for (const { id, data } of running) {
       const authority = { as: data.assignment.as, outsider: data.outsider };
-      if (state === "running" && isRevoked(step, authority, this.#setup.controllers))
+      if (!step.parent && isRevoked(step, authority, this.#setup.controllers))
         step.tell(this.kind, id, { type: "cancel" });
+      else step.send(data.child, { type: "work.membersChanged" }, { as: asSession(step), awaited: true });
     }
   }
 

@@ -14,6 +14,7 @@ import { defineReview } from "../capabilities/review.ts";
 import { type LessonData, lessonData, lessonSource, lessonText } from "./lesson.ts";
 
 export const MAX_LESSONS = 20_000;
+const [KEPT_RATINGS, POOR_RATINGS] = [10, 3];
 export const STALE = "The lessons changed meanwhile.";
 
 /** The book of a person or, with none, the shared one. */
@@ -48,8 +49,11 @@ export function defineBook(agent: string, reviewers: readonly string[]): Session
     title: () => `Share a lesson of ${agent}`,
     view: (data) => data,
     decided(step, { lesson: id }, { approved, by }) {
-      if (step.item(lesson, id)?.data.status === "pending")
-        change(step, id, { status: approved ? "active" : "rejected", reviewedBy: by });
+      const { status, replaces } = step.item(lesson, id)?.data ?? {};
+      if (status !== "pending") return;
+      change(step, id, { status: approved ? "active" : "rejected", reviewedBy: by });
+      if (approved && replaces !== undefined && step.item(lesson, replaces)?.data.status === "active")
+        change(step, replaces, { status: "superseded" });
     },
   });
 
@@ -64,12 +68,15 @@ export function defineBook(agent: string, reviewers: readonly string[]): Session
     events: {
       learn: { from: [], data: writing },
       rewrite: { from: [], data: writing.extend({ id: z.string() }) },
+      rated: { from: [], data: z.object({ ids: z.array(z.string()), rater: z.string(), score: z.number() }) },
       remove: { from: [], data: z.object({ id: z.string() }) },
     },
     on: {
       learn(step, { data: { seen, same, replaces, review: reviewed, ...written } }) {
         if (seen < step.state.changedAt) step.refuse(STALE);
-        if (replaces !== undefined && replaces !== same) change(step as Step, replaces, { status: "superseded" });
+        // A shared lesson gives way only once its successor has passed review.
+        if (replaces !== undefined && replaces !== same && !reviewed)
+          change(step as Step, replaces, { status: "superseded" });
         if (same !== undefined) {
           change(step as Step, same, { times: (step.item(lesson, same)?.data.times ?? 0) + 1, latest: written.source });
           return step.reply(same);
@@ -84,12 +91,26 @@ export function defineBook(agent: string, reviewers: readonly string[]): Session
         if (seen < step.state.changedAt) step.refuse(STALE);
         if (same !== undefined && same !== id) change(step as Step, same, { status: "superseded" });
         const revision = (step.item(lesson, id)?.data.revision ?? 0) + 1;
-        change(step as Step, id, { text, vector, revision, latest: source });
+        change(step as Step, id, { text, vector, revision, latest: source, ratings: undefined });
         step.reply(id);
+      },
+      rated(step, { data: { ids, rater, score } }) {
+        for (const id of ids) rate(step as Step, id, rater, score);
       },
       remove: (step, { data }) => change(step as Step, data.id, { status: "removed" }),
     },
   }) as SessionDefinition;
+}
+
+/** A run recalls several lessons and can be poor for any reason, so it takes several poor ratings, and few good ones. */
+function rate(step: Step, id: string, rater: string, score: number): void {
+  const { status, ratings: earlier = {} } = step.item(lesson, id)?.data ?? {};
+  if (status !== "active") return;
+  const { [rater]: _, ...others } = earlier;
+  const latest = [...Object.entries(others), [rater, score] as const].slice(-KEPT_RATINGS);
+  const poor = latest.filter(([, given]) => given < 0).length;
+  const retires = poor >= POOR_RATINGS && poor >= 2 * (latest.length - poor);
+  change(step, id, { ratings: Object.fromEntries(latest), status: retires ? "retired" : status });
 }
 
 function change(step: Step, id: string, fields: Partial<LessonData>): void {

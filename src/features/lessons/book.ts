@@ -1,6 +1,7 @@
 /** A node's copy of one book, indexed for recall. This module loads the search library. */
 import MiniSearch from "minisearch";
 import { type Lesson, sameness, wordsOf } from "./lesson.ts";
+import { isSameWish, isStanding, type Topic, topicOf } from "./topics.ts";
 
 /** Words of a query that are searched, and lessons that they may match in all. The rarest words come first. */
 const MAX_QUERY_WORDS = 24;
@@ -29,6 +30,8 @@ export class Book {
   readonly #vectors = new Map<string, Float32Array>();
   readonly #frequency = new Map<string, number>();
   readonly #index = new MiniSearch<Lesson>({ fields: ["text"], tokenize: termsOf, processTerm: (term) => term });
+  readonly #byTopic = new Map<string, Map<string, Topic>>();
+  readonly #standing = new Set<string>();
   /** The active ones, least recently learned first. */
   readonly #recent: string[] = [];
 
@@ -43,11 +46,32 @@ export class Book {
     this.#index.add(lesson);
     this.#count(text, 1);
     this.#recent.push(id);
+    if (isStanding(text)) this.#standing.add(id);
+    const topic = topicOf(text);
+    if (topic) this.#byTopic.set(topic.key, (this.#byTopic.get(topic.key) ?? new Map()).set(id, topic));
     if (vector) this.#vectors.set(id, vector);
   }
 
   sameAs(text: string): Lesson | undefined {
     return this.lessons.get(this.#bySameness.get(sameness(text)) ?? "");
+  }
+
+  /** The newest active lesson about the same wish as this text, which the text restates or contradicts. */
+  rivalOf(text: string): Lesson | undefined {
+    const topic = topicOf(text);
+    if (!topic) return undefined;
+    const rivals = [...(this.#byTopic.get(topic.key) ?? [])].filter(([, other]) => isSameWish(topic, other));
+    const [newest] = rivals.map(([id]) => id).sort((a, b) => Number(b.slice(1)) - Number(a.slice(1)));
+    return this.lessons.get(newest ?? "");
+  }
+
+  /** Those that hold whatever is asked: the most often learned first, and then the latest. */
+  standing(): Lesson[] {
+    const lessons = [...this.#standing].map((id) => this.lessons.get(id) as Lesson);
+    return lessons
+      .reverse()
+      .sort((a, b) => b.times - a.times)
+      .slice(0, CANDIDATES);
   }
 
   /** Those that match by words or by meaning, then the latest: a preference often shares no word with a request. */
@@ -98,6 +122,9 @@ export class Book {
     this.#vectors.delete(id);
     if (this.#bySameness.get(sameness(old.text)) === id) this.#bySameness.delete(sameness(old.text));
     if (old.status !== "active") return;
+    this.#standing.delete(id);
+    const { key = "" } = topicOf(old.text) ?? {};
+    if (this.#byTopic.get(key)?.delete(id) && this.#byTopic.get(key)?.size === 0) this.#byTopic.delete(key);
     this.#index.remove(old);
     this.#count(old.text, -1);
     this.#recent.splice(this.#recent.lastIndexOf(id), 1);

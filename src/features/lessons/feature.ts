@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Agent } from "../../agent/agent-config.ts";
 import { type LooseAgentConfig, rolesOf } from "../../agent/agent-config.ts";
-import { post } from "../../agent/assignments/assignment.ts";
+import { idOf, post } from "../../agent/assignments/assignment.ts";
 import type { Feature, Turn } from "../../agent/feature.ts";
 import { memory } from "../../agent/memory.ts";
 import { actingAs, contextStart } from "../../agent/run.ts";
@@ -9,15 +9,18 @@ import { ToolError, tool } from "../../agent/tool.ts";
 import { tagged } from "../../agent/transcript.ts";
 import {
   adminService,
+  checkOptions,
   DefinitionError,
+  optionsOf,
   Problem,
   type SessionDefinition,
   type SessionRef,
   type Step,
+  systemCaller,
 } from "../../engine.ts";
 import { budgetsFor } from "../budgets/budgets.ts";
-import { defineBook } from "./book-session.ts";
-import { type Lesson, lessonText } from "./lesson.ts";
+import { bookOf, defineBook } from "./book-session.ts";
+import { itemOf, type Lesson, lessonText } from "./lesson.ts";
 import { type LessonOptions, Library, libraryService } from "./library.ts";
 import { reflectionEffect } from "./reflection.ts";
 
@@ -26,11 +29,24 @@ export type LessonUse = Pick<Lesson, "id" | "scope" | "revision">;
 interface Learning {
   /** Whom the session has worked for; null once that is more than one person, if others may read it, or if an outside payload began work in it. */
   readonly person?: string | null;
+  /** An outside payload has reached the session as an event. It must not write what the person's other sessions recall. */
+  readonly heardOutside?: true;
   /** Where the input of the current run begins, and what the run has recalled. */
   readonly from?: number;
   readonly used?: readonly LessonUse[];
+  /** The ids of the lessons that the latest runs recalled, and for whom, so that a rating can reach them. */
+  readonly recalled?: readonly { readonly run: string; readonly sub: string; readonly ids: readonly string[] }[];
 }
 
+const RATABLE_RUNS = 10;
+
+const OPTIONS = optionsOf<LessonOptions>({
+  budgetTokens: true,
+  reflect: true,
+  reviewers: true,
+  visibleTo: true,
+  embed: true,
+});
 const MAX_RECORDED = 200;
 const learning = memory<Learning>("lessons", {});
 
@@ -40,11 +56,31 @@ function meet(step: Step, sub: string | null): void {
     learning.set(step, { ...learning.get(step), person: person === undefined ? sub : null });
 }
 
+interface Rating {
+  readonly run: string;
+  readonly by: string;
+  readonly score: number;
+}
+
+/** A personal lesson is rated by its person alone, once per run. A shared one is rated once per person. */
+function passRatingOn(step: Step, agent: string, { run, by, score }: Rating): void {
+  const { sub, ids = [] } = learning.get(step).recalled?.find((other) => other.run === run) ?? {};
+  const send = (owner: string | undefined, prefix: string, rater: string): void => {
+    const data = { ids: ids.filter((id) => id.startsWith(prefix)).map(itemOf), rater: `r${rater}`, score };
+    if (data.ids.length > 0)
+      step.send(bookOf(agent, owner), { type: "rated", data }, { as: systemCaller(step.address.tenant) });
+  };
+  if (by === sub) send(sub, "p", idOf(step.address.session, run));
+  send(undefined, "s", idOf(by));
+}
+
 /** The model may repeat a lesson to anyone in the session, and may learn from any of them. */
 function isPrivate(step: Step): boolean {
   const { sub, via } = actingAs(step);
   return !via && learning.get(step).person === sub && step.members.every((member) => member === sub);
 }
+
+const mayLearn = (step: Step): boolean => isPrivate(step) && !learning.get(step).heardOutside;
 
 /** The roles that read an agent's answers in sessions of which they are no members, and so read them unnoticed. */
 function onlookersOf({ roles }: SessionDefinition): string[] {
@@ -67,6 +103,7 @@ async function arePrivate({ context, as }: Turn, ancestors: readonly SessionRef[
 
 export function lessonsFeature(agent: LooseAgentConfig, options: LessonOptions, windowChars: number): Feature {
   const { name } = agent;
+  checkOptions(`Agent "${name}": \`lessons\``, options, OPTIONS);
   const { reviewers = [], visibleTo = [] } = options;
   const stranger = [...reviewers, ...visibleTo].find((role) => !rolesOf(agent).all.includes(role));
   if (stranger !== undefined)
@@ -77,7 +114,9 @@ export function lessonsFeature(agent: LooseAgentConfig, options: LessonOptions, 
     description:
       "Keep a lasting lesson for later conversations with this person: a preference, or what does or does not work. Keep no secrets.",
     input: z.object({
-      lesson: lessonText.describe("One sentence that makes sense by itself."),
+      lesson: lessonText.describe(
+        'One sentence that makes sense by itself. Say "always" or "never" if it holds for every request.',
+      ),
       replaces: z.string().optional().describe("The id of an earlier lesson that this corrects."),
     }),
     effect: "idempotent",
@@ -119,8 +158,16 @@ export function lessonsFeature(agent: LooseAgentConfig, options: LessonOptions, 
         );
       }
     },
+    onItems(step, changes) {
+      for (const { item, before } of changes)
+        if (item.kind === "rating" && !before) passRatingOn(step, name, item.data as Rating);
+    },
+    onQuiet(step) {
+      if (step.caller?.via && !learning.get(step).heardOutside)
+        learning.set(step, { ...learning.get(step), heardOutside: true });
+    },
     onRunStart: (step, run) => meet(step, outsider === undefined && !run.as.via ? run.as.sub : null),
-    offers: (step, offered) => offered !== "remember" || isPrivate(step),
+    offers: (step, offered) => offered !== "remember" || mayLearn(step),
     beforeTurn: (step) => (isPrivate(step) ? (post.get(step)?.lineage?.ancestors ?? []) : undefined),
     async aroundTurn(turn, next) {
       const { runtime, address } = turn.context;
@@ -147,16 +194,17 @@ export function lessonsFeature(agent: LooseAgentConfig, options: LessonOptions, 
         learning.set(step, { ...learning.get(step), used: [...used, ...fresh].slice(0, MAX_RECORDED) });
     },
     onRunEnd(step, run, { outcome }) {
-      const { person, used, from = 1 } = learning.get(step);
+      const { person, heardOutside, used, from = 1, recalled = [] } = learning.get(step);
       if (outcome === "failed") return used;
-      if (options.reflect && outcome === "completed" && isPrivate(step))
+      if (options.reflect && outcome === "completed" && mayLearn(step))
         step.run("reflect", {
           sub: run.as.sub,
           run: run.id,
           from: Math.max(from, contextStart(step)),
           carried: budgetsFor(built, step, run),
         });
-      learning.set(step, { person, from: step.seq + 1 });
+      const latest = used ? [...recalled, { run: run.id, sub: run.as.sub, ids: used.map(({ id }) => id) }] : recalled;
+      learning.set(step, { person, heardOutside, from: step.seq + 1, recalled: latest.slice(-RATABLE_RUNS) });
       return used;
     },
   };

@@ -10,13 +10,15 @@ export const lessonData = z.object({
   text: lessonText,
   source: lessonSource,
   /** Only a shared lesson is ever `pending` or `rejected`. */
-  status: z.enum(["active", "pending", "rejected", "superseded", "removed"]),
+  status: z.enum(["active", "pending", "rejected", "superseded", "retired", "removed"]),
   /** Rises with each edit. */
   revision: z.number(),
   /** How often it was learned, and where last. */
   times: z.number(),
   latest: lessonSource.optional(),
   replaces: z.string().optional(),
+  /** The latest scores of runs that recalled it: by run for a personal lesson, and by person for a shared one. */
+  ratings: z.record(z.string(), z.number()).optional(),
   reviewedBy: z.string().optional(),
   /** Its embedding, as base64 of 32-bit floats. */
   vector: z.string().optional(),
@@ -25,7 +27,7 @@ export const lessonData = z.object({
 export type LessonData = z.output<typeof lessonData>;
 export type LessonScope = "person" | "shared";
 
-export interface Lesson extends Omit<LessonData, "vector"> {
+export interface Lesson extends Omit<LessonData, "vector" | "ratings"> {
   /** Starts with `p` for a person's and with `s` for a shared one. */
   readonly id: string;
   readonly scope: LessonScope;
@@ -47,7 +49,11 @@ export function wordsOf(text: string): string[] {
  * one word or sign, such as "not", is all that parts a lesson from its opposite.
  */
 export function sameness(text: string): string {
-  const plain = text.normalize("NFKC").toLowerCase();
+  // A capital A after the first word is a name, as in "plan A".
+  const plain = text
+    .normalize("NFKC")
+    .replace(/^\s*A\s+(?=\S)|(?<=\s)a\s+(?=\S)/g, "")
+    .toLowerCase();
   const words = plain.split(/[\s。、]+/).map((word) => word.replace(/[.,;:!]$/, ""));
   return words.filter((word, at) => word && !(at < words.length - 1 && /^(an|the|please)$/.test(word))).join(" ");
 }

@@ -7,6 +7,8 @@ import { itemOf, type Lesson, type LessonData, lessonId } from "./lesson.ts";
 
 const CACHED_LESSONS = 200_000;
 const MAX_WRITE_TRIES = 20;
+/** The part of the budget that standing preferences get ahead of any match. */
+const STANDING_SHARE = 0.5;
 const LINE_OVERHEAD_CHARS = 12;
 
 export interface LessonOptions<Role extends string = string> {
@@ -71,21 +73,35 @@ export class Library {
     if (books.every(({ lessons }) => lessons.size === 0)) return [];
     const vector = await this.#embed(query);
     const ranked = books.flatMap((book) => book.rank(query, vector)).sort((a, b) => b.score - a.score);
-    let room = (this.options.budgetTokens ?? 600) * CHARS_PER_TOKEN;
+    const budget = (this.options.budgetTokens ?? 600) * CHARS_PER_TOKEN;
     const chosen: Lesson[] = [];
-    for (const { lesson } of ranked) {
-      const size = Buffer.byteLength(lesson.text) + LINE_OVERHEAD_CHARS;
-      if (size > room || chosen.some(({ text }) => text === lesson.text)) continue;
-      room -= size;
-      chosen.push(lesson);
-    }
+    let used = 0;
+    const take = (lessons: readonly Lesson[], limit: number): void => {
+      for (const lesson of lessons) {
+        const size = Buffer.byteLength(lesson.text) + LINE_OVERHEAD_CHARS;
+        if (used + size > limit || chosen.some(({ text }) => text === lesson.text)) continue;
+        // An edit, or an older release, may have left two lessons about one wish. A person's own outranks a shared one.
+        if ((books.map((book) => book.rivalOf(lesson.text)).find(Boolean) ?? lesson).id !== lesson.id) continue;
+        used += size;
+        chosen.push(lesson);
+      }
+    };
+    take(
+      books.flatMap((book) => book.standing()),
+      budget * STANDING_SHARE,
+    );
+    take(
+      ranked.map(({ lesson }) => lesson),
+      budget,
+    );
     return chosen.sort((a, b) => a.at - b.at || (a.id < b.id ? -1 : 1));
   }
 
   /** A repeat from the same run changes nothing, which makes this safe to retry. */
-  learn(owner: Owner, text: string, source: Writing["source"], replaces?: string): Promise<Lesson> {
+  learn(owner: Owner, text: string, source: Writing["source"], named?: string): Promise<Lesson> {
     return this.#write(owner, text, source, (book) => {
       const same = book.sameAs(text);
+      const replaces = named ?? (same ? undefined : book.rivalOf(text)?.id);
       const last = same?.latest ?? same?.source;
       const corrects = replaces !== undefined && replaces !== same?.id && (!same || book.lessons.has(replaces));
       if (same && !corrects && source.run && last?.run === source.run && last.session === source.session) return same;
@@ -168,7 +184,7 @@ export class Library {
       // Another reader may have brought the copy further meanwhile.
       for (const { seq, items = [] } of entries.filter((entry) => entry.seq > copy.seq)) {
         for (const { id, at, data } of items.filter(({ kind }) => kind === "lesson")) {
-          const { vector, replaces, ...rest } = data as LessonData;
+          const { vector, replaces, ratings, ...rest } = data as LessonData;
           const lesson = {
             ...rest,
             id: lessonId(scope, id),

@@ -14,7 +14,7 @@ const lesson = z.object({
   id: z.string(),
   scope: z.enum(["person", "shared"]),
   text: z.string(),
-  status: z.enum(["active", "pending", "rejected", "removed", "superseded"]),
+  status: z.enum(["active", "pending", "rejected", "removed", "superseded", "retired"]),
   source,
   latest: source.optional(),
   revision: z.int(),

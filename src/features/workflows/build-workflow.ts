@@ -55,7 +55,7 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
     features,
     kinds: [delegation.kind.kind],
   });
-  const runner = new Runner({ nodes, gate, delegation, result: (scope) => plan.result?.(scope) });
+  const runner = new Runner({ input: plan.input, nodes, gate, delegation, result: (scope) => plan.result?.(scope) });
   const named = (act: (step: Step, name: string) => void) => (args: ActionArgs) =>
     act(args.step, args.params as string);
   const hear = (step: Step, event: Delivered): void => runner.hear(step, event);

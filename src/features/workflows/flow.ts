@@ -109,7 +109,11 @@ export class Flow<Input = unknown, Results = object, Events = object> {
   /** Only for the compiler; it has no value. */
   declare readonly results?: Results;
 
-  constructor(nodes: readonly FlowNode[] = []) {
+  /** Every step that was added to this flow or to one that it came from, whether or not the result was kept. */
+  readonly #made: FlowNode[];
+
+  constructor(nodes: readonly FlowNode[] = [], made: FlowNode[] = []) {
+    this.#made = made;
     this.nodes = nodes;
   }
 
@@ -244,7 +248,8 @@ export class Flow<Input = unknown, Results = object, Events = object> {
   }
 
   #add<Next>(node: object): Flow<Input, Next, Events> {
-    return new Flow([...this.nodes, node as FlowNode]);
+    this.#made.push(node as FlowNode);
+    return new Flow([...this.nodes, node as FlowNode], this.#made);
   }
 }
 
@@ -252,9 +257,19 @@ export class Flow<Input = unknown, Results = object, Events = object> {
 export function nodesOf<Input, Results, Events>(
   path: (flow: Flow<Input, Results, Events>) => unknown,
 ): readonly FlowNode[] {
-  const built = typeof path === "function" ? path(new Flow()) : undefined;
-  if (built instanceof Flow) return built.nodes;
-  throw new DefinitionError("A workflow's `steps`, and each path in them, is a plain function that returns its flow.");
+  const made: FlowNode[] = [];
+  const built = typeof path === "function" ? path(new Flow([], made)) : undefined;
+  if (!(built instanceof Flow))
+    throw new DefinitionError(
+      "A workflow's `steps`, and each path in them, is a plain function that returns its flow.",
+    );
+  // A step that was left behind may be the approval that the later ones were meant to wait for.
+  const lost = made.find((node) => !built.nodes.includes(node));
+  if (lost)
+    throw new DefinitionError(
+      `The step "${lost.name}" is not in the flow that is returned. Each method returns a new flow, so chain them.`,
+    );
+  return built.nodes;
 }
 
 /** Every step, nested ones too, in the order written. */

@@ -1,5 +1,6 @@
 /** What the states of a workflow's chart do. */
 
+import type { z } from "zod";
 import type { Delegation } from "../../agent/delegation/delegation.ts";
 import { type DelegationData, describeDelegation } from "../../agent/delegation/delegation-item.ts";
 import type { Gate } from "../../agent/gate/gate.ts";
@@ -25,6 +26,8 @@ export interface RunnerSetup {
   readonly nodes: ReadonlyMap<string, FlowNode>;
   readonly gate: Gate;
   readonly delegation: Delegation;
+  /** The schema of the workflow's own input. */
+  readonly input: z.ZodType | undefined;
   result(scope: Scope): unknown;
 }
 
@@ -140,7 +143,12 @@ export class Runner {
     const exposed = Object.entries(progress.get(step).standing).flatMap(([name, facts]) =>
       facts.length > 0 ? name : [],
     );
-    if (!complete) this.#takeBack(step, exposed, `no longer stands: the events about "${topic}" are not all known.`);
+    if (!complete)
+      this.#takeBack(
+        step,
+        exposed,
+        `no longer stands: the events about "${topic}" are not all known. Name that topic under the workflow's \`topics\`.`,
+      );
   }
 
   #takeBack(step: Step, undone: readonly string[], why: string): void {
@@ -242,8 +250,11 @@ export class Runner {
       return;
     }
     const input = node.type === "agent" ? agentStepInput(node, given.output) : given.output;
+    // The workflow's input, passed on as it is to the same schema, must not be transformed a second time.
+    const schema = node.type === "agent" ? node.agent.input : node.type === "tool" ? node.tool.input : undefined;
+    const parsed = given.output === step.input && schema !== undefined && schema === this.#setup.input;
     // No model reads a workflow's facts, so every one since the run began counts against the call.
-    const call = this.#setup.gate.propose(step, toolNameOf(node, this.#setup.nodes), input, 0);
+    const call = this.#setup.gate.propose(step, toolNameOf(node, this.#setup.nodes), input, 0, { parsed });
     step.update(this.kind, id, { item: call });
     if (node.type === "approval") this.#approvals.asked(step, name, call);
   }

@@ -37,10 +37,10 @@ export async function runTrial(suite: EvalSuite, variant: EvalVariant, own: Eval
   const { agent, lessons = [] } = variant;
   const app = defineApp({ ...suite.app, agents: [agent] });
   const tally: Tally = { calls: [], turns: 0, tokens: 0 };
-  // Extensions start schedules and watchers, which would run beside the case.
+  // Extensions start schedules and watchers, which would run beside the case. The list has all that they require.
   const extensions = [
     stubbing({ ...suite.stubs, ...own.stubs }, tally),
-    ...app.extensions.map(({ start, ...rest }) => rest),
+    ...app.extensions.map(({ start, requires, ...rest }) => rest),
   ];
   const data = mkdtempSync(join(tmpdir(), "troupe-eval-"));
   let runtime: Runtime | undefined;

@@ -1,4 +1,13 @@
-import { defineAgent, defineApp, defineWorkflow, eraseSession, ModelError, setSwitch, tool } from "troupe-runtime";
+import {
+  defineAgent,
+  defineApp,
+  defineItem,
+  defineWorkflow,
+  eraseSession,
+  ModelError,
+  setSwitch,
+  tool,
+} from "troupe-runtime";
 import { scriptedModel } from "troupe-runtime/testing";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
@@ -289,6 +298,17 @@ describe("a workflow", () => {
     expect([paid, view.error.message]).toEqual([["7"], expect.stringContaining("already taken some actions")]);
   });
 
+  test("passes its own input to a tool with the same schema without a second transform", async () => {
+    const input = z.object({ cents: z.number().transform((euros) => euros * 100) });
+    const pay = tool({ description: "Pay.", input, run: ({ cents }) => cents });
+    const steps = (flow) => flow.tool("pay", pay, { input: (scope) => scope.input });
+    const s = await stage(defineWorkflow({ name: "flow", input, steps, result: (scope) => scope.steps.pay }));
+
+    await s.as("user").start({ cents: 5 });
+
+    expect((await s.as("user").settled()).view.result).toBe(500);
+  });
+
   test("that is switched off pauses, and goes on once it is back on", async () => {
     const { paid, pay } = payments();
     const steps = (flow) => flow.wait("rest", "1h").agent("settle", payerOf(pay));
@@ -539,4 +559,84 @@ test("an event at the parent counts against a child's approval once a deploy mak
   const inChild = await inOnly(s, "payer", "user");
   await inChild.until(({ state }) => state === "idle");
   expect((await inChild.item("approval")).view.fact.type).toBe("changed");
+});
+
+test("a parent that is switched off holds its child's approved action until it is back on", async () => {
+  const { paid, pay } = payments(undefined, { approval: { from: ["user"] } });
+  const s = await stage(relay("boss", payerOf(pay)));
+  await s.as("user").say("Go.");
+  const [need] = (await s.as("user").item("delegation")).view.waitsFor;
+  await setSwitch(s.runtime, operator, { agent: "boss", on: false });
+
+  await s.as("user", need).send({ type: "approve", item: need.item });
+
+  await s.as("user", need).until(({ state }) => state === "paused");
+  expect(paid).toEqual([]);
+  await setSwitch(s.runtime, operator, { agent: "boss", on: true });
+  await s.as("user").item("delegation", "succeeded");
+  expect(paid).toEqual(["7"]);
+});
+
+test("a grandchild's approval whose only approver is removed from the root goes on the attention list", async () => {
+  const roles = { user: { sessions: "own", chat: true } };
+  const { pay } = payments(undefined, { approval: { from: ["user"], notRequester: true } });
+  const s = await stage(relay("boss", relay("middle", payerOf(pay, { roles }))));
+  const attention = async () => (await s.runtime.list(operator, "attention")).entries;
+  await s.as("user").start();
+  await s.as("user").send({ type: "addMember", data: { sub: "guest" } });
+  await s.as("user").say("Go.");
+  expect(await attention()).toEqual([]);
+
+  await s.as("user").send({ type: "removeMember", data: { sub: "guest" } });
+
+  await expect.poll(attention).toMatchObject([{ agent: "payer", summary: { need: "approver" } }]);
+});
+
+test("a child's item that can act keeps its step from another try, and cannot act once the parent has its outcome", async () => {
+  let charged = 0;
+  const order = defineItem({
+    kind: "order",
+    data: z.object({}),
+    events: { confirm: { from: ["user"] } },
+    effects: { charge: { run: () => ++charged } },
+    machine: (chart) =>
+      chart({
+        initial: "open",
+        states: {
+          open: { on: { confirm: "charging" } },
+          charging: { invoke: { src: "charge", onDone: "ended", onError: "ended" } },
+          ended: { type: "final" },
+        },
+      }),
+    holdsModel: () => true,
+    views: { user: () => ({}) },
+  });
+  const place = tool({ description: "Place.", input: z.object({}), apply: () => order.create({}) });
+  const buyer = agentOf("buyer", once("place"), { tools: { place }, items: [order] });
+  const options = { timeout: "1h", retry: { attempts: 2, wait: 0 } };
+  const s = await stage(defineWorkflow({ name: "flow", steps: (flow) => flow.agent("buy", buyer, options) }));
+  await s.as("user").start();
+  const inChild = await inOnly(s, "buyer", "user");
+  const { id } = await inChild.item("order");
+  await s.advance("1h");
+  await s.as("user").until(({ state }) => state === "failed");
+
+  await inChild.ask({ type: "confirm", item: id });
+
+  expect([charged, (await inChild.item("order")).state, await statesOf(s, "buyer")]).toEqual([0, "ended", ["idle"]]);
+});
+
+test("a delegation whose agent a deploy takes out of the app is on the attention list until it is cancelled", async () => {
+  const [payer, other] = [payerOf(payments(undefined, { approval: { from: ["user"] } }).pay), agentOf("other", [])];
+  const s = await stage(relay("boss", payer, { subagents: [payer, other] }));
+  await s.as("user").say("Go.");
+
+  await s.restart({ app: relay("boss", other) });
+
+  const { id } = await s.as("user").item("delegation", "running");
+  const attention = async () =>
+    (await s.runtime.list(operator, "attention")).entries.filter(({ agent }) => agent === "boss");
+  await expect.poll(attention).toMatchObject([{ summary: { need: "missingAgent", item: id, name: "payer" } }]);
+  expect((await s.as("operator").ask({ type: "cancel", item: id })).state).toBe("idle");
+  expect(await attention()).toEqual([]);
 });

@@ -100,6 +100,59 @@ test("duplicates merge, also at the same moment, opposites do not, and a correct
   expect(await told("ann")).not.toMatch(/short/i);
 });
 
+test.each([
+  ["Ada likes numbered lists.", "Never use numbered lists.", true],
+  ["Prefers a numbered list.", "Ada wants numbered lists", true],
+  ["Always answer in French.", "Reply in German from now on.", true],
+  ["She prefers short summaries.", "Doesn't like short summaries any more.", true],
+  ["Ada likes tea.", "Bob dislikes tea.", false],
+  ["Likes apples.", "Likes pears.", false],
+  ["Likes numbered lists.", "Never use numbered lists in e-mails.", false],
+  ["Use plan A first.", "Use plan B first.", false],
+])("after %j, the lesson %j replaces it: %s", async (older, newer, replaces) => {
+  const { of, told } = await using();
+  await of("ann").add(older);
+
+  const learned = await of("ann").add(newer);
+
+  const instructions = await told("ann");
+  expect([learned.replaces, instructions.includes(older), instructions.includes(newer)]).toEqual([
+    replaces ? "p1" : undefined,
+    !replaces,
+    true,
+  ]);
+});
+
+test("lessons merge across any article, and a standing preference outlasts newer ones that match better", async () => {
+  const { of, told } = await using({ budgetTokens: 40 });
+  for (const text of ["Send a summary.", "Send the summary", "A summary is due.", "Summary is due"])
+    await of("ann").add(text);
+  expect((await of("ann").list()).map(({ times }) => times)).toEqual([2, 2]);
+  await of("ann").add("Always answer in French.");
+
+  for (let n = 0; n < 20; n++) await of("ann").add(`Invoice ${n} went to finance.`);
+
+  expect(await told("ann", "Which invoice went to finance?")).toMatch(/Always answer in French.*Invoice/s);
+});
+
+test("three poorly rated runs retire the lesson that they recalled, and one run rated three times does not", async () => {
+  const { s, of } = await using();
+  await of("ann").add("Writes in capitals.");
+  const ann = s.as("user", { sub: "ann" });
+  const ratePoorly = async (times: number) => {
+    const message = (await ann.say("hello")).items.at(-1).id;
+    for (let n = 0; n < times; n++)
+      await rateRun(s.runtime, ann.caller, { agent: "a", session: "test" }, { message, score: -1 });
+  };
+
+  await ratePoorly(3);
+  await ratePoorly(1);
+  expect(await of("ann").list()).toHaveLength(1);
+  await ratePoorly(1);
+
+  await expect.poll(() => of("ann").list()).toEqual([]);
+});
+
 test("a person edits, removes and erases their lessons, and the next turn follows", async () => {
   const { of, told } = await using();
   const [first, second] = [await of("ann").add("Likes tea."), await of("ann").add("Likes jam.")];
@@ -146,7 +199,10 @@ test("recall takes the best match that fits the budget, by words or by meaning",
 });
 
 test("reflection after a run keeps what the model noted, and nothing of an answer that is not its JSON", async () => {
-  const answers = ["I learned [much].", '```json\n[{"text":"Writes in French."}]\n```'];
+  const answers = [
+    "I learned [much].",
+    '```json\n[{"text":7},{text},{"text":"Writes in French.","replaces":3},{"text":"Cut',
+  ];
   const model = scriptedModel(({ instructions }) =>
     instructions.startsWith("Reflect") ? (answers.shift() as string) : "Oui.",
   );

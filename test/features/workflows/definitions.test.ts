@@ -31,6 +31,18 @@ test.each<[string, () => unknown]>([
   ["`input` must be a function", () => flowOf((flow) => flow.tool("pay", pay, { input: { cents: 5 } }))],
   ["`result` must be a plain function", () => flowOf(paying, { result: async () => 1 })],
   ["returns its flow", () => flowOf((flow) => flow.branch("if", Boolean, (yes) => void paying(yes)))],
+  [
+    '"sign" is not in the flow that is returned',
+    () => flowOf((flow) => flow.approval("sign", approval) && paying(flow)),
+  ],
+  [
+    "`schedules` has no option `aproval`",
+    () => defineAgent({ name: "a", instructions: "Go.", model: scriptedModel([]), schedules: { aproval: approval } }),
+  ],
+  [
+    "`lessons` has no option `reviewer`",
+    () => defineAgent({ name: "a", instructions: "Go.", model: scriptedModel([]), lessons: { reviewer: "user" } }),
+  ],
   ["make its tool with `tool`", () => flowOf((flow) => flow.tool("pay", () => "Paid."))],
   ["no option `aproval`. Did you mean `approval`?", () => parentOf([{ agent: flowOf(paying), aproval: approval }])],
   ["write `{ agent: flow, approval }`", () => parentOf([{ ...flowOf(paying), approval }])],
