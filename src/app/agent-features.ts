@@ -3,7 +3,6 @@ import type { LooseAgentConfig } from "../agent/agent-config.ts";
 import { rolesOf } from "../agent/agent-config.ts";
 import type { Feature } from "../agent/feature.ts";
 import { checkWhenUnsure, interaction } from "../agent/questions/interaction.ts";
-import type { QuestionOptions } from "../agent/questions/question.ts";
 import { defineQuestions, type Questions, questions } from "../agent/questions/question.ts";
 import { remoteAgentsFeature } from "../features/a2a/feature.ts";
 import { allowancesOf, budgets } from "../features/budgets/budgets.ts";
@@ -33,10 +32,8 @@ type Config = LooseAgentConfig & AgentOptions;
 
 /** In the order in which they wrap one another, outermost first. */
 export function featuresOf(agent: Config, app: AppConfig): Feature[] {
-  const { from = rolesOf(agent).starters, expiresAfter } =
-    typeof agent.questions === "object" ? agent.questions : ({} as QuestionOptions);
   // The model's questions and those of MCP servers are items of one kind.
-  const asked = defineQuestions(from, expiresAfter);
+  const asked = defineQuestions(agent.name, agent.questions, rolesOf(agent).starters);
   return [
     ...(app.forkModels?.length ? [forkModel(app.forkModels)] : []),
     ...(agent.guardrails === undefined ? [] : [guardrailsFeature(agent.name, agent.guardrails)]),

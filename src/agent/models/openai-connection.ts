@@ -1,7 +1,11 @@
+/** One request to an OpenAI-compatible server, and its stream of events. */
+import type { Readable } from "node:stream";
+import { StringDecoder } from "node:string_decoder";
 import { createParser } from "eventsource-parser";
-import type OpenAI from "openai";
 import { readJson } from "../../engine.ts";
+import { type Answer, post } from "./http-post.ts";
 import { ModelError } from "./model.ts";
+import { isJson } from "./portable-request.ts";
 import { connectionError, providerError } from "./provider-errors.ts";
 import { badReply } from "./reply.ts";
 
@@ -19,15 +23,18 @@ type Exchange = (server: Server, path: string, body: object, signal: AbortSignal
 
 /** Several times the stream of the longest reply that a model can write. */
 const MAX_STREAM_BYTES = 128 * 2 ** 20;
+const MAX_ERROR_BYTES = 2 ** 20;
+/** A body ends just after its last event. Closing it before that would cost the next call a new connection. */
+const END_GRACE_MS = 1_000;
 
 /** Returns the function that makes one request and feeds its events to `read`. It throws a ModelError, or the abort. */
-export function connect(idleTimeoutMs: number, headers?: Readonly<Record<string, string>>): Exchange {
-  let latest: { identity: string; client: Promise<OpenAI> } | undefined;
+export function connect(idleTimeoutMs: number, ownHeaders: Readonly<Record<string, string>> = {}): Exchange {
   return async (server, path, body, signal, read) => {
-    const identity = `${server.url} ${server.key}`;
-    if (latest?.identity !== identity) latest = { identity, client: createClient(server, headers) };
-    const client = await latest.client;
     signal.throwIfAborted();
+    // Azure's older addresses have an `api-version` in the query, which must stay at the end.
+    const url = new URL(server.url);
+    url.pathname = url.pathname.replace(/\/$/, "") + path;
+    const sent = { headers: headersFor(server, ownHeaders), body: JSON.stringify(body) };
 
     const request = new AbortController();
     const cancel = (): void => request.abort(signal.reason);
@@ -38,15 +45,25 @@ export function connect(idleTimeoutMs: number, headers?: Readonly<Record<string,
       );
     }, idleTimeoutMs);
     try {
-      const response = await client.post(path, { body, signal: request.signal }).asResponse();
+      const answer = await post(url, { ...sent, signal: request.signal });
+      // A body that is closed unread reports that as an error, which must not go unheard.
+      answer.body.on("error", () => {});
       idle.refresh();
-      await readEvents(response, server, idle, read);
+      if (answer.status >= 300) throw await refusalIn(answer, server);
+      if (/^(application\/json|text\/html)/i.test(answer.headers.get("content-type") ?? ""))
+        throw new ModelError("rejected", "The server did not answer with an event stream. Check the base URL.", {
+          reason: "settings",
+        });
+      await readEvents(
+        answer.body,
+        request.signal,
+        idle,
+        (data) => data.startsWith("[DONE]") || readEvent(data, server, read),
+      );
     } catch (error) {
       request.signal.throwIfAborted();
       request.abort();
-      if (error instanceof ModelError) throw error;
-      const { status, headers, error: body } = error as { status?: number; headers?: Headers; error?: unknown };
-      throw status ? providerError({ status, headers, body }, server) : connectionError(error);
+      throw error instanceof ModelError ? error : connectionError(error);
     } finally {
       clearTimeout(idle);
       signal.removeEventListener("abort", cancel);
@@ -54,69 +71,84 @@ export function connect(idleTimeoutMs: number, headers?: Readonly<Record<string,
   };
 }
 
-async function createClient({ url, key, keyHeader, fromEnvironment }: Server, headers?: object): Promise<OpenAI> {
-  const { OpenAI } = await import("openai");
-  class Client extends OpenAI {
-    // The client keeps only a body's `error` field, which several compatible servers do not have.
-    protected override makeStatusError(status: number, json: object, text: string | undefined, headers: Headers) {
-      return super.makeStatusError(status, { error: json ?? text }, text, headers);
-    }
-  }
-  return new Client({
-    baseURL: url.origin + url.pathname,
-    // Azure's older addresses carry an `api-version`.
-    defaultQuery: Object.fromEntries(url.searchParams),
-    // The client insists on a key. Without one, the null header below keeps this one from being sent.
-    apiKey: key ?? "none",
-    adminAPIKey: null,
-    ...(!fromEnvironment && { organization: null, project: null }),
-    defaultHeaders: {
-      accept: "text/event-stream",
-      ...(!key && { authorization: null }),
-      ...(key && keyHeader && { [keyHeader]: key }),
-      ...headers,
-    },
-    maxRetries: 0,
-    timeout: 2 ** 31 - 1,
-  });
+function headersFor(
+  { key, keyHeader, fromEnvironment }: Server,
+  own: Readonly<Record<string, string>>,
+): Record<string, string> {
+  // The same variables as OpenAI's own client reads, and like its key they go only to the environment's server.
+  const env = fromEnvironment ? process.env : {};
+  const custom = [...(env.OPENAI_CUSTOM_HEADERS ?? "").matchAll(/^([^:\n]+):(.*)$/gm)].map(([, name, value]) => [
+    name,
+    value,
+  ]);
+  const all = [
+    ["content-type", "application/json"],
+    ["accept", "text/event-stream"],
+    ["accept-encoding", "identity"],
+    ["user-agent", "troupe"],
+    ["authorization", key && `Bearer ${key}`],
+    [keyHeader, key],
+    ["openai-organization", env.OPENAI_ORG_ID],
+    ["openai-project", env.OPENAI_PROJECT_ID],
+    ...custom,
+    ...Object.entries(own),
+  ];
+  const headers: Record<string, string> = {};
+  for (const [name, value] of all) if (name && value?.trim()) headers[name.trim().toLowerCase()] = value.trim();
+  return headers;
 }
 
-/** The client's own stream costs several promises per token and prints chunks that it cannot parse. */
-async function readEvents(response: Response, server: Server, idle: NodeJS.Timeout, read: Read): Promise<void> {
-  if (!response.body || /^(application\/json|text\/html)/i.test(response.headers.get("content-type") ?? "")) {
-    throw new ModelError("rejected", "The server did not answer with an event stream. Check the base URL.", {
-      reason: "settings",
-    });
-  }
-  let finished = false;
-  const parser = createParser({
-    onEvent({ data }) {
-      if (finished || data === "") return;
-      finished = data.startsWith("[DONE]") || readEvent(data, server, read);
-    },
-  });
-  const decoder = new TextDecoder();
+async function refusalIn({ status, headers, body }: Answer, server: Server): Promise<ModelError> {
+  const chunks: Buffer[] = [];
   let bytes = 0;
-  const reader = response.body.getReader();
-  while (!finished) {
-    const { value: chunk } = await reader.read();
-    if (!chunk) return;
+  for await (const chunk of body) {
+    chunks.push(chunk);
     bytes += chunk.length;
-    if (bytes > MAX_STREAM_BYTES) throw new ModelError("rejected", "The provider's stream is larger than 128 MiB.");
-    idle.refresh();
-    parser.feed(decoder.decode(chunk, { stream: true }));
+    if (bytes > MAX_ERROR_BYTES) break;
   }
-  release(reader);
+  const text = Buffer.concat(chunks).toString();
+  return providerError({ status, headers, body: isJson(text) ? JSON.parse(text) : text }, server);
 }
 
-/** The body ends just after its last event. Cancelling before that would cost the next call a new connection. */
-function release(reader: ReadableStreamDefaultReader): void {
-  const cancel = (): void => {
-    clearTimeout(timer);
-    reader.cancel().catch(() => {});
-  };
-  const timer = setTimeout(cancel, 1000).unref();
-  reader.read().then(cancel, cancel);
+/** Resolves when `take` returns true for an event's data, or the body ends. It makes no promise for a chunk. */
+function readEvents(
+  body: Readable,
+  signal: AbortSignal,
+  idle: NodeJS.Timeout,
+  take: (data: string) => boolean,
+): Promise<void> {
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    signal.addEventListener("abort", () => body.destroy(signal.reason));
+    let finished = false;
+    const parser = createParser({
+      onEvent({ data }) {
+        if (finished || data === "" || signal.aborted || !take(data)) return;
+        finished = true;
+        resolve();
+        const grace = setTimeout(() => body.destroy(), END_GRACE_MS).unref();
+        body.once("close", () => clearTimeout(grace));
+      },
+    });
+    const decoder = new StringDecoder();
+    let bytes = 0;
+    let began = false;
+    body.on("error", reject).on("close", () => (signal.aborted ? reject(signal.reason) : resolve()));
+    body.on("data", (chunk: Buffer) => {
+      if (finished) return;
+      try {
+        bytes += chunk.length;
+        if (bytes > MAX_STREAM_BYTES) throw new ModelError("rejected", "The provider's stream is larger than 128 MiB.");
+        idle.refresh();
+        const text = decoder.write(chunk);
+        parser.feed(began ? text : text.replace(/^\uFEFF/, ""));
+        began ||= text !== "";
+      } catch (error) {
+        finished = true;
+        reject(error);
+      }
+    });
+  });
 }
 
 function readEvent(data: string, server: Server, read: Read): boolean {

@@ -17,7 +17,7 @@ interface ErrorBody {
 export interface Refusal {
   /** Absent for an error that came inside a stream. */
   readonly status?: number;
-  readonly headers?: Headers;
+  readonly headers?: Pick<Headers, "get">;
   readonly body: unknown;
 }
 
@@ -97,6 +97,8 @@ export function providerError({ status, headers, body }: Refusal, sent?: { key: 
 export function connectionError(error: unknown, providerSaid?: string): ModelError {
   let link = error as { code?: unknown; cause?: unknown } | undefined;
   for (let depth = 0; link && typeof link.code !== "string" && depth < 4; depth++) link = link.cause as typeof link;
+  if (link?.code === "UND_ERR_INVALID_ARG")
+    return new ModelError("rejected", "One of the model's headers is not valid.", { reason: "settings" });
   const code = typeof link?.code === "string" ? ` (${link.code})` : "";
   return new ModelError("transient", `The connection to the provider failed${code}.`, {
     cause: providerSaid && { providerSaid },
@@ -137,7 +139,7 @@ function isOverflow(text: string): boolean {
   return TOO_LONG.test(text) && !(CAP_TOO_HIGH.test(text) && !/context/i.test(text));
 }
 
-function delayInHeaders(headers: Headers): number | undefined {
+function delayInHeaders(headers: Pick<Headers, "get">): number | undefined {
   const header = headers.get("retry-after") ?? "";
   const delayMs = [
     Number(headers.get("retry-after-ms") || Number.NaN),

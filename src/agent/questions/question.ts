@@ -1,6 +1,16 @@
 import { assign } from "xstate";
 import { z } from "zod";
-import { type Duration, defineItem, holdsAny, type NewItem, type Step, toMs, type ViewArgs } from "../../engine.ts";
+import {
+  checkOptions,
+  type Duration,
+  defineItem,
+  holdsAny,
+  type NewItem,
+  optionsOf,
+  type Step,
+  toMs,
+  type ViewArgs,
+} from "../../engine.ts";
 import { INBOX } from "../approval.ts";
 import type { Feature } from "../feature.ts";
 import { runCancelled } from "../loop-chart.ts";
@@ -14,6 +24,8 @@ export interface QuestionOptions<Role extends string = string> {
   /** The default is seven days. The model is then told that nobody answered. */
   readonly expiresAfter?: Duration;
 }
+
+const OPTIONS = optionsOf<QuestionOptions>({ from: true, expiresAfter: true });
 
 const asked = z.object({
   question: z.string().min(1).max(4_000),
@@ -53,7 +65,14 @@ function whyNot({ answer, choices = [] }: QuestionData, value: unknown): string 
 export type Questions = ReturnType<typeof defineQuestions>;
 
 /** An agent's kind of question: who may answer, and for how long. */
-export function defineQuestions(from: readonly string[], expiresAfter: Duration = "7d") {
+export function defineQuestions(
+  agent: string,
+  options: boolean | QuestionOptions | undefined,
+  starters: readonly string[],
+) {
+  const given = options === undefined || typeof options === "boolean" ? {} : options;
+  checkOptions(`Agent "${agent}": \`questions\``, given, OPTIONS);
+  const { from = starters, expiresAfter = "7d" }: QuestionOptions = given;
   const waitMs = toMs(expiresAfter, "A question's `expiresAfter`");
   const show = ({ data }: ViewArgs<QuestionData>): QuestionData => data;
   const question = defineItem({

@@ -1,5 +1,7 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
 import { inspect } from "node:util";
-import { afterEach, describe, expect, test, vi } from "vitest";
+import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { ModelError } from "../../../src/agent/models/model.ts";
 import { openaiModel } from "../../../src/agent/models/openai.ts";
@@ -209,7 +211,39 @@ test("bad settings are named", async () => {
   expect(() => openaiModel("m", { idleTimeout: "a while" })).toThrow("idleTimeout");
   expect(() => openaiModel("m", { body: { stream: false } })).toThrow("body.stream");
   await expect(ask(openaiModel("m", { baseUrl: "no url" }))).rejects.toThrow("baseUrl must be");
+  await expect(ask((await served([], { headers: { "x team": "a" } })).model)).rejects.toThrow("headers is not valid");
   const { model } = await served([]);
   const tools = [{ ...lookup, parameters: { type: "string" } }];
   await expect(ask(model, { ...hello, tools })).rejects.toThrow('the tool "lookup" must be an object');
+});
+
+test("a replaced global fetch gets the request, which for OpenAI's own server is one for Responses", async () => {
+  const { provider } = await served(["ok"]);
+  const own = fetch;
+  const urls = [];
+  vi.stubGlobal("fetch", (url, init) => urls.push(url) && own(`${provider.url}/responses`, init));
+  vi.stubEnv("OPENAI_BASE_URL", "");
+  vi.stubEnv("OPENAI_ORG_ID", "org-1");
+
+  expect((await ask(openaiModel("m", { apiKey: "k" }))).text).toBe("ok");
+
+  expect(urls).toEqual(["https://api.openai.com/v1/responses"]);
+  expect(provider.requests[0].headers).toMatchObject({ authorization: "Bearer k", "openai-organization": "org-1" });
+});
+
+test("a redirect is followed without taking the key along, and a base URL's query is kept", async () => {
+  const { provider } = await served(() => "ok");
+  const seen = [];
+  const moved = createServer((request, response) => {
+    seen.push(request.url);
+    response.writeHead(307, { location: `${provider.url}/chat/completions` }).end();
+  });
+  await once(moved.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void moved.close().closeAllConnections());
+  const baseUrl = `http://127.0.0.1:${moved.address().port}/old/?api-version=1`;
+
+  expect((await ask(openaiModel("m", { baseUrl, apiKey: "k" }))).text).toBe("ok");
+
+  expect(seen[0]).toBe("/old/chat/completions?api-version=1");
+  expect(provider.requests[0].headers.authorization).toBeUndefined();
 });
