@@ -2,6 +2,7 @@ import type { FastifyReply } from "fastify";
 import { writeJson } from "../machines/json.ts";
 import { Problem } from "../machines/problem.ts";
 import { problemBody } from "./problems.ts";
+import { WriteBatching } from "./write-batching.ts";
 
 /** How far a watcher may fall behind, beyond its largest unsent frame, before it is cut off. */
 export const STREAM_BUFFER_BYTES = 1024 * 1024;
@@ -20,6 +21,11 @@ const STREAM_HEADERS = {
 export interface EventSink {
   /** `event` must be a name from code: unlike `data`, it is not escaped. */
   send(data: unknown, fields?: { readonly event?: string; readonly id?: number }): void;
+  /**
+   * Like `send`, for a piece of provisional text in plain JSON data. A busy node may hold it for a moment, but never
+   * past a later `send`. Half of a surrogate pair stays as it is, for the next piece to complete.
+   */
+  sendToken(data: object, event?: string): void;
   /** Sends one line from code as it is, for a protocol whose last event is not JSON. */
   sendLine(line: string): void;
   /** A problem is sent as a last event named `end`, or as the HTTP status if nothing was sent yet. */
@@ -54,6 +60,7 @@ export class OpenStreams {
   readonly #heartbeats = setInterval(() => {
     for (const opened of this.#open) opened.beat();
   }, HEARTBEAT_MS).unref();
+  readonly #batching = new WriteBatching();
   #closed = false;
   /** Streams that were cut off for falling behind. */
   cut = 0;
@@ -66,7 +73,7 @@ export class OpenStreams {
     if (this.#closed) throw stopping();
     if (reply.raw.destroyed) return;
     if (stream.format.headers) reply.headers(stream.format.headers);
-    const opened = new OpenStream(reply, stream.format, () => this.cut++);
+    const opened = new OpenStream(reply, stream.format, this.#batching, () => this.cut++);
     this.#open.add(opened);
     opened.onEnd(() => this.#open.delete(opened));
     if (expiry) opened.endAt(expiry.atMs, expiry.problem);
@@ -95,15 +102,18 @@ function stopping(): Problem {
 class OpenStream implements EventSink {
   readonly #reply: FastifyReply;
   readonly #format: StreamFormat;
+  readonly #batching: WriteBatching;
   readonly #onCut: () => void;
   readonly #stops: (() => void)[] = [];
   #largestUnsent = 0;
+  #held = "";
   #begun = false;
   #ended = false;
   #refusal: Problem | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(reply: FastifyReply, format: StreamFormat, onCut: () => void) {
+  constructor(reply: FastifyReply, format: StreamFormat, batching: WriteBatching, onCut: () => void) {
+    this.#batching = batching;
     this.#format = format;
     this.#reply = reply;
     this.#onCut = onCut;
@@ -113,6 +123,19 @@ class OpenStream implements EventSink {
   send(data: unknown, { event, id }: { readonly event?: string; readonly id?: number } = {}): void {
     const fields = `${id === undefined ? "" : `id: ${id}\n`}${event === undefined ? "" : `event: ${event}\n`}`;
     this.#write(`${fields}data: ${writeJson(data)}\n\n`);
+  }
+
+  sendToken(data: object, event?: string): void {
+    const text = `${event === undefined ? "" : `event: ${event}\n`}data: ${JSON.stringify(data)}\n\n`;
+    const isHolding = this.#held !== "";
+    this.#held += text;
+    if (isHolding) return;
+    if (this.#begun && this.#batching.isBusy) this.#batching.flushLater(this);
+    else this.flush();
+  }
+
+  flush(): void {
+    if (this.#held !== "") this.#write("");
   }
 
   sendLine(line: string): void {
@@ -125,6 +148,7 @@ class OpenStream implements EventSink {
       this.#refusal = problem;
     } else {
       this.begin();
+      this.flush();
       if (problem && this.#format.errorEvent) this.send(this.#format.errorEvent(problem));
       else if (problem) this.send(problemBody(problem), { event: "end" });
       const { raw } = this.#reply;
@@ -169,7 +193,8 @@ class OpenStream implements EventSink {
     if (this.#ended) return;
     this.begin();
     const { raw } = this.#reply;
-    const bytes = Buffer.from(text);
+    const bytes = Buffer.from(this.#held + text);
+    this.#held = "";
     this.#largestUnsent = raw.writableLength === 0 ? bytes.length : Math.max(this.#largestUnsent, bytes.length);
     if (raw.writableLength + bytes.length - this.#largestUnsent <= STREAM_BUFFER_BYTES) return void raw.write(bytes);
     this.#onCut();

@@ -115,6 +115,7 @@ export class Run {
 
   #emit(event: RunEvent): void {
     if (this.#held) this.#held.push(event);
+    else if ("delta" in event) this.#sink.sendToken(event);
     else this.#sink.send(event);
   }
 }

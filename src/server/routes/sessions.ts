@@ -66,7 +66,10 @@ export const sessionRoutes: readonly Route[] = [
           caller,
           sessionOf(params),
           {
-            frame: (frame) => sink.send(frame, { event: frame.type, id: "seq" in frame ? frame.seq : undefined }),
+            frame: (frame) =>
+              frame.type === "token"
+                ? sink.sendToken(frame, frame.type)
+                : sink.send(frame, { event: frame.type, id: "seq" in frame ? frame.seq : undefined }),
             end: (problem) => sink.end(problem),
           },
           { after: position(headers["last-event-id"]) },

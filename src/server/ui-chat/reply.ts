@@ -91,7 +91,7 @@ export async function streamReply(
   urlOf: FileUrl,
   sink: EventSink,
 ): Promise<void> {
-  const writer = new ChunkWriter((chunk) => sink.send(chunk), known);
+  const writer = new ChunkWriter((chunk) => ("delta" in chunk ? sink.sendToken(chunk) : sink.send(chunk)), known);
   const [from, to] = [itemNumber(after), before === undefined ? Number.POSITIVE_INFINITY : itemNumber(before)];
   const stored = (prompts: readonly Prompt[]): KeyedPart[] => {
     const items = conversation.view.items.filter(({ id }) => itemNumber(id) > from && itemNumber(id) < to);
