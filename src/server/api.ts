@@ -59,7 +59,7 @@ export async function buildApi(
   );
   const services = { runtime, authenticator, streams, metrics, mountedAt, refusals: new Refusals() };
   const discovery = authenticator?.issuers ? resourceMetadataRoutes(authenticator.issuers) : [];
-  const routes = authenticator ? withDescription([...routesOf(runtime), ...discovery, ...probes], isMounted) : probes;
+  const routes = authenticator ? withDescription([...routesOf(runtime), ...discovery, ...probes]) : probes;
   for (const row of routes) mount(server, row, services);
   return { server, streams };
 }

@@ -10,17 +10,19 @@ export interface DescribedRoute extends Route {
   readonly bodySchema?: JsonSchema;
 }
 
-/** `named` puts a schema among the document's components, and returns a reference to it. */
+/** Only what these roles may send, or for an operator all that anybody may. `named` puts a schema among the document's components, and returns a reference to it. */
 export function typedRoutesOf(
-  { name, input, events, kinds }: SessionDefinition,
+  { name, input, events, kinds, roles: known }: SessionDefinition,
+  roles: readonly string[],
   routes: readonly Route[],
   named: (name: string, schema: JsonSchema) => JsonSchema,
 ): DescribedRoute[] {
-  if (name.startsWith("_")) return [];
+  const seesAll = roles.includes("operator");
+  if (name.startsWith("_") || !(seesAll || roles.some((role) => known.has(role)))) return [];
   const eventsOf = (owner: string, declared: ReadonlyMap<string, EventDefinition>, toItem: boolean): JsonSchema[] =>
     [...declared]
       // An event with no sender belongs to the app's own code.
-      .filter(([, { from }]) => from.length > 0)
+      .filter(([, { from }]) => from.some((role) => seesAll || roles.includes(role)))
       .map(([type, { data, description }]) => {
         const dataSchema = data && jsonSchema(data);
         const needsData = dataSchema && (dataSchema.type !== "object" || "required" in dataSchema);
@@ -41,13 +43,15 @@ export function typedRoutesOf(
     ...eventsOf(name, events, false),
     ...toItems.flatMap(({ kind, events: own }) => eventsOf(`${name}.${kind}`, own, true)),
   ];
-  const start = input && {
-    type: "object",
-    properties: { input: named(`${name}.input`, jsonSchema(input)) },
-    required: ["input"],
-  };
-  const bodies = new Map([
-    [`POST ${SESSION_PATH}/events`, named(`${name}.event`, { anyOf })],
+  const mayStart = seesAll || roles.some((role) => known.get(role)?.start);
+  const start = mayStart &&
+    input && {
+      type: "object",
+      properties: { input: named(`${name}.input`, jsonSchema(input)) },
+      required: ["input"],
+    };
+  const bodies = new Map<string, JsonSchema | false | undefined>([
+    [`POST ${SESSION_PATH}/events`, anyOf.length > 0 && named(`${name}.event`, { anyOf })],
     [`PUT ${SESSION_PATH}`, start],
   ]);
   return routes.flatMap((route) => {

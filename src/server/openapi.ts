@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { PARAMETER, type Route, route } from "../http/route.ts";
 import { type JsonSchema, jsonSchema, problem } from "../http/schemas.ts";
@@ -9,29 +10,33 @@ const TEXT = { type: "string" };
 const OWN_PART = /"\$ref":"#(?!\/components\/)/g;
 const BYTES = { type: "string", format: "binary" };
 
-/** Adds the route that describes them all. A host's port is public, so there only signed-in callers see the agents. */
-export function withDescription(routes: readonly Route[], isMounted: boolean): Route[] {
-  const documents = new Map<boolean, object>();
+/** Adds the route that describes them all. A caller who is signed in also gets the agents that their roles may use. */
+export function withDescription(routes: readonly Route[]): Route[] {
+  const documents = new LRUCache<string, object>({ max: 16 });
   const describing: Route = route({
     method: "GET",
     path: "/openapi.json",
-    summary: "Describe this API.",
-    access: isMounted ? "anyone" : "public",
+    summary: "Describe this API. With a token, it types the inputs and events that the caller's roles may send.",
+    access: "anyone",
     response: z.looseObject({ openapi: z.string().optional() }).describe("An OpenAPI 3.1 document."),
     handle({ runtime, caller, mountedAt }) {
-      const showsAgents = !isMounted || caller !== undefined;
-      const document =
-        documents.get(showsAgents) ??
-        describeApi([...routes, describing], showsAgents ? runtime.app.agents : [], mountedAt);
-      documents.set(showsAgents, document);
+      const roles = caller?.roles ?? [];
+      const key = JSON.stringify(roles.toSorted());
+      const document = documents.get(key) ?? describeApi([...routes, describing], runtime.app.agents, roles, mountedAt);
+      documents.set(key, document);
       return document;
     },
   });
   return [...routes, describing];
 }
 
-/** The OpenAPI 3.1 description of these routes, with the inputs and events of these agents. */
-export function describeApi(routes: readonly Route[], agents: readonly SessionDefinition[], basePath?: string): object {
+/** The OpenAPI 3.1 description of these routes, with the inputs and events that these roles may send. */
+export function describeApi(
+  routes: readonly Route[],
+  agents: readonly SessionDefinition[],
+  roles: readonly string[],
+  basePath?: string,
+): object {
   const schemas: Record<string, JsonSchema> = {};
   /** Moves a schema into the components. Its references to its own parts must then start there. */
   const named = (name: string, schema: JsonSchema): JsonSchema => {
@@ -42,7 +47,7 @@ export function describeApi(routes: readonly Route[], agents: readonly SessionDe
     return { $ref };
   };
   const paths: Record<string, Record<string, object>> = {};
-  for (const described of [...routes, ...agents.flatMap((agent) => typedRoutesOf(agent, routes, named))])
+  for (const described of [...routes, ...agents.flatMap((agent) => typedRoutesOf(agent, roles, routes, named))])
     paths[described.path] = { ...paths[described.path], [described.method.toLowerCase()]: operation(described, named) };
   const refusal = {
     description: "A refusal. With 429 and 503, try again after `Retry-After` seconds.",

@@ -13,7 +13,7 @@ const fits = ({ components }, schema, value) => new Validator({ ...schema, compo
 const bodyOf = (document, path, method) => document.paths[path][method].requestBody.content["application/json"].schema;
 
 test("every answer has a schema, and every operation an id of its own", async () => {
-  const operations = operationsOf((await callerAt((await startApi()).url).get("/openapi.json")).body);
+  const operations = operationsOf((await (await startApi()).as("operator").get("/openapi.json")).body);
   const untyped = operations.filter(({ responses }) =>
     Object.entries(responses).some(
       ([status, { content }]) =>
@@ -42,7 +42,7 @@ test("what a busy session's routes answer fits their schemas", async () => {
   expect(checked).toBeGreaterThan(20);
 });
 
-test("an app's inputs and events are typed, also recursive ones, and a host shows them only to those signed in", async () => {
+test("an app's inputs and events are typed, also recursive ones, for those who may send them", async () => {
   const tree = z.object({
     name: z.string(),
     get children() {
@@ -51,18 +51,23 @@ test("an app's inputs and events are typed, also recursive ones, and a host show
   });
   const garden = defineSession({
     name: "garden",
-    roles: { user: { sessions: "own", start: true } },
+    roles: { user: { sessions: "own", start: true }, keeper: { sessions: "all" } },
     input: z.object({ since: z.date() }),
-    events: { plant: { from: ["user"], data: tree }, hidden: { from: [] } },
-    on: { plant() {}, hidden() {} },
+    events: { plant: { from: ["user"], data: tree }, prune: { from: ["keeper"] }, hidden: { from: [] } },
+    on: { plant() {}, prune() {}, hidden() {} },
   });
   const { runtime } = await stage(defineApp({ agents: [garden] }));
-  const authenticate = ({ headers }) => headers.has("cookie") && { sub: "a", tenant: "t", roles: [] };
+  const authenticate = ({ headers }) =>
+    headers.has("cookie") && { sub: "a", tenant: "t", roles: [headers.get("cookie")] };
   const read = async (headers) =>
     (await createHandler(runtime, { authenticate })(new Request("http://host/openapi.json", { headers }))).json();
-  expect(JSON.stringify(await read({}))).not.toContain("garden");
+  const named = async (headers) =>
+    [...new Set(JSON.stringify(await read(headers)).match(/garden|plant|prune/g))].sort();
+  expect([await named({}), await named({ cookie: "nobody" })]).toEqual([[], []]);
+  expect(await named({ cookie: "user" })).toEqual(["garden", "plant"]);
+  expect(await named({ cookie: "operator" })).toEqual(["garden", "plant", "prune"]);
 
-  const document = await read({ cookie: "a" });
+  const document = await read({ cookie: "user" });
   const path = "/v1/agents/garden/sessions/{id}";
   const accepts = (event) => fits(document, bodyOf(document, `${path}/events`, "post"), event).valid;
   const plant = (name) => ({ type: "plant", data: { name: "oak", children: [{ name, children: [] }] } });
