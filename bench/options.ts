@@ -1,11 +1,13 @@
 import { Command, InvalidArgumentError } from "commander";
 import { benchPath } from "./machine/programs.ts";
-import { PEERS, type SystemName, TROUPE_MODES } from "./systems/system.ts";
+import { CHAT_PEERS, PEERS, type SystemName, TROUPE_MODES } from "./systems/system.ts";
 
 /** In the order in which they run: those with a target come first. */
 export const WORKLOADS = [
   "events",
   "turns",
+  "chat",
+  "governed",
   "long-session",
   "failover",
   "waiting",
@@ -22,6 +24,9 @@ export type Workload = (typeof WORKLOADS)[number];
 
 const SIZES = {
   sessions: 1000,
+  people: 400,
+  chatTokens: 200,
+  chatTurns: 2,
   items: 10_000,
   waiting: 1_000_000,
   streams: 2000,
@@ -44,6 +49,7 @@ export interface Options {
   readonly warmUpSeconds: number;
   readonly runs: number;
   readonly sizes: Sizes;
+  readonly quick: boolean;
   readonly json: boolean;
   readonly profile: string | undefined;
   readonly data: string;
@@ -82,11 +88,14 @@ function size(text: string): [string, number] {
 }
 
 export function parseOptions(): Options {
-  const systems = [...TROUPE_MODES, ...PEERS];
+  const systems = [...TROUPE_MODES, ...PEERS, ...CHAT_PEERS];
   const sizes = Object.entries(SIZES).map((pair) => pair.join("="));
   const given = new Command("npm run bench --")
     .description("Measures Troupe and its peers side by side, on loopback.")
-    .option("--quick", "both Troupe modes and Restate, on events and turns, at 1 and 256 callers")
+    .option(
+      "--quick",
+      "both Troupe modes: events and turns beside Restate, and one run of chat beside Mastra and the relay",
+    )
     .option("--json", "print each result as a line of JSON")
     .option(
       "--systems <names>",
@@ -99,7 +108,7 @@ export function parseOptions(): Options {
       listOf((text) => oneOf(WORKLOADS, text)),
     )
     .option("--callers <counts>", "for events and turns (default: 1,64,256)", listOf(whole))
-    .option("--seconds <n>", "the length of one run", positive, 3)
+    .option("--seconds <n>", "the length of one run (default: 3, or 2 with --quick)", positive)
     .option("--warm-up <n>", "seconds of load before the first run", positive, 5)
     .option("--runs <n>", "the median of this many runs is reported", whole, 3)
     .option("--sizes <pairs>", `any of ${sizes.join(", ")}`, listOf(size))
@@ -112,13 +121,15 @@ export function parseOptions(): Options {
     .parse()
     .opts();
   return {
-    systems: given.systems ?? (given.quick ? ["troupe-embedded", "troupe-cluster", "restate"] : systems),
-    workloads: given.workloads ?? (given.quick ? ["events", "turns"] : WORKLOADS),
+    systems:
+      given.systems ?? (given.quick ? ["troupe-embedded", "troupe-cluster", "restate", "relay", "mastra"] : systems),
+    workloads: given.workloads ?? (given.quick ? ["events", "turns", "chat"] : WORKLOADS),
     callers: given.callers ?? (given.quick ? [1, 256] : [1, 64, 256]),
-    seconds: given.seconds,
+    seconds: given.seconds ?? (given.quick ? 2 : 3),
     warmUpSeconds: given.warmUp,
     runs: given.runs,
-    sizes: { ...SIZES, ...Object.fromEntries(given.sizes ?? []) },
+    sizes: { ...SIZES, ...(given.quick && { chatTurns: 1 }), ...Object.fromEntries(given.sizes ?? []) },
+    quick: given.quick === true,
     json: given.json === true,
     profile: given.profile === true ? benchPath("results/profiles") : given.profile,
     data: given.data,

@@ -7,10 +7,20 @@ import { type Options, WORKLOADS, type Workload } from "./options.ts";
 import { Findings } from "./report/findings.ts";
 import { targetsTable } from "./report/targets.ts";
 import { describe, type Measurement, openResults, readEntries, toLine } from "./results.ts";
+import { CHAT_VARIANTS, startChatPeer } from "./systems/chat.ts";
 import { startOnPostgres, startRestate } from "./systems/peers.ts";
-import type { System, SystemName, TroupeMode, Work } from "./systems/system.ts";
-import { Troupe } from "./systems/troupe.ts";
+import {
+  CHAT_PEERS,
+  type ChatPeer,
+  type System,
+  type SystemName,
+  type TroupeMode,
+  type Work,
+} from "./systems/system.ts";
+import { Troupe, type TroupeOptions } from "./systems/troupe.ts";
+import { chat } from "./workloads/chat.ts";
 import { failover } from "./workloads/failover.ts";
+import { governed } from "./workloads/governed.ts";
 import { longSession, longTurn } from "./workloads/length.ts";
 import { overload } from "./workloads/overload.ts";
 import { slowModel, watchers } from "./workloads/streaming.ts";
@@ -18,9 +28,11 @@ import { busySession, coldSessions, scaleOut, throughput } from "./workloads/thr
 import { timers } from "./workloads/timers.ts";
 import { waiting } from "./workloads/waiting.ts";
 
-type TroupeWorkload = (troupe: Troupe, options: Options) => AsyncGenerator<Measurement>;
+type TroupeWorkload = (troupe: Troupe, options: Options, variant?: string) => AsyncGenerator<Measurement>;
 
 const TROUPE_ONLY: Record<Exclude<Workload, Work>, TroupeWorkload> = {
+  chat,
+  governed,
   "long-session": longSession,
   failover,
   waiting,
@@ -38,18 +50,45 @@ const TROUPE_ONLY: Record<Exclude<Workload, Work>, TroupeWorkload> = {
 interface Job {
   readonly workload: Workload;
   readonly system: SystemName;
+  readonly variant?: string;
   readonly nodes?: number;
   readonly clusterSize?: number;
 }
 
 const isTroupe = (system: SystemName): system is TroupeMode => system.startsWith("troupe");
 
-function jobsOf(workload: Workload, system: SystemName, { sizes }: Options): Job[] {
+const isChatPeer = (system: SystemName): system is ChatPeer => CHAT_PEERS.some((peer) => peer === system);
+
+/** Mastra and the AI SDK need Node 22. */
+const HAS_AI_SDK = Number.parseInt(process.versions.node, 10) >= 22;
+const AI_SDK_VARIANT = "chat route, AI SDK provider";
+
+function chatJobs(system: SystemName, { quick }: Options): Job[] {
+  const job = { workload: "chat", system } as const;
+  if (isChatPeer(system)) return HAS_AI_SDK || system === "relay" ? [job] : [];
+  if (!isTroupe(system)) return [];
+  const everyInterface = !quick && (system === "troupe-embedded" || system === "troupe-cluster");
+  const variants = everyInterface ? CHAT_VARIANTS : ["AG-UI"];
+  return variants.filter((variant) => HAS_AI_SDK || variant !== AI_SDK_VARIANT).map((variant) => ({ ...job, variant }));
+}
+
+/** `chat` and `governed` have apps of their own: a tenant's budget, for one, would apply to every agent. */
+function appOf({ workload, variant }: Job): Pick<TroupeOptions, "app" | "env"> {
+  if (workload === "chat") return { app: "chat-app", env: variant === AI_SDK_VARIANT ? { AI_SDK_PROVIDER: "1" } : {} };
+  return workload === "governed" ? { app: "governed-app", env: variant === "governed" ? { GOVERNED: "1" } : {} } : {};
+}
+
+function jobsOf(workload: Workload, system: SystemName, options: Options): Job[] {
+  const { sizes } = options;
   const job = { workload, system };
+  if (workload === "chat") return chatJobs(system, options);
+  if (isChatPeer(system)) return [];
   if (workload === "turns") return [job];
   // Only effects reach a worker, so splitting the roles changes nothing for the other workloads.
   if (system === "troupe-cluster-split") return [];
   if (workload === "events") return [job];
+  if (workload === "governed")
+    return isTroupe(system) ? ["plain", "governed"].map((variant) => ({ ...job, variant })) : [];
   if (workload !== "failover" && workload !== "scale-out") return isTroupe(system) ? [job] : [];
   if (workload === "failover") return isTroupe(system) && system !== "troupe-embedded" ? [{ ...job, nodes: 3 }] : [];
   if (system !== "troupe-cluster") return [];
@@ -60,7 +99,7 @@ function jobsOf(workload: Workload, system: SystemName, { sizes }: Options): Job
 function plan(options: Options): Job[][] {
   return WORKLOADS.filter((workload) => options.workloads.includes(workload)).flatMap((workload) => {
     const jobs = options.systems.flatMap((system) => jobsOf(workload, system, options));
-    return ["events", "turns", "scale-out"].includes(workload) ? [jobs] : jobs.map((job) => [job]);
+    return ["events", "turns", "governed", "scale-out"].includes(workload) ? [jobs] : jobs.map((job) => [job]);
   });
 }
 
@@ -73,17 +112,32 @@ export function fetchServers(options: Options): void {
   if (systems.some((name) => isTroupe(name) && name !== "troupe-embedded")) findProgram("nats-server");
 }
 
-async function* perform(job: Job, options: Options, started: (system: System) => void): AsyncGenerator<Measurement> {
-  const { workload, system: name, nodes, clusterSize } = job;
-  const profileFolder = options.profile && resolve(join(options.profile, `${name}-${workload}`));
+async function* perform(
+  job: Job,
+  options: Options,
+  started: (system: Pick<System, "setup">) => void,
+): AsyncGenerator<Measurement> {
+  const { workload, system: name, variant, nodes, clusterSize } = job;
+  if (isChatPeer(name)) {
+    const peer = await startChatPeer(name);
+    try {
+      started(peer);
+      return yield* chat(peer, options);
+    } finally {
+      await peer.stop();
+    }
+  }
+  const profileFolder =
+    options.profile &&
+    resolve(join(options.profile, [name, workload, variant ?? []].flat().join("-").replace(/\W+/g, "-")));
   const system = isTroupe(name)
-    ? new Troupe(name, { nodes, clusterSize, profileFolder })
+    ? new Troupe(name, { nodes, clusterSize, profileFolder, ...appOf(job) })
     : await inTurn(() => (name === "restate" ? startRestate() : startOnPostgres(name)));
   try {
     if (system instanceof Troupe) await inTurn(() => system.start());
     started(system);
     if (workload === "events" || workload === "turns") yield* throughput(system, workload, options);
-    else yield* TROUPE_ONLY[workload](system as Troupe, options);
+    else yield* TROUPE_ONLY[workload](system as Troupe, options, variant);
   } catch (error) {
     if (system instanceof Troupe) console.error(system.output);
     throw error;
@@ -105,9 +159,13 @@ export async function runAll(options: Options): Promise<boolean> {
   const startedAt = Date.now();
   let complete = true;
   save({ format: 1, hardware: describeHardware(), command: withoutPaths(process.argv.slice(2)) });
+  if (!HAS_AI_SDK && options.workloads.includes("chat"))
+    console.error("Mastra and the AI SDK need Node 22, so `chat` runs without them.");
   const run = async (job: Job): Promise<void> => {
     const { system, workload } = job;
-    console.error(`[${Math.round((Date.now() - startedAt) / 1000)} s] ${workload} on ${system}`);
+    console.error(
+      `[${Math.round((Date.now() - startedAt) / 1000)} s] ${workload} on ${system}${job.variant ? ` (${job.variant})` : ""}`,
+    );
     try {
       for await (const found of perform(job, options, ({ setup }) => job.nodes ?? save({ system, setup }))) {
         const result = { system, workload, ...found };

@@ -7,6 +7,8 @@ export interface Call {
   /** JSON in ASCII. */
   readonly body?: string;
   readonly idempotencyKey?: string;
+  /** One more line of the head. */
+  readonly header?: string;
 }
 
 export interface Answer {
@@ -46,6 +48,7 @@ export class Connection {
   send(call: Call, onChunk?: (text: string) => void): Promise<Answer> {
     let text = `${call.method} ${call.path} HTTP/1.1\r\nhost: 127.0.0.1\r\nauthorization: Bearer ${call.token}\r\n`;
     if (call.idempotencyKey) text += `idempotency-key: ${call.idempotencyKey}\r\n`;
+    if (call.header) text += `${call.header}\r\n`;
     text += call.body
       ? `content-type: application/json\r\ncontent-length: ${call.body.length}\r\n\r\n${call.body}`
       : "\r\n";

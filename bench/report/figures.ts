@@ -3,7 +3,7 @@ import type { Result } from "../results.ts";
 import { BUSY, type Findings, LABELS, MODES, SYSTEMS } from "./findings.ts";
 import { bytes, type Format, microseconds, milliseconds, percent, plain, table, times } from "./markdown.ts";
 
-const cpuOf = (result: Result | undefined): number | undefined => result?.cpuUs && systemTotal(result.cpuUs);
+export const cpuOf = (result: Result | undefined): number | undefined => result?.cpuUs && systemTotal(result.cpuUs);
 
 export function hardwareText({ invocations }: Findings): string {
   return invocations
@@ -33,6 +33,19 @@ export const throughputTable = (findings: Findings, work: string): string =>
       milliseconds(result.p50Ms),
       milliseconds(result.p99Ms),
       microseconds(cpuOf(result)),
+    ]),
+  );
+
+export const chatTable = (findings: Findings): string =>
+  table(
+    ["System", "Interface", "CPU per turn", "Delay added to a token, p50", "p99", "Memory of a process"],
+    SYSTEMS.flatMap((system) => findings.all(system, "chat")).map(({ system, variant, facts }) => [
+      LABELS[system],
+      variant ?? "",
+      milliseconds(facts?.turnCpuMs),
+      milliseconds(facts?.tokenP50Ms),
+      milliseconds(facts?.tokenP99Ms),
+      bytes(facts?.peakBytes),
     ]),
   );
 
@@ -73,6 +86,12 @@ export const scaleOutTable = (findings: Findings): string =>
 type Row = readonly [label: string, figure: string, show: Format, variant?: string];
 
 const CASES: Readonly<Record<string, readonly Row[]>> = {
+  governed: [
+    ["CPU per plain turn", "cpuUs", microseconds, "plain"],
+    ["CPU per governed turn", "cpuUs", microseconds, "governed"],
+    ["Stored per plain turn", "storedBytesEach", bytes, "plain"],
+    ["Stored per governed turn", "storedBytesEach", bytes, "governed"],
+  ],
   "long-session": [
     ["Event at 10 items", "shortMs", milliseconds],
     ["Event at {items} items", "longMs", milliseconds],

@@ -14,6 +14,9 @@ export const LABELS: Record<SystemName, string> = {
   restate: "Restate",
   langgraph: "LangGraph",
   dbos: "DBOS",
+  relay: "Bare relay",
+  "ai-sdk": "AI SDK",
+  mastra: "Mastra",
 };
 export const SYSTEMS = Object.keys(LABELS) as SystemName[];
 

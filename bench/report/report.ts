@@ -2,7 +2,15 @@ import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from
 import { benchPath } from "../machine/programs.ts";
 import { readEntries } from "../results.ts";
 import { chart } from "./chart.ts";
-import { casesTable, costTable, hardwareText, scaleOutTable, setupsTable, throughputTable } from "./figures.ts";
+import {
+  casesTable,
+  chatTable,
+  costTable,
+  hardwareText,
+  scaleOutTable,
+  setupsTable,
+  throughputTable,
+} from "./figures.ts";
 import { Findings } from "./findings.ts";
 import { sizingText } from "./sizing.ts";
 import { targetsTable } from "./targets.ts";
@@ -19,6 +27,8 @@ function figuresText(findings: Findings): string {
     hardwareText(findings),
     "### Targets",
     targetsTable(findings) + failuresText(findings),
+    "### Streamed turns",
+    chatTable(findings),
     "### Events",
     throughputTable(findings, "events"),
     "### Turns",

@@ -1,5 +1,6 @@
 import type { Result } from "../results.ts";
 import type { SystemName } from "../systems/system.ts";
+import { cpuOf } from "./figures.ts";
 import { BUSY, type Findings, LABELS, MODES } from "./findings.ts";
 import { type Format, milliseconds, plain, table, times } from "./markdown.ts";
 
@@ -7,6 +8,8 @@ interface Target {
   readonly measure: string;
   readonly bound: "at least" | "at most";
   readonly must: number;
+  /** Where a cluster has another. */
+  readonly clusterMust?: number;
   readonly goal: number;
   readonly show: Format;
   readonly clusterOnly?: true;
@@ -67,9 +70,43 @@ const onPostgres = (peer: SystemName, must: number, goal: number): Target => ({
     over(findings.one("troupe-postgres", "turns", BUSY), findings.one(peer, "turns", BUSY), "perSecond"),
 });
 
+const ratio = (above: number | undefined, below: number | undefined): number | undefined =>
+  above === undefined || below === undefined ? undefined : above / below;
+
+const chatCpu = (measure: string, variant: string, must: number, clusterMust: number, goal: number): Target => ({
+  measure,
+  bound: "at least",
+  must,
+  clusterMust,
+  goal,
+  show: times,
+  read: (findings, mode) =>
+    ratio(fact("chat", "turnCpuMs")(findings, "mastra"), fact("chat", "turnCpuMs", variant)(findings, mode)),
+});
+
+const governing = (
+  measure: string,
+  must: number,
+  goal: number,
+  figure: (result?: Result) => number | undefined,
+): Target =>
+  ceiling(`\`governed\` against plain: ${measure}`, must, goal, (findings, mode) =>
+    ratio(figure(findings.one(mode, "governed", "governed")), figure(findings.one(mode, "governed", "plain"))),
+  );
+
 const TARGETS: readonly Target[] = [
   rate("events", 3, 5),
   rate("turns", 2, 4),
+  chatCpu("`chat`: Mastra's CPU per turn, against ours over AG-UI", "AG-UI", 4, 3, 6),
+  chatCpu("The same, through an AI SDK provider and the chat route", "chat route, AI SDK provider", 2, 1.5, 3),
+  {
+    ...ceiling("`chat`: p99 delay of a token, against the relay", 2, 1.2, (findings, mode) =>
+      ratio(fact("chat", "tokenP99Ms", "AG-UI")(findings, mode), fact("chat", "tokenP99Ms")(findings, "relay")),
+    ),
+    clusterMust: 3,
+  },
+  governing("CPU", 1.4, 1.15, cpuOf),
+  governing("bytes stored", 2, 1.3, (result) => result?.facts?.storedBytesEach),
   onPostgres("restate", 1.5, 2.5),
   onPostgres("langgraph", 6, 10),
   latency("events", 0.5, 0.2),
@@ -87,7 +124,8 @@ function verdict(target: Target, findings: Findings, mode: SystemName): string {
   const value = target.read(findings, mode);
   if (value === undefined || !Number.isFinite(value)) return "not measured";
   const meets = (limit: number): boolean => (target.bound === "at least" ? value >= limit : value <= limit);
-  return `${target.show(value)}, ${meets(target.goal) ? "goal met" : meets(target.must) ? "met" : "**missed**"}`;
+  const must = (mode === "troupe-cluster" && target.clusterMust) || target.must;
+  return `${target.show(value)}, ${meets(target.goal) ? "goal met" : meets(must) ? "met" : "**missed**"}`;
 }
 
 export const targetsTable = (findings: Findings): string =>
@@ -95,7 +133,7 @@ export const targetsTable = (findings: Findings): string =>
     ["Measure", "Must be", "Goal", ...MODES.map((mode) => LABELS[mode])],
     TARGETS.map((target) => [
       target.measure,
-      `${target.bound} ${target.show(target.must)}`,
+      `${target.bound} ${target.show(target.must)}${target.clusterMust ? `, or ${target.show(target.clusterMust)} in a cluster` : ""}`,
       target.show(target.goal),
       ...MODES.map((mode) => verdict(target, findings, mode)),
     ]),

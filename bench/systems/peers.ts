@@ -7,7 +7,7 @@ import { benchPath, Program, scratchFolder } from "../machine/programs.ts";
 import { startPostgres } from "./postgres.ts";
 import type { System } from "./system.ts";
 
-const versionOf = (name: string): string =>
+export const versionOf = (name: string): string =>
   JSON.parse(readFileSync(benchPath(`node_modules/${name}/package.json`), "utf8")).version;
 
 const protocol: Pick<System, "call" | "count"> = {
@@ -21,7 +21,7 @@ const protocol: Pick<System, "call" | "count"> = {
     Number(await succeed(connection, { method: "POST", path: `/session/${id}/count`, token, body: "{}" })),
 };
 
-const startService = (name: string, port: number, env: NodeJS.ProcessEnv): Program =>
+export const startService = (name: string, port: number, env: NodeJS.ProcessEnv): Program =>
   new Program("service", process.execPath, [benchPath(`dist/peers/${name}.js`)], {
     env: { NODE_ENV: "production", PORT: String(port), JWT_SECRET, ...env },
   });

@@ -4,8 +4,10 @@ import type { Part } from "../machine/usage.ts";
 
 export const TROUPE_MODES = ["troupe-embedded", "troupe-cluster", "troupe-cluster-split", "troupe-postgres"] as const;
 export const PEERS = ["restate", "langgraph", "dbos"] as const;
+export const CHAT_PEERS = ["relay", "ai-sdk", "mastra"] as const;
+export type ChatPeer = (typeof CHAT_PEERS)[number];
 export type TroupeMode = (typeof TROUPE_MODES)[number];
-export type SystemName = TroupeMode | (typeof PEERS)[number];
+export type SystemName = TroupeMode | (typeof PEERS)[number] | ChatPeer;
 
 /** The two kinds of work that every system does. */
 export type Work = "events" | "turns";

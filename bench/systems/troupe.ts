@@ -18,6 +18,9 @@ export interface TroupeOptions {
   /** Divides the nodes among separate clusters of this size, which share Redis and NATS. */
   readonly clusterSize?: number;
   readonly profileFolder?: string;
+  /** The module in `bench/troupe` to serve, by default `app`, and settings for it. */
+  readonly app?: string;
+  readonly env?: Readonly<Record<string, string>>;
 }
 
 interface Node {
@@ -147,7 +150,7 @@ export class Troupe implements System {
   }
 
   async #launch(node: Node): Promise<void> {
-    const { profileFolder, clusterSize } = this.#options;
+    const { profileFolder, clusterSize, app = "app" } = this.#options;
     const flags = profileFolder ? ["--cpu-prof", `--cpu-prof-dir=${join(profileFolder, node.role)}`] : [];
     const env = {
       NODE_ENV: "production",
@@ -160,8 +163,9 @@ export class Troupe implements System {
       NATS_URL: this.#nats?.url,
       OPENAI_BASE_URL: `http://127.0.0.1:${this.providerPort}/v1`,
       OPENAI_API_KEY: "unused",
+      ...this.#options.env,
     };
-    const command = [...flags, benchPath("../dist/cli/main.js"), ...node.args, benchPath("dist/troupe/app.js")];
+    const command = [...flags, benchPath("../dist/cli/main.js"), ...node.args, benchPath(`dist/troupe/${app}.js`)];
     node.program = new Program(node.role, process.execPath, command, { env });
     await node.program.serving(node.port, "/readyz");
   }

@@ -43,3 +43,9 @@ test("sizing follows from the measured costs, and gives no figure without them",
     expect(text).toContain(part);
   expect(sizingText(new Findings([measured]))).not.toMatch(/\d/);
 });
+
+test("a streamed turn's CPU is judged against Mastra's, by the bound of each mode", () => {
+  const chat = (system, turnCpuMs, variant) => events(system, 1, { workload: "chat", variant, facts: { turnCpuMs } });
+  const entries = [chat("mastra", 35), chat("troupe-embedded", 10, "AG-UI"), chat("troupe-cluster", 10, "AG-UI")];
+  expect(targetsTable(new Findings(entries))).toContain("3.50×, **missed** | 3.50×, met");
+});
