@@ -1,7 +1,3 @@
-// These modules add to `ToolOptions` and `ToolContext`, which users' compilers see only if they are imported.
-import "./features/artifacts/feature.ts";
-import "./features/facts/feedback-feature.ts";
-
 export type { Agent, AgentConfig, AgentEvent, AgentRole, AgentView } from "./agent/agent-config.ts";
 export { INBOX } from "./agent/approval.ts";
 export type { WhenUnsure } from "./agent/assignments/assignment.ts";

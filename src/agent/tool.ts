@@ -15,7 +15,10 @@ import {
 } from "../engine.ts";
 import type { Authority } from "./loop/state.ts";
 import { type AnyEventData, type ApprovalRule, checkApproval } from "./tools/approval-rule.ts";
+import type { Artifacts } from "./tools/artifacts.ts";
+import type { Confirmation } from "./tools/confirmation.ts";
 import { type FinalValue, withProgress } from "./tools/progress.ts";
+import type { Sandbox } from "./tools/sandbox.ts";
 import { type InputSchema, type OutputOf, type ToolSchema, toolSchemaOf } from "./tools/schema.ts";
 
 export {
@@ -56,18 +59,27 @@ export class CallHeld extends EffectError {
   }
 }
 
+export interface Credentials {
+  /** Throws for a credential that the tool did not declare. */
+  get(name: string): string;
+}
+
 export interface ToolContext extends EffectContext {
   /** The person or identity that asked for the call. */
   readonly caller: Caller;
+  readonly credentials: Credentials;
+  /** Stores and reads the session's files. */
+  readonly artifacts: Artifacts;
+  /** One of the session's sandboxes. Each name has a workspace of its own. */
+  sandbox(name?: string): Sandbox;
 }
 
-/** What every tool declares. Features add their own options to it. */
+/** What every tool declares. */
 export interface ToolOptions<
   Input,
   Role extends string,
   Event extends string,
   Data = AnyEventData,
-  // biome-ignore lint/correctness/noUnusedVariables: `confirmedBy`, which a feature adds, names these events.
   Report extends string = Event,
 > {
   readonly description: string;
@@ -76,6 +88,10 @@ export interface ToolOptions<
   topics?(input: Input): readonly string[];
   /** Roles that see the call's input, progress and result. Others who chat see only the tool's name and the call's state. */
   readonly visibleTo?: readonly Role[];
+  /** The app's credentials that its calls are given, each with the scope that they need. */
+  readonly credentials?: Readonly<Record<string, string>>;
+  /** After the call completes, the action stays unconfirmed until this feedback arrives. */
+  readonly confirmedBy?: Confirmation<Input, Role, Report, Data>;
 }
 
 /** A tool that does outside work. It may return text, data, or an item made by `create`. */

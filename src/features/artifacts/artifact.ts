@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Artifact } from "../../agent/tools/artifacts.ts";
 import { defineItem, Problem, type Sender } from "../../engine.ts";
 
 export const ARTIFACT_LIMITS = {
@@ -8,20 +9,7 @@ export const ARTIFACT_LIMITS = {
   nameLength: 255,
 } as const;
 
-/** A file that belongs to a session. */
-export interface Artifact {
-  /** The id of its item. */
-  readonly id: string;
-  readonly name: string;
-  readonly mediaType: string;
-  readonly size: number;
-  /** The hash of its bytes, in hex. */
-  readonly sha256: string;
-}
-
-export interface ArtifactContent extends Artifact {
-  readonly bytes: Buffer;
-}
+export type { Artifact, ArtifactContent } from "../../agent/tools/artifacts.ts";
 
 export const artifactData = z.object({
   name: z.string(),

@@ -4,13 +4,6 @@ import { artifactItem, maySee } from "./artifact.ts";
 import { withArtifacts } from "./for-model.ts";
 import { type Artifacts, artifactEvents, artifactHandlers, artifactsIn } from "./storage.ts";
 
-declare module "../../agent/tool.ts" {
-  interface ToolContext {
-    /** Stores and reads the session's files. */
-    readonly artifacts: Artifacts;
-  }
-}
-
 export const artifactsFeature: Feature = {
   name: "artifacts",
   items: [artifactItem],

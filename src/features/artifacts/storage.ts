@@ -2,12 +2,14 @@
  * An artifact's bytes are events of its session, each keyed by its content. So they are stored once, and whatever
  * moves or removes a session (export, fork, archive, erase) takes them along.
  */
+
 import { hash } from "node:crypto";
 import { z } from "zod";
 import { mustExist } from "../../agent/assignments/assignment.ts";
 import { memory } from "../../agent/run.ts";
 import { SessionRecords } from "../../agent/session-records.ts";
 import { ToolError } from "../../agent/tool.ts";
+import type { ArtifactOptions, Artifacts } from "../../agent/tools/artifacts.ts";
 import {
   type Address,
   type Delivered,
@@ -32,22 +34,7 @@ import {
 /** Its base64 form fits in one event. */
 const PART_BYTES = 360 * 1024;
 
-export interface ArtifactOptions {
-  readonly name: string;
-  /** The default is `text/plain` for text and `application/octet-stream` for bytes. */
-  readonly mediaType?: string;
-  /** The roles that see it and may download it, beside auditors. The default is the tool's `visibleTo`. */
-  readonly visibleTo?: readonly string[];
-  /** Shows it to the model with the call's result. */
-  readonly showModel?: boolean;
-}
-
-/** The artifacts of one session. */
-export interface Artifacts {
-  put(content: string | Uint8Array, options: ArtifactOptions): Promise<Artifact>;
-  /** Throws a `ToolError` if the session has no such artifact. */
-  get(id: string): Promise<ArtifactContent>;
-}
+export type { ArtifactOptions, Artifacts };
 
 const storedBytes = memory("artifactBytes", 0);
 

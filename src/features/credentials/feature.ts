@@ -1,24 +1,11 @@
 import { type Feature, type ToolInvocation, withContext } from "../../agent/feature.ts";
-import { type Outside, type Tool, type ToolContext, ToolError } from "../../agent/tool.ts";
+import { type Credentials, type Outside, type Tool, type ToolContext, ToolError } from "../../agent/tool.ts";
 import { EffectError, type Extension, isNewItem, sealResult } from "../../engine.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { type Broker, brokerService, type CredentialGrant, type Environment } from "./broker.ts";
 import type { Redactor } from "./redactor.ts";
 
-declare module "../../agent/tool.ts" {
-  interface ToolOptions<Input, Role extends string, Event extends string> {
-    /** The app's credentials that its calls are given, each with the scope that they need. */
-    readonly credentials?: Readonly<Record<string, string>>;
-  }
-  interface ToolContext {
-    readonly credentials: Credentials;
-  }
-}
-
-export interface Credentials {
-  /** Throws for a credential that the tool did not declare. */
-  get(name: string): string;
-}
+export type { Credentials };
 
 /** What a call records of its authority. */
 export interface Authority {

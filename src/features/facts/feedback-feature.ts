@@ -14,13 +14,6 @@ import {
 } from "../../engine.ts";
 import { type Confirmation, defineFeedback } from "./feedback.ts";
 
-declare module "../../agent/tool.ts" {
-  interface ToolOptions<Input, Role extends string, Event extends string, Data, Report extends string> {
-    /** After the call completes, the action stays unconfirmed until this feedback arrives. */
-    readonly confirmedBy?: Confirmation<Input, Role, Report, Data>;
-  }
-}
-
 export interface FeedbackSetup {
   readonly agent: string;
   readonly tools: Tools;

@@ -2,42 +2,19 @@
 import { assign } from "xstate";
 import { z } from "zod";
 import { INBOX } from "../../agent/approval.ts";
-import type { AnyEventData } from "../../agent/tool.ts";
+import type { Verdict } from "../../agent/tools/confirmation.ts";
 import {
   type AnyItemKind,
   ATTENTION,
   type Delivered,
-  type Duration,
   defineItem,
   type EventDefinitions,
   holdsAny,
   type IndexEntry,
 } from "../../engine.ts";
 
-export type Verdict = "confirmed" | "contradicted";
+export type { Confirmation, Verdict } from "../../agent/tools/confirmation.ts";
 export type FeedbackState = "unconfirmed" | "overdue" | Verdict;
-
-type Reported<Event, Data> = Event extends keyof Data ? { readonly type: Event; readonly data: Data[Event] } : never;
-
-/** The feedback that tells whether a tool's action really landed. */
-export interface Confirmation<
-  Input = never,
-  Role extends string = string,
-  Event extends string = string,
-  Data = AnyEventData,
-> {
-  /** The agent's events that may carry it. */
-  readonly events: readonly Event[];
-  /** Judges one of them. Undefined means that it is about something else. It must be pure. */
-  verdict(
-    event: NoInfer<Reported<Event, Data>>,
-    call: { readonly input: Input; readonly output: unknown },
-  ): Verdict | undefined;
-  /** With no verdict by then, the action is overdue. */
-  readonly within: Duration;
-  /** Roles that, beside operators, are asked to look into an overdue or contradicted action. */
-  readonly escalateTo?: readonly Role[];
-}
 
 const feedbackData = z.object({
   call: z.string(),

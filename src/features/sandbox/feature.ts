@@ -7,13 +7,6 @@ import type { CommandResult, Sandbox, SandboxProvider } from "./sandbox.ts";
 import { visit, visitEvents, visitHandlers } from "./visits.ts";
 import { isOwner } from "./workspaces.ts";
 
-declare module "../../agent/tool.ts" {
-  interface ToolContext {
-    /** One of the session's sandboxes. Each name has a workspace of its own. */
-    sandbox(name?: string): Sandbox;
-  }
-}
-
 /** What a call records of each sandbox that it used. */
 export interface SandboxUse {
   readonly id: string;
