@@ -61,6 +61,9 @@ export function checkAgentConfig(config: LooseAgentConfig): void {
   checkSynchronous(`${owner}: \`topics\``, config.topics);
   checkSchema(`${owner}: \`result\``, config.result);
   for (const [name, role] of Object.entries(roles)) checkOptions(`${owner}: role "${name}"`, role, ROLE_OPTIONS);
+  for (const [name, { chat = false, read = false, start = false }] of Object.entries(roles))
+    if ([chat, read, start].some((flag) => typeof flag !== "boolean"))
+      refuse(`has a role "${name}" whose \`chat\`, \`read\` or \`start\` is neither true nor false.`);
   for (const [type, event] of Object.entries(events)) checkOptions(`${owner}: event "${type}"`, event, EVENT_OPTIONS);
   for (const [type, handler] of Object.entries(on)) {
     if (!Object.hasOwn(events, type))

@@ -207,6 +207,14 @@ const OUTSIDE = [
   ...["queue", "limit", "credentials"],
 ];
 
+const OPTION_TYPES = {
+  precondition: "function",
+  reconcile: "function",
+  dedupes: "boolean",
+  attempts: "number",
+  credentials: "object",
+};
+
 /** Throws a `DefinitionError` for an option that is unknown, or that this sort of tool would ignore. */
 export function checkToolOptions(owner: string, config: LooseToolConfig): void {
   checkOptions(owner, config, [...SHARED, ...OUTSIDE, "apply", "purpose", "client"]);
@@ -216,6 +224,12 @@ export function checkToolOptions(owner: string, config: LooseToolConfig): void {
     if (ignored) throw new DefinitionError(`${owner} runs on no worker, so \`${ignored}\` would have no effect.`);
   } else {
     checkEffect(owner, config);
+    if (config.limit !== undefined)
+      checkOptions(`${owner}: \`limit\``, config.limit, ["name", "concurrency", "perSecond"]);
+    const wrong = Object.entries(OPTION_TYPES).find(
+      ([option, type]) => ![type, "undefined"].includes(typeof Reflect.get(config, option)),
+    );
+    if (wrong) throw new DefinitionError(`${owner}: \`${wrong[0]}\` must be of type ${wrong[1]}.`);
   }
   checkSynchronous(`${owner}: \`apply\``, config.apply);
   if (config.run) checkSynchronous(`${owner}: \`reference\``, config.reference);

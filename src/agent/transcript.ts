@@ -19,6 +19,8 @@ export type Line =
       readonly opaque?: unknown;
     }
   | { readonly is: "result"; readonly call: string; readonly text: string; readonly files?: readonly string[] }
+  /** Closes a request that was given up, in the agent's voice, so that another sender's turn does not take it on. */
+  | { readonly is: "abandoned"; readonly text: string }
   /** Stands for every block up to a place. */
   | { readonly is: "compacted"; readonly upTo: number; readonly text: string }
   /** The instructions and the tools' names, whenever they change. Only for the record. */
@@ -102,6 +104,8 @@ class Arrangement {
     if (line.is === "reply") this.#addReply(line);
     else if (line.is === "result") this.#addResult(line);
     else if (line.is === "compacted") this.#compacted = line;
+    else if (line.is === "abandoned")
+      this.#blocks.push({ place: seq, messages: [{ role: "assistant", text: line.text, toolCalls: [] }] });
     else if (line.is !== "setup") {
       const text = tagged(line.is, line.about, line.text);
       this.#blocks.push({ place: seq, messages: [{ role: "user", text }], files: line.files });

@@ -151,7 +151,49 @@ describe("a turn answers one sender", () => {
   });
 });
 
+test("a request that was cancelled unanswered is closed before another sender's turn", async () => {
+  const { ann, mia, model } = await desk();
+  await ann.send({ type: "pause" });
+  await ann.send(message("do pay"));
+  await ann.send({ type: "cancel" });
+  await mia.say("Hello.");
+  expect(model.requests[0].messages).toMatchObject([
+    { role: "user" },
+    { role: "assistant", text: expect.stringContaining("withdrawn") },
+    { role: "user" },
+  ]);
+});
+
+test("whoever answers a question is barred under `notRequester` from what follows", async () => {
+  const ask = { calls: [{ name: "ask_person", input: { question: "Which?" } }] };
+  const script = (request) => (request.messages.length === 1 ? ask : obeying(request));
+  const { ann, mia, approve } = await desk({
+    script,
+    questions: true,
+    approval: { from: ["manager"], notRequester: true },
+  });
+  await ann.say("Hello.");
+  await mia.ask({ type: "answer", item: (await mia.item("question")).id, data: { value: "do pay" } });
+  await expect(approve(mia)).rejects.toMatchObject({ code: "forbidden" });
+});
+
 describe("an event", () => {
+  test("that another sender's turn must see bars its own sender from what that turn proposes", async () => {
+    const running = latch();
+    const script = (request) => (request.messages.at(-1).text.includes("changed") ? call("pay") : obeying(request));
+    const { ann, mia, approve } = await desk({
+      script,
+      slow: running.pass,
+      approval: { from: ["manager"], notRequester: true },
+    });
+    await ann.send(message("do slow"));
+    await running.reached;
+    await mia.send({ type: "changed" });
+    running.open();
+    await mia.settled();
+    await expect(approve(mia)).rejects.toMatchObject({ code: "forbidden" });
+  });
+
   test("from a role that chats is its sender's request, and any other acts for the starter", async () => {
     const { ran, mia, lab } = await desk();
     await mia.ask({ type: "form", data: { text: "do note" } });
@@ -179,6 +221,16 @@ describe("an event", () => {
     await ann.say("Well?");
     await mia.ask({ type: "changed" });
     expect(ran).toEqual(["note for ann"]);
+  });
+
+  test("that changes nothing is no person's request, though that person's run is waiting", async () => {
+    const policy = ({ trigger }) => (trigger.type === "person" ? "allow" : "deny");
+    const { ran, ann, lab, approve } = await desk({ policy });
+    await ann.say("do pay");
+    await lab.ask({ type: "report", data: { text: "do note" } });
+    expect(ran).toEqual([]);
+    await approve();
+    expect(ran).toEqual(["pay for ann", "note for ann"]);
   });
 
   test("bars its sender under `notRequester`, and so does not bar someone who only chatted earlier", async () => {

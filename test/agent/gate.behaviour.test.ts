@@ -362,6 +362,62 @@ test("a call that runs within the step is refused if it was switched off while i
   expect([applied, (await customer.item("toolCall")).state]).toEqual([0, "failed"]);
 });
 
+test("a call that runs within the step waits while a stored event could not be applied", async () => {
+  let applied = 0;
+  const options = {
+    approval: { ...approval, invalidatedBy: ["changed"] },
+    run: undefined,
+    apply: () => void applied++,
+  };
+  const { s, customer, approve } = await paying('{"amount":7}', options, { on: { changed: () => JSON.parse("") } });
+  await customer.say("Pay.");
+  await expect(s.as("shop").send({ type: "changed" })).rejects.toMatchObject({ code: "handler_failed" });
+  await approve();
+  expect(applied).toBe(0);
+});
+
+test("a child's approved call waits while its parent is switched off", async () => {
+  let paid = 0;
+  const once = (name: string, input: object) => scriptedModel([{ calls: [{ name, input }] }, "Done."]);
+  const pay = tool({ description: "Pay.", input: z.object({}), approval, run: () => void paid++ });
+  const payer = defineAgent({ name: "payer", instructions: "Pay.", roles, model: once("pay", {}), tools: { pay } });
+  const s = await stage(
+    defineAgent({
+      name: "desk",
+      instructions: "Help.",
+      roles,
+      model: once("payer", { task: "Pay." }),
+      subagents: [payer],
+    }),
+  );
+  await s.as("customer").say("Pay.");
+  await setSwitch(s.runtime, operator, { agent: "desk", on: false });
+  const [{ item, ...child }] = (await s.runtime.list(s.as("adjuster").caller, INBOX)).entries;
+  await s.as("adjuster", { agent: child.agent, session: child.session }).ask({ type: "approve", item });
+  await s.as("customer").until(({ state }) => state === "paused");
+  expect(paid).toBe(0);
+  await setSwitch(s.runtime, operator, { agent: "desk", on: true });
+  await s.as("customer").until(({ state }) => state === "idle");
+  expect(paid).toBe(1);
+});
+
+test("a repeat of an unknown call is refused though it spells out a default", async () => {
+  let tries = 0;
+  const input = amount.extend({
+    currency: z.string().default("EUR"),
+    reference: z.string().default(() => crypto.randomUUID()),
+  });
+  const script = [{ amount: 1 }, { amount: 1, currency: "EUR" }].map((given) => ({
+    calls: [{ name: "refund", input: given }],
+  }));
+  const { customer } = await refunds([...script, "Done."], {
+    input,
+    run: () => Promise.reject(new Error(`Hang-up ${++tries}`)),
+  });
+  await customer.say("Pay.");
+  expect(tries).toBe(1);
+});
+
 test("`finish` beside another call is refused, so that the result follows from that call's outcome", async () => {
   const finish = (paid: boolean) => ({ name: "finish", input: { paid } });
   const script = [{ calls: [finish(true), ...callRefund("7").calls] }, { calls: [finish(false)] }];

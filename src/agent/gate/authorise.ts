@@ -4,7 +4,7 @@ import type { Feature } from "../feature.ts";
 import type { Authority } from "../run.ts";
 import type { Tool } from "../tool.ts";
 import { type CallOrder, type ToolCall, toolCalls } from "../tool-call.ts";
-import { bindingOf, type ParsedInput } from "./input.ts";
+import { bindingOf, differsOnlyInComputed, type ParsedInput } from "./input.ts";
 import { type Demand, needsApproval } from "./terms.ts";
 
 export interface Proposal {
@@ -72,7 +72,10 @@ export function hasInput({ data }: ToolCall, { input, written = input, rebuilds 
  * Equal calls within one turn are meant; one that repeats an earlier turn's open call is a guess. A workflow's calls are
  * all meant, so it is stopped only by one that may already have happened.
  */
-function openTwin(step: Step, { id, name, parsed }: Proposal, byModel: boolean): ToolCall | undefined {
+function openTwin(step: Step, { id, name, tool, parsed }: Proposal, byModel: boolean): ToolCall | undefined {
+  // Spelling out one default, beside another that is computed, changes both what is written and what is parsed.
+  const mayHideRepeat = ({ state, data }: ToolCall): boolean =>
+    IN_DOUBT.includes(state) && data.written !== undefined && !parsed.rebuilds && !parsed.preparsed;
   return step
     .open(toolCalls)
     .find(
@@ -80,6 +83,6 @@ function openTwin(step: Step, { id, name, parsed }: Proposal, byModel: boolean):
         call.id !== id &&
         call.data.tool === name &&
         (byModel ? call.seq !== step.seq : IN_DOUBT.includes(call.state)) &&
-        hasInput(call, parsed),
+        (hasInput(call, parsed) || (mayHideRepeat(call) && differsOnlyInComputed(tool, parsed, call.data.input))),
     );
 }

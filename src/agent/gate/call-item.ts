@@ -155,6 +155,8 @@ export function defineToolCall(host: CallItemHost): ToolCallKind {
               },
               on: {
                 "effect.started": {
+                  // For any other tool, the effect is only a check, and facts can stop the call until that is over.
+                  guard: ({ context }) => host.find(context.tool)?.run !== undefined,
                   actions: [assign(({ event }) => ({ started: true, effect: event.data.effect })), "started"],
                 },
                 "effect.unstarted": { actions: [assign({ started: undefined }), "unstarted"] },

@@ -24,6 +24,7 @@ import type { ApprovalKind } from "../approval.ts";
 import { alsoRequestedBy, isRevoked, removalOf } from "../authority.ts";
 import type { Feature } from "../feature.ts";
 import { arrivalsOf } from "../loop/arrivals.ts";
+import { loop } from "../loop/state.ts";
 import { pauseOf } from "../pause.ts";
 import { authorityOf } from "../run.ts";
 import { checkToolOptions, type Tool, ToolError, type Tools } from "../tool.ts";
@@ -249,6 +250,8 @@ export class Gate {
   #start(step: Step, id: string, tool: Tool, checked: boolean, parsed?: ParsedInput): void {
     if (this.#isPaused(step) || (step.catchingUp && !tool.run)) step.tell(toolCalls, id, { type: "hold" });
     else if (tool.run || !(checked || tool.purpose)) step.tell(toolCalls, id, { type: "proceed" });
+    else if (tool.client && loop.get(step).forkedAt !== undefined)
+      this.#fail(step, id, "It was not done: this session is a fork, and a fork never acts.");
     else if (tool.client) step.tell(toolCalls, id, { type: "awaitClient" });
     else this.#apply(step, step.item(toolCalls, id) as ToolCall, tool, parsed);
   }

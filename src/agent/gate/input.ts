@@ -136,9 +136,13 @@ export function reviewInput(tool: Tool, call: StoredInput): (ParsedInput & { cha
   if (order.binding.startsWith(digestOf(tool))) return { ...kept, changed: false };
   // What is stored of a class's instance may not show what the new schema has changed in it.
   if (parsed.rebuilds) return { ...parsed, changed: true };
+  return differsOnlyInComputed(tool, parsed, input) ? { ...kept, changed: false } : { ...parsed, changed: true };
+}
+
+/** Whether a freshly parsed input equals a stored one, apart from the values that the schema computes anew each time. */
+export function differsOnlyInComputed(tool: Tool, { input, written = input }: ParsedInput, stored: unknown): boolean {
   const again = parseInput(tool, copyOf(written));
-  const steady = typeof again === "string" ? parsed.input : keepComputed(parsed.input, again.input, input);
-  return sameValue(steady, input) ? { ...kept, changed: false } : { ...parsed, changed: true };
+  return sameValue(typeof again === "string" ? input : keepComputed(input, again.input, stored), stored);
 }
 
 /** Where two runs of one schema differ, the value is computed, as a reference or a time is, and the stored one stays. */

@@ -60,7 +60,8 @@ export function toolEffect(
       }
       return !(tool.run && tool.precondition) || ((await chains.precondition(call)) as boolean | string);
     };
-    if (!tool.run) return { effect: "read", precondition, run: () => CHECKED };
+    // It is gated so that an event which is stored but not applied keeps it waiting, as it does any other action.
+    if (!tool.run) return { effect: "read", gated: true, precondition, run: () => CHECKED };
 
     const { timeout, attempts, queue, dedupes, visibleTo } = tool;
     const effect = mode ?? tool.effect;

@@ -108,6 +108,9 @@ export class InputQueue {
       else if (!invalidates) this.#enqueue(step, { ...input, line });
       else {
         record(step, line);
+        // The current sender's next turn reads it too, so its sender has had a say in what that turn proposes.
+        const { run, unseen } = loop.get(step);
+        if (run || unseen) loop.patch(step, { authority: factFor(authorityOf(step), arrivals).authority });
         this.#enqueue(step, { authority: input.authority });
       }
     }
@@ -177,9 +180,19 @@ export class InputQueue {
   }
 
   #hear(step: Step, { authority, request }: Input, line: InputLine | undefined): void {
+    const { run, unseen, turnsFrom, abandonedBy, holds } = loop.get(step);
+    if (abandonedBy !== undefined && abandonedBy !== authority.as.sub) record(step, ABANDONED);
     if (line) record(step, line);
-    const { run, unseen, turnsFrom } = loop.get(step);
-    const current = run || unseen ? authorityOf(step) : authority;
+    let current = run || unseen ? authorityOf(step) : authority;
+    // While a run only waits for approvals, the next turn is taken because of this input, not because a person spoke.
+    if (
+      !request &&
+      !unseen &&
+      !holds &&
+      step.chartState === "waiting" &&
+      ["person", "event"].includes(current.trigger.type)
+    )
+      current = { ...current, trigger: authority.trigger };
     // A request carries its sender's latest claims, and makes a turn that a mere event began theirs.
     const joined = request
       ? {
@@ -190,6 +203,7 @@ export class InputQueue {
       : current;
     loop.patch(step, {
       unseen: "input",
+      abandonedBy: undefined,
       authority: alsoRequestedBy(joined, authority.requestedBy),
       // The limit is on what the agent does unattended, so a person who speaks starts it anew.
       turnsFrom: line?.is === "message" ? run?.turns : turnsFrom,
@@ -222,6 +236,7 @@ export class InputQueue {
   }
 }
 
+const ABANDONED = { is: "abandoned", text: "That request was withdrawn, so I will not act on it." } as const;
 const RECONSIDER: InputLine = { is: "instruction", text: "Consider what the events above call for, if anything." };
 
 function lineOf({ text, files, from = "", roles = [] }: MessageData): InputLine {

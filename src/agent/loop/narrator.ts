@@ -1,7 +1,9 @@
 /** Tells the model what became of items, and keeps track of those that it waits for. */
 import { type AnyItemKind, holdsAny, type Item, type ItemChange, type Step } from "../../engine.ts";
 import type { ApprovalData } from "../approval.ts";
+import { alsoRequestedBy } from "../authority.ts";
 import { modelView } from "../model-view.ts";
+import { authorityOf } from "../run.ts";
 import { authorityOfCall, describeCall, type ToolCall, toolCalls } from "../tool-call.ts";
 import { record } from "../transcript.ts";
 import { anyArrivals, arrivalsOf, type InputLine } from "./arrivals.ts";
@@ -137,6 +139,9 @@ export class Narrator {
     const view = modelView(kind, item);
     const text = view ?? `Done: ${item.kind} ${item.id}.`;
     const isNews = view !== undefined && (!before || (hold && !hold.skipped) || view !== modelView(kind, before));
+    // Whoever ends the wait, as by answering a question, has had a say in what the model proposes next.
+    if (waiter !== undefined && before && loop.get(step).run && step.caller?.roles.length && !arrivals?.messageWaits)
+      loop.patch(step, { authority: alsoRequestedBy(authorityOf(step), [step.caller.sub]) });
     if (waiter !== undefined) giveResult(step, waiter, text);
     else if (call || isNews) followUp(step, requester(), updateOf(item, text), call !== undefined);
     if (before && !item.open) forgetRequester(step, item);

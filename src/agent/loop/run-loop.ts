@@ -76,6 +76,7 @@ export class RunLoop {
       record(step, { is: "update", text });
       const { run } = loop.get(step);
       loop.patch(step, {
+        abandonedBy: authority.as.sub,
         unseen: undefined,
         ...(run ? { ending: { outcome: "cancelled", text } } : { authority: undefined }),
       });
@@ -154,6 +155,8 @@ export class RunLoop {
 
   cancel(step: Step): void {
     arrivalsOf(step).cancels = true;
+    if (loop.get(step).unseen || step.chartState === "thinking" || step.chartState === "acting")
+      loop.patch(step, { abandonedBy: authorityOf(step).as.sub });
     for (const { id } of openCalls(step)) stopCall(step, id, "The run was cancelled.");
     this.#queue.adoptQueuedMessages(step);
     this.#queue.dropAll(step);

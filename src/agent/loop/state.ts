@@ -59,6 +59,8 @@ interface Progress {
   readonly authority?: Authority;
   /** What the log holds that no turn has seen. All of it belongs to `authority`; other senders' input waits. */
   readonly unseen?: "input" | "results";
+  /** Whose request was given up before it was answered. It is closed in the log before anyone else's turn. */
+  readonly abandonedBy?: string;
   /** How many inputs wait for a turn of their own. */
   readonly waiting?: number;
   /** The turn count at which the limit last began. */

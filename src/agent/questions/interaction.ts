@@ -1,7 +1,7 @@
 /** What an agent does when it is unsure follows from who, if anyone, is there. */
 
 import { z } from "zod";
-import { DefinitionError, defineItem, type Step } from "../../engine.ts";
+import { checkOptions, DefinitionError, defineItem, type Step } from "../../engine.ts";
 import { post, type WhenUnsure } from "../assignments/assignment.ts";
 import { pastRunsTool } from "../assignments/past-runs.ts";
 import type { Feature } from "../feature.ts";
@@ -9,8 +9,19 @@ import { authorityOf, endRun } from "../run.ts";
 import { type Tool, tool } from "../tool.ts";
 import { ASK } from "./question.ts";
 
-export type TriggerType =
-  "person" | "event" | "start" | "delegation" | "schedule" | "webhook" | "nats" | "file" | "email";
+const TRIGGER_TYPES = [
+  "person",
+  "event",
+  "start",
+  "delegation",
+  "schedule",
+  "webhook",
+  "nats",
+  "file",
+  "email",
+] as const;
+
+export type TriggerType = (typeof TRIGGER_TYPES)[number];
 
 export interface InteractionSetup {
   /** Whether the agent has the means to ask. */
@@ -30,6 +41,7 @@ export function checkWhenUnsure(owner: string, policy: unknown): void {
 
 /** Its tools are added to a request only in the runs that they apply to, so a plain chat pays for none of them. */
 export function interaction({ asks, byTrigger, readers }: InteractionSetup): Feature {
+  checkOptions("`whenUnsure`", byTrigger, TRIGGER_TYPES);
   const declined = defineItem({
     kind: "declined",
     data: z.object({ reason: z.string() }),

@@ -1,5 +1,12 @@
 import { ToolError } from "../../agent/tool.ts";
-import { type Caller, DefinitionError, type EffectContext, messageOf, type Service } from "../../engine.ts";
+import {
+  type Caller,
+  checkOptions,
+  DefinitionError,
+  type EffectContext,
+  messageOf,
+  type Service,
+} from "../../engine.ts";
 import { Redactor } from "./redactor.ts";
 import { MIN_SECRET_LENGTH } from "./search.ts";
 
@@ -50,6 +57,7 @@ export class Broker {
   readonly #ofFixed: Redactor;
 
   constructor(sources: CredentialSources, environment: Environment) {
+    checkOptions("The app's `environment`", environment, ["id", "trust"]);
     this.environment = environment;
     this.#sources = new Map(Object.entries(sources));
     for (const [name, source] of this.#sources) checkSource(name, source);
@@ -100,7 +108,8 @@ function checkSource(name: string, source: CredentialSource): void {
       `The credential "${name}" needs ${MIN_SECRET_LENGTH} characters or more, to be redacted.`,
     );
   if (source === undefined || typeof source === "string") return;
-  if (typeof source?.issue !== "function" || (source.of !== "app" && source.of !== "caller"))
+  checkOptions(`The credential "${name}"`, source, ["of", "issue"]);
+  if (typeof source.issue !== "function" || (source.of !== "app" && source.of !== "caller"))
     throw new DefinitionError(
       `The credential "${name}" must be text, or have \`of\` ("app" or "caller") and \`issue\`.`,
     );
