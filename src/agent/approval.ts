@@ -38,6 +38,9 @@ const approvalData = z.object({
   judgedBy: z.string().optional(),
   /** The roles that join `from` at a time. None of them is in `from` before that. */
   escalation: z.object({ to: z.array(z.string()), at: z.number(), waitMs: z.number().optional() }).optional(),
+  /** For one that only members can decide: when, and whether, members of unknown role are no longer counted on. */
+  doubtAfterMs: z.number().optional(),
+  doubted: z.literal(true).optional(),
   /** Too few of the session's members can decide it. */
   unreachable: z.literal(true).optional(),
   /** The feature that asked for it; left out for the tool's own. */
@@ -82,7 +85,17 @@ export type ApprovalKind<Role extends string = string> = ItemKind<
     state: ApprovalState;
     events: ReturnType<typeof approvalEvents<Role>> & typeof internalEvents;
     roles: Role;
-    view: Omit<ApprovalData, "waitMs" | "invalidatedBy" | "escalation" | "unreachable" | "parsedUnder" | "judgedBy">;
+    view: Omit<
+      ApprovalData,
+      | "waitMs"
+      | "invalidatedBy"
+      | "escalation"
+      | "unreachable"
+      | "parsedUnder"
+      | "judgedBy"
+      | "doubtAfterMs"
+      | "doubted"
+    >;
   }
 >;
 
@@ -108,7 +121,8 @@ export function defineApproval(host: ApprovalHost): ApprovalKind {
     return { type, seq, by: sender?.sub ?? "" };
   };
   const show = ({ data, viewer }: { data: ApprovalData; viewer: Sender }): object | undefined => {
-    const { waitMs, invalidatedBy, escalation, unreachable, parsedUnder, judgedBy, ...shown } = data;
+    const { waitMs, invalidatedBy, escalation, unreachable, parsedUnder, judgedBy, doubtAfterMs, doubted, ...shown } =
+      data;
     return holdsAny(viewer, data.from) ? shown : undefined;
   };
   const kind: AnyItemKind = defineItem({
@@ -130,6 +144,7 @@ export function defineApproval(host: ApprovalHost): ApprovalKind {
             pending: {
               after: {
                 deadline: "expired",
+                doubt: { actions: assign({ doubted: true }) },
                 escalation: {
                   actions: assign({ from: ({ context }) => [...context.from, ...(context.escalation?.to ?? [])] }),
                 },
@@ -199,6 +214,7 @@ export function defineApproval(host: ApprovalHost): ApprovalKind {
         {
           delays: {
             deadline: ({ context }) => context.waitMs ?? Number.POSITIVE_INFINITY,
+            doubt: ({ context }) => context.doubtAfterMs ?? Number.POSITIVE_INFINITY,
             escalation: ({ context }) => context.escalation?.waitMs ?? Number.POSITIVE_INFINITY,
           },
         },

@@ -253,6 +253,18 @@ describe("an approval", () => {
   });
 });
 
+test("an approval that rests on a member of unknown role is on the attention list after a day", async () => {
+  const { s, customer, attention } = await paying('{"amount":7}', {
+    approval: { from: ["customer"], notRequester: true },
+  });
+  await customer.start();
+  await customer.send({ type: "addMember", data: { sub: "someone" } });
+  await customer.say("Pay.");
+  expect(await attention()).toEqual([]);
+  await s.advance("25h");
+  await expect.poll(attention, { timeout: 10_000 }).toMatchObject([{ need: "approver" }]);
+});
+
 describe("an event with a handler", () => {
   const events = { changed: { from: ["shop"], data: z.object({ n: z.number() }) }, secret: { from: ["shop"] } };
   const on = { changed() {}, secret() {} };
@@ -270,6 +282,19 @@ describe("an event with a handler", () => {
     await customer.say("Pay all the same.");
     await approve();
     expect(paid).toHaveLength(1);
+  });
+
+  test("counts against every call of the reply that was made without it", async () => {
+    const asks = () => ({ approval: { from: ["manager"], invalidatedBy: ["orderChanged"] } });
+    const { customer, shop, manager } = await refunds(
+      [callRefund("7", "8"), "Done."],
+      {},
+      { on: { orderChanged() {} }, policy: asks },
+    );
+    await customer.start();
+    await shop.send({ type: "orderChanged", data: { orderId: "8" } });
+    await customer.say("Refund both.");
+    expect((await manager.items("approval")).map(({ state }) => state)).toEqual(["invalidated", "invalidated"]);
   });
 
   test("counts against a waiting approval once a deploy names it", async () => {

@@ -20,6 +20,7 @@ export type Approval = ItemOf<ApprovalKind>;
 
 /** The key in `deadlines` of the tool's own approval. No feature has an empty name. */
 const OWN = "";
+const DOUBT_AFTER_MS = 86_400_000;
 
 export interface ApprovalsSetup {
   readonly tools: Tools;
@@ -106,10 +107,11 @@ export class Approvals {
       const { tool, input, written } = call;
       const data = { call: id, tool, input, written, votes: [], requestedBy: [...requestedBy], askedBy, ...terms };
       const parsedUnder = { binding, rebuilds };
-      const approval = step.add(this.kind.create({ ...data, parsedUnder, replaces: replaced?.id }), {
+      const doubtAfterMs = this.#needsMembers(terms.from) ? DOUBT_AFTER_MS : undefined;
+      const approval = step.add(this.kind.create({ ...data, parsedUnder, doubtAfterMs, replaces: replaced?.id }), {
         since: call.since,
       });
-      const unshown = this.#unshown?.reveal(step, terms.invalidatedBy);
+      const unshown = this.#unshown?.reveal(step, terms.invalidatedBy, call.since);
       if (unshown) step.tell(this.kind, approval, { type: "invalidate", data: unshown });
       return approval;
     });
@@ -140,15 +142,22 @@ export class Approvals {
       step.tell(this.kind, id, unused ? { type: "withdraw", data: { reason: error } } : { type: "actionEnded" });
   }
 
-  /** A session knows the roles of its starter and of the call's requester. Any other member may hold the right one. */
-  #isReachable(step: Step, { from, quorum, votes, notRequester, requestedBy }: ApprovalData, call: ToolCall): boolean {
-    const { reach } = this.#setup;
-    if (!from.every((role) => reach?.[role]?.sessions === "own")) return true;
+  #needsMembers(from: readonly string[]): boolean {
+    return from.every((role) => this.#setup.reach?.[role]?.sessions === "own");
+  }
+
+  /**
+   * A session knows the roles of its starter and of the call's requester. Any other member may hold the right one, and
+   * is counted on until the approval has waited for `DOUBT_AFTER_MS`.
+   */
+  #isReachable(step: Step, approval: ApprovalData, call: ToolCall): boolean {
+    const { from, quorum, votes, notRequester, requestedBy, doubted } = approval;
+    if (!this.#needsMembers(from)) return true;
     const known = [call.data.order?.as, step.startedBy];
     const mayVote = (sub: string): boolean => {
       const person = known.find((caller) => caller?.sub === sub);
       if (votes.some(({ by }) => by === sub) || (notRequester && requestedBy.includes(sub))) return false;
-      return !person || holdsAny(person, from);
+      return person ? holdsAny(person, from) : !doubted;
     };
     return votes.length + step.members.filter(mayVote).length >= quorum;
   }

@@ -23,7 +23,11 @@ import { attribution, record } from "../transcript.ts";
 type Fact = NonNullable<ApprovalData["fact"]>;
 
 const REPLAY_EVENTS = { end: { from: [] } } as const;
-const unshown = memory<Readonly<Record<string, Fact | "shown">>>("unshownFacts", {});
+/** By type of event: the first that went unshown, and the position from which the model has been shown them. */
+const unshown = memory<Readonly<Record<string, { readonly first?: Fact; readonly shownAt?: number }>>>(
+  "unshownFacts",
+  {},
+);
 
 /** With `model: false`, the model learns that the event came, and nothing of its data. */
 export function eventLine({ type, data, sender, topic }: Delivered, definition: AgentEvent | undefined): InputLine {
@@ -35,8 +39,9 @@ export function eventLine({ type, data, sender, topic }: Delivered, definition: 
 export function noteUnshown(step: Step, event: Delivered, definition: AgentEvent | undefined): void {
   const known = unshown.get(step);
   const { type, seq, sender } = event;
-  if (!Object.hasOwn(known, type)) unshown.set(step, { ...known, [type]: { type, seq, by: sender?.sub ?? "" } });
-  else if (known[type] === "shown") record(step, eventLine(event, definition));
+  if (!Object.hasOwn(known, type))
+    unshown.set(step, { ...known, [type]: { first: { type, seq, by: sender?.sub ?? "" } } });
+  else if (known[type]?.shownAt !== undefined) record(step, eventLine(event, definition));
 }
 
 export class UnshownFacts {
@@ -62,17 +67,29 @@ export class UnshownFacts {
     });
   }
 
-  /** Shows the model these types of event from now on, and returns the first that it had not been shown. */
-  reveal(step: Step, types: readonly string[]): Fact | undefined {
+  /** Shows the model these types of event from now on. Returns one that a turn which saw up to `since` was not shown. */
+  reveal(step: Step, types: readonly string[], since: number): Fact | undefined {
     const known = unshown.get(step);
-    const hidden = types.filter((type) => known[type] !== "shown");
-    if (hidden.length === 0) return undefined;
-    unshown.set(step, { ...known, ...Object.fromEntries(hidden.map((type) => [type, "shown"] as const)) });
-    const facts = hidden.flatMap((type) => (typeof known[type] === "object" ? [known[type]] : []));
-    const [first] = facts.sort((a, b) => a.seq - b.seq);
-    if (!first) return undefined;
-    const id = step.add(this.kind.create({ types: facts.map(({ type }) => type) }), { since: first.seq - 1 });
+    const hidden = types.filter((type) => known[type]?.shownAt === undefined);
+    if (hidden.length > 0) {
+      const shown = hidden.map((type) => [type, { first: known[type]?.first, shownAt: step.seq }] as const);
+      unshown.set(step, { ...known, ...Object.fromEntries(shown) });
+      this.#replay(
+        step,
+        hidden.flatMap((type) => known[type]?.first ?? []),
+      );
+    }
+    // Other calls of the same reply, and earlier calls that ask again later, were proposed without them too.
+    const missed = types
+      .map((type) => known[type])
+      .find((entry) => entry?.first && (entry.shownAt ?? Infinity) > since);
+    return missed?.first;
+  }
+
+  #replay(step: Step, firsts: readonly Fact[]): void {
+    if (firsts.length === 0) return;
+    const since = Math.min(...firsts.map(({ seq }) => seq)) - 1;
+    const id = step.add(this.kind.create({ types: firsts.map(({ type }) => type) }), { since });
     step.tell(this.kind, id, { type: "end" });
-    return first;
   }
 }
