@@ -23,6 +23,7 @@ import { checkAgentConfig } from "./agent-checks.ts";
 import { type Agent, type AgentView, DEFAULT_ROLES, type LooseAgentConfig, rolesOf } from "./agent-config.ts";
 import type { Feature } from "./feature.ts";
 import { Gate } from "./gate/gate.ts";
+import { forgetUnanswered } from "./gate/unanswered.ts";
 import { eventLine, noteUnshown } from "./gate/unshown-facts.ts";
 import { withGatedEffects } from "./gate/worker.ts";
 import { arrivalsOf } from "./loop/arrivals.ts";
@@ -202,7 +203,10 @@ export function buildAgent(
 
 function builtInHandlers(runLoop: RunLoop, narrator: Narrator): Record<string, Handler> {
   return {
-    message: (step, { sender, data }) => runLoop.message(step, sender as Sender, data as { text: string }),
+    message(step, { sender, data }) {
+      forgetUnanswered(step, (sender as Sender).sub);
+      runLoop.message(step, sender as Sender, data as { text: string });
+    },
     cancel: (step) => runLoop.cancel(step),
     pause: (step) => runLoop.pause(step),
     skip: (step, { data }) => narrator.skip(step, (data as { item?: string }).item),

@@ -426,6 +426,20 @@ test("a child's approved call waits while its parent is switched off", async () 
   expect(paid).toBe(1);
 });
 
+test("a repeat of an unknown call is refused though a deploy has renamed its tool", async () => {
+  let tries = 0;
+  const pay = tool({ description: "Pay.", input: amount, run: () => Promise.reject(new Error(`Hang-up ${++tries}`)) });
+  const version = (name: string) => {
+    const model = scriptedModel([{ calls: [{ name, input: { amount: 1 } }] }, "Done."]);
+    return defineAgent({ name: "claims", instructions: "Pay.", model, tools: { [name]: pay } });
+  };
+  const s = await stage(version("pay"));
+  await s.as("user").say("Pay.");
+  await s.restart({ app: version("payClaim") });
+  await s.as("user").say("Again.");
+  expect(tries).toBe(1);
+});
+
 test("a repeat of an unknown call is refused though it spells out a default", async () => {
   let tries = 0;
   const input = amount.extend({

@@ -123,6 +123,18 @@ describe("a client tool", () => {
     expect(results()).toEqual(['{"city":"Oslo"}']);
   });
 
+  test("that went unanswered is not repeated until its requester has spoken again", async () => {
+    const call = { calls: [{ name: "work", input: { exact: true } }] };
+    const model = scriptedModel([call, call, "Did it work?", call]);
+    const s = await stage(agentWith({ model, tools: { work: clientTool(locate) } }));
+    const states = async () => (await s.as("user").items("toolCall")).map(({ state }) => state);
+    await s.as("user").say("Go.");
+    await s.advance("6m");
+    await s.as("user").until(({ state }) => state === "idle");
+    await s.as("user").say("No. Try again.");
+    expect(await states()).toEqual(["failed", "failed", "awaitingClient"]);
+  });
+
   test("goes to the client only once it is approved, and times out", async () => {
     const { s, user, results } = await using(
       clientTool({ ...locate, timeout: "1h", approval: { from: ["manager"] } }),

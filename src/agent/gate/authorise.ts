@@ -6,6 +6,7 @@ import type { Tool } from "../tool.ts";
 import { type CallOrder, type ToolCall, toolCalls } from "../tool-call.ts";
 import { bindingOf, differsOnlyInComputed, type ParsedInput } from "./input.ts";
 import { type Demand, needsApproval } from "./terms.ts";
+import { unansweredCalls } from "./unanswered.ts";
 
 export interface Proposal {
   readonly id: string;
@@ -20,21 +21,29 @@ export interface Authorised {
   readonly demands: readonly Demand[];
 }
 
+export interface Authoriser {
+  readonly features: readonly Feature[];
+  readonly hasModel: boolean;
+  find(tool: string): Tool | undefined;
+}
+
 const IN_DOUBT: readonly string[] = ["unknown", "stopping"];
 
 /** Text says why the call cannot go ahead. */
 export function authorise(
   step: Step,
   proposal: Proposal,
-  { features, hasModel }: { readonly features: readonly Feature[]; readonly hasModel?: boolean },
+  { features, hasModel, find }: Authoriser,
 ): Authorised | string {
   const { id, name, tool, parsed, authority } = proposal;
   const { value: input, written = parsed.input, rebuilds, preparsed } = parsed;
   const { as, trigger, requestedBy, outsider } = authority;
   const acts = (tool.run && tool.effect !== "read") || tool.approval || tool.client;
-  const twin = acts ? openTwin(step, proposal, hasModel === true) : undefined;
+  const twin = acts ? openTwin(step, proposal, hasModel, find) : undefined;
   if (twin)
     return `The same call is still open as ${twin.id} (${twin.state}), so it was not made again. You will be told how that one ends.`;
+  if (tool.client && unansweredCalls(step).some((call) => call.data.tool === name && hasInput(call, parsed)))
+    return "The person's client may already have done this, so it was not asked again. Ask them what happened.";
   const demands: Demand[] = tool.approval && needsApproval(tool.approval, input) ? [{ rule: tool.approval }] : [];
   let carried: Record<string, unknown> | undefined;
   let effect: CallOrder["effect"];
@@ -72,17 +81,21 @@ export function hasInput({ data }: ToolCall, { input, written = input, rebuilds 
  * Equal calls within one turn are meant; one that repeats an earlier turn's open call is a guess. A workflow's calls are
  * all meant, so it is stopped only by one that may already have happened.
  */
-function openTwin(step: Step, { id, name, tool, parsed }: Proposal, byModel: boolean): ToolCall | undefined {
+function openTwin(
+  step: Step,
+  { id, name, tool, parsed }: Proposal,
+  byModel: boolean,
+  find: Authoriser["find"],
+): ToolCall | undefined {
   // Spelling out one default, beside another that is computed, changes both what is written and what is parsed.
   const mayHideRepeat = ({ state, data }: ToolCall): boolean =>
     IN_DOUBT.includes(state) && data.written !== undefined && !parsed.rebuilds && !parsed.preparsed;
-  return step
-    .open(toolCalls)
-    .find(
-      (call) =>
-        call.id !== id &&
-        call.data.tool === name &&
-        (byModel ? call.seq !== step.seq : IN_DOUBT.includes(call.state)) &&
-        (hasInput(call, parsed) || (mayHideRepeat(call) && differsOnlyInComputed(tool, parsed, call.data.input))),
-    );
+  return step.open(toolCalls).find(
+    (call) =>
+      call.id !== id &&
+      // A tool that is gone may only have been renamed.
+      (call.data.tool === name || (IN_DOUBT.includes(call.state) && !find(call.data.tool))) &&
+      (byModel ? call.seq !== step.seq : IN_DOUBT.includes(call.state)) &&
+      (hasInput(call, parsed) || (mayHideRepeat(call) && differsOnlyInComputed(tool, parsed, call.data.input))),
+  );
 }

@@ -24,6 +24,7 @@ import {
   toolCallEvents,
   toolCalls,
 } from "../tool-call.ts";
+import { noteUnanswered } from "./unanswered.ts";
 import { DENIED } from "./worker.ts";
 
 const HOLD_BACKOFF = { firstMs: 500, maxMs: 30_000, jitter: 0 };
@@ -66,6 +67,7 @@ export function defineToolCall(host: CallItemHost): ToolCallKind {
       released: ({ step, id }) => host.released(step, id),
       checked: ({ step, id }) => host.checked(step, id),
       ended: ({ step, id, data }) => host.ended(step, id, data),
+      unanswered: ({ step, id, data }) => noteUnanswered(step, id, data.order?.as.sub ?? ""),
       denied({ step, id, data, event }) {
         const { code, message } = failureIn(event);
         if (code.startsWith(DENIED)) host.denied(step, id, data, code.slice(DENIED.length), message);
@@ -173,15 +175,18 @@ export function defineToolCall(host: CallItemHost): ToolCallKind {
             awaitingClient: {
               // The client may act as soon as it sees the call, so no fact can stop it from here on.
               entry: [assign({ started: true }), "started"],
-              after: { clientTimeout: { target: "failed", actions: assign({ error: NO_ANSWER }) } },
+              after: { clientTimeout: { target: "failed", actions: [assign({ error: NO_ANSWER }), "unanswered"] } },
               on: {
                 result: { actions: "clientAnswered" },
                 stop: {
                   target: "failed",
-                  actions: assign(({ event }) => ({
-                    stopped: true,
-                    error: `${event.data.reason} The person's client may already have done it.`,
-                  })),
+                  actions: [
+                    assign(({ event }) => ({
+                      stopped: true,
+                      error: `${event.data.reason} The person's client may already have done it.`,
+                    })),
+                    "unanswered",
+                  ],
                 },
               },
             },

@@ -38,7 +38,7 @@ import {
 } from "../tool-call.ts";
 import { checkApprovalNames } from "../tools/approval-rule.ts";
 import { type Approval, Approvals, type ApprovalsSetup } from "./approvals.ts";
-import { type Authorised, authorise, hasInput, type Proposal, subscribeFor } from "./authorise.ts";
+import { type Authorised, type Authoriser, authorise, hasInput, type Proposal, subscribeFor } from "./authorise.ts";
 import { defineToolCall } from "./call-item.ts";
 import { inputFor, type ParsedInput, parseInput, preparsedInput } from "./input.ts";
 import { type Review, review } from "./review.ts";
@@ -72,6 +72,7 @@ export class Gate {
   readonly handlers = { "topic.caughtUp": (step: Step, event: Delivered): void => this.#caughtUp(step, event) };
   readonly #host: GateHost;
   readonly #tools: ReadonlyMap<string, Tool>;
+  readonly #authoriser: Authoriser;
   readonly #approvals: Approvals;
   readonly #requesterRoles: readonly string[];
 
@@ -83,6 +84,7 @@ export class Gate {
     for (const [toolName, tool] of this.#tools) checkTool(host, toolName, tool);
     const tools = [...this.#tools.values()];
     const find = (toolName: string): Tool | undefined => this.find(toolName);
+    this.#authoriser = { features, hasModel: host.hasModel === true, find };
     const queues = [
       ...tools.flatMap((tool) => (tool.run && tool.queue) || []),
       ...features.flatMap(({ queues = [] }) => queues),
@@ -199,7 +201,7 @@ export class Gate {
     const { authority } = proposal;
     return isRevoked(step, authority, this.#requesterRoles)
       ? removalOf(authority)
-      : authorise(step, proposal, this.#host);
+      : authorise(step, proposal, this.#authoriser);
   }
 
   /** Takes on a call that has waited. `checked` says that a worker has just found no objection to it. */

@@ -10,6 +10,7 @@ import {
   readJson,
   sameValue,
   seal,
+  sealResult,
 } from "../../engine.ts";
 import { fromJsonForm } from "../../machines/schema-forms.ts";
 import { isPlainObject, sealExactly } from "../../machines/seal.ts";
@@ -71,7 +72,8 @@ function storedForm(value: unknown): Pick<ParsedInput, "input" | "rebuilds"> {
   try {
     return { input: sealExactly(value) };
   } catch {
-    return { input: seal(value), rebuilds: true };
+    // A note stands in for a field whose instance has no plain form.
+    return { input: sealResult(value), rebuilds: true };
   }
 }
 
