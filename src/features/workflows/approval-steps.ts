@@ -6,6 +6,7 @@
 import type { Gate } from "../../agent/gate/gate.ts";
 import { meets } from "../../agent/gate/terms.ts";
 import { pauseRun, resumeRun } from "../../agent/pause.ts";
+import { currentRun } from "../../agent/run.ts";
 import { stopCall, toolCalls } from "../../agent/tool-call.ts";
 import { type Step, sameValue, seal } from "../../engine.ts";
 import type { FlowNode, Leaf, Scope } from "./flow.ts";
@@ -74,8 +75,14 @@ export class ApprovalSteps {
       if (!given) refused.push(name);
       patch(step, { asked: { ...progress.get(step).asked, [name]: { ...record, again: false } } });
     }
-    if (!isAskingAgain(step.state)) resumeRun(step, ASKING_AGAIN.code);
+    if (!isAskingAgain(step.state) && currentRun(step)) resumeRun(step, ASKING_AGAIN.code);
     return refused;
+  }
+
+  /** Nothing rests on an approval once the run has ended, so none that is being asked for again may stay in an inbox. */
+  withdraw(step: Step): void {
+    for (const { call, again } of Object.values(progress.get(step).asked ?? {}))
+      if (again) stopCall(step, call, "The run has ended.");
   }
 
   #approvalsOf(step: Step, call: string) {

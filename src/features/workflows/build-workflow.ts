@@ -100,7 +100,10 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
       choose: named((step, block) => runner.choose(step, block)),
       caught: named((step, block) => runner.caught(step, block)),
       conclude: named((step, last) => runner.conclude(step, last)),
-      end: named((step, outcome) => endRun(step, owner, outcome as RunEnd["outcome"])),
+      end: named((step, outcome) => {
+        runner.ended(step);
+        endRun(step, owner, outcome as RunEnd["outcome"]);
+      }),
     },
     on: chain([
       pauseHandlers,

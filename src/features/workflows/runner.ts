@@ -165,6 +165,10 @@ export class Runner {
     }
   }
 
+  ended(step: Step): void {
+    this.#approvals.withdraw(step);
+  }
+
   /** The session has been loaded, perhaps by other code than before. */
   woke(step: Step): void {
     const { standing } = progress.get(step);

@@ -378,6 +378,18 @@ describe("a workflow", () => {
     },
   );
 
+  test("that is cancelled withdraws an approval which a deploy had asked for again", async () => {
+    const s = await stage(signing().app);
+    await s.as("user").start();
+    await decide(s, "approve");
+    await s.restart({ app: signing({ quorum: 2 }).app });
+    await expect(s.as("user").send({ type: "resume" })).rejects.toThrow("asked for again");
+
+    await s.as("user").ask({ type: "cancel" });
+
+    expect((await s.runtime.list(s.as("manager").caller, "inbox")).entries).toEqual([]);
+  });
+
   test("holds an approval that was given against an event that a deploy makes an invalidator", async () => {
     const s = await stage(signing().app);
     await s.as("user").start();
