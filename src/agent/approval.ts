@@ -95,7 +95,7 @@ export type ApprovalKind<Role extends string = string> = ItemKind<
       | "judgedBy"
       | "doubtAfterMs"
       | "doubted"
-    >;
+    > & { escalation?: { to: string[]; at: number } };
   }
 >;
 
@@ -123,7 +123,8 @@ export function defineApproval(host: ApprovalHost): ApprovalKind {
   const show = ({ data, viewer }: { data: ApprovalData; viewer: Sender }): object | undefined => {
     const { waitMs, invalidatedBy, escalation, unreachable, parsedUnder, judgedBy, doubtAfterMs, doubted, ...shown } =
       data;
-    return holdsAny(viewer, data.from) ? shown : undefined;
+    if (!holdsAny(viewer, data.from)) return undefined;
+    return escalation ? { ...shown, escalation: { to: escalation.to, at: escalation.at } } : shown;
   };
   const kind: AnyItemKind = defineItem({
     kind: "approval",

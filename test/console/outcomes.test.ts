@@ -24,6 +24,44 @@ test("a card that I have voted on goes on to show the other person's vote", asyn
   await sees(card(max, "Approval: Pay"), /^Approved$/);
 });
 
+test("an approval says when it will escalate, and then that it has", async () => {
+  const pay = (after) => {
+    const approval = { from: ["manager"], escalate: { after, to: ["supervisor"] } };
+    return tool({ description: "Pay.", input: z.object({}), approval, run: () => "paid" });
+  };
+  const all = { ...roles, supervisor: { sessions: "all" } };
+  const shop = await openShop({ app: deskWith({ roles: all, tools: { later: pay("1d"), soon: pay("1ms") } }) });
+  await shop.ask("a", "later {}", "desk");
+  await shop.ask("b", "soon {}", "desk");
+  await sees(card(await visit(await shop.link("manager")), "Approval: Later"), "Escalates to supervisor");
+  const supervisor = await visit(await shop.link("supervisor", "inbox", "sue"));
+  await sees(card(supervisor, "Approval: Soon"), "Escalated to supervisor.");
+  expect(await card(supervisor, "Approval: Later").count()).toBe(0);
+});
+
+test("a reviewer sees a learned workflow's steps, guards and evidence in words", async () => {
+  const model = scriptedModel(({ messages }) => {
+    const order = /order (\d+)/.exec(messages[0].text)[1];
+    const names = order < "9" ? ["find", "refund"] : ["find"];
+    const name = names[messages.filter(({ role }) => role === "assistant").length];
+    return name ? { calls: [{ name, arguments: JSON.stringify({ order }) }] } : "Done.";
+  });
+  const input = z.object({ order: z.string() });
+  const tools = {
+    find: tool({ description: "Find.", input, effect: "read", run: ({ order }) => ({ refundable: order < "9" }) }),
+    refund: tool({ description: "Refund.", input, run: () => "paid" }),
+  };
+  const shop = await openShop({ app: deskWith({ model, tools, proposals: { reviewers: ["manager"], afterRuns: 9 } }) });
+  for (const order of [101, 902, 103, 104, 905, 106, 107, 108, 109])
+    await shop.ask(`s${order}`, `Refund order ${order}`, "desk");
+  const page = await visit(await shop.link("manager", "inbox"));
+  await sees(page.getByRole("listitem"), /steps\.find\.refundable/);
+  await sees(page.getByRole("listitem"), /with order = input\./);
+  await sees(page, /agreed, 0 handed back, 0 differed/);
+  await sees(page, /a run now, 2 with the workflow/);
+  if (process.env.TROUPE_SCREENSHOTS) await page.screenshot({ path: `${process.env.TROUPE_SCREENSHOTS}/proposal.png` });
+});
+
 test("a Reject that comes too late says so, although its button has gone", async () => {
   const shop = await openShop();
   await shop.ask("a", 'refund {"orderId":"a"}');

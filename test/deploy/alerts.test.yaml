@@ -1,7 +1,8 @@
-# For `promtool test rules`. One sample a minute.
+# For `promtool test rules`.
 rule_files: [../../deploy/helm/troupe/files/alerts.yaml]
 tests:
   - name: a provider that fails every call, on a node that has had no reply yet
+    interval: 1m
     input_series:
       - { series: 'troupe_model_errors_total{reason="outage"}', values: 0+10x30 }
       - { series: 'troupe_runs_waiting{for="model"}', values: 40x30 }
@@ -18,6 +19,7 @@ tests:
           - exp_labels: { severity: warning, for: model }
             exp_annotations: { summary: 40 runs are waiting for a model. }
   - name: a takeover is no alert, and losing every node is
+    interval: 1m
     input_series:
       - { series: 'troupe_shards{pod="a"}', values: 64x10 stale }
       - { series: 'troupe_shards_owned{pod="a"}', values: 64 64 32 64x7 stale }
@@ -29,6 +31,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations: { summary: Some sessions have no node to serve them. }
   - name: a store that fills
+    interval: 1m
     input_series:
       - { series: troupe_store_used_bytes, values: 50x10 90x10 }
       - { series: troupe_store_limit_bytes, values: 100x21 }

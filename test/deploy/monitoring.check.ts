@@ -1,20 +1,22 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { findProgram } from "../support/server-programs.ts";
 import { CHART, render, run } from "./chart.ts";
 import { workspace } from "./programs.ts";
 
+const promtool = findProgram("promtool").command;
 const monitoring = { podMonitor: true, alerts: true, dashboard: true, labels: { release: "prometheus" } };
 
 async function checkRules(groups): Promise<string> {
   const { folder, close } = workspace();
   onTestFinished(close);
   writeFileSync(join(folder, "rules.json"), JSON.stringify({ groups }));
-  return (await run("promtool", ["check", "rules", join(folder, "rules.json")])).stdout;
+  return (await run(promtool, ["check", "rules", join(folder, "rules.json")])).stdout;
 }
 
 test("the alerts fire when they should, and not before", async () => {
-  expect((await run("promtool", ["test", "rules", "test/deploy/alerts.test.yaml"])).stdout).toContain("SUCCESS");
+  expect((await run(promtool, ["test", "rules", "test/deploy/alerts.test.yaml"])).stdout).toContain("SUCCESS");
 });
 
 test("Prometheus accepts the chart's rules, each of which keeps to the release's namespace and is in the runbook", async () => {

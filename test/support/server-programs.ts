@@ -10,6 +10,7 @@ const DEBIAN_PACKAGES = {
   "redis-server": ["redis-server", "redis-tools", "libjemalloc2", "liblzf1", "libatomic1"],
   "nats-server": ["nats-server"],
   bwrap: ["bubblewrap"],
+  promtool: ["prometheus"],
 };
 
 export type ProgramName = keyof typeof DEBIAN_PACKAGES;

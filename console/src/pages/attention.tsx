@@ -109,6 +109,14 @@ function Remedies({ entry }: { entry: ListEntry }): ReactNode {
       </div>
     );
   }
+  if (need === "missingAgent") {
+    const cancel = (): Promise<unknown> => session.send({ type: "cancel", item: String(item) });
+    return (
+      <div className="row controls">
+        <Action title="Cancel the work" look="danger" confirm run={cancel} />
+      </div>
+    );
+  }
   if (need === "setAside") {
     return (
       <div className="row controls">

@@ -46,6 +46,10 @@ export const NEEDS = new Map<unknown, readonly [title: string, advice: string]>(
     ],
   ],
   [
+    "missingAgent",
+    ["Sub-agent missing", "The app no longer has the agent that this work was handed to. Deploy it again, or cancel."],
+  ],
+  [
     "modelUnavailable",
     ["Waiting for a model", "The run tries again by itself, and fails if the model stays unavailable."],
   ],

@@ -11,6 +11,7 @@ import { saveAnswer } from "../parts/download.ts";
 import { isBlank, Value } from "../parts/value.tsx";
 import { fieldsOf, figure, isFields, label, toneOf } from "../words.ts";
 import { useScene } from "./context.ts";
+import { WorkflowProposal, type WorkflowProposalView } from "./proposal.tsx";
 
 export function titleOf({ kind, view }: ItemView): string {
   const { tool } = fieldsOf(view);
@@ -24,6 +25,7 @@ export function Body({ item }: { item: ItemView }): ReactNode {
   if (item.kind === "artifact" && item.view.name) return <Artifact item={item} />;
   if (item.kind === "question" && item.view.question) return <Question item={item} />;
   if (item.kind === "delegation") return <Delegation item={item} />;
+  if (item.kind === "proposal" && isWorkflowProposal(item.view)) return <WorkflowProposal {...item.view} />;
   // The title names the tool, and the reason has a line of its own.
   const { reason, tool } = item.view;
   const shownElsewhere = {
@@ -39,6 +41,10 @@ export function Body({ item }: { item: ItemView }): ReactNode {
   );
 }
 
+function isWorkflowProposal(view: object): view is WorkflowProposalView {
+  return fieldsOf(fieldsOf(view).form).kind === "workflow";
+}
+
 function Approval({ item }: { item: ItemView }): ReactNode {
   const {
     input,
@@ -46,6 +52,8 @@ function Approval({ item }: { item: ItemView }): ReactNode {
     quorum = 1,
     requestedBy = [],
     expiresAt,
+    escalation,
+    from = [],
     reason,
     decidedBy,
     fact,
@@ -70,6 +78,15 @@ function Approval({ item }: { item: ItemView }): ReactNode {
         {requestedBy.length > 0 && `Asked for by ${requestedBy.join(", ")}. `}
         {votes.length > 0 && `Approved by ${votes.map(({ by }) => by).join(", ")}. `}
         {pending && quorum > 1 && `It has ${votes.length} of ${quorum} approvals. `}
+        {pending &&
+          escalation &&
+          (escalation.to.every((role) => from.includes(role)) ? (
+            `Escalated to ${escalation.to.join(", ")}. `
+          ) : (
+            <>
+              Escalates to {escalation.to.join(", ")} <Time at={escalation.at} />.{" "}
+            </>
+          ))}
         {pending && expiresAt !== undefined && (
           <>
             Expires <Time at={expiresAt} />.

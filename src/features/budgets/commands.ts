@@ -1,4 +1,4 @@
-import { type CliCommand, command } from "../../http/command.ts";
+import { type CliCommand, command, numberArgument } from "../../http/command.ts";
 import { path } from "../../http/path.ts";
 import { table } from "../../http/terminal.ts";
 import type { Amounts, BudgetRow } from "./limits.ts";
@@ -36,7 +36,7 @@ export const budgetCommands: readonly CliCommand[] = [
     role: "operator",
     async run({ args, options: { tokens, money, turns }, print, connect }) {
       const given = Object.entries({ tokens, money, turns }).filter(([, text]) => text !== undefined);
-      const body = Object.fromEntries(given.map(([name, text]) => [name, Number(text)]));
+      const body = Object.fromEntries(given.map(([name, text]) => [name, numberArgument(`--${name}`, text)]));
       print(await (await connect()).request("POST", path`/v1/budgets/${args.id}/top-up`, { body }), "Topped up.");
     },
   }),

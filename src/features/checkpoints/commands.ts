@@ -1,4 +1,4 @@
-import { type CliCommand, command } from "../../http/command.ts";
+import { type CliCommand, command, numberArgument } from "../../http/command.ts";
 import { path } from "../../http/path.ts";
 import { table } from "../../http/terminal.ts";
 import type { SessionRef } from "../../machines/address.ts";
@@ -17,7 +17,7 @@ export const checkpointCommands: readonly CliCommand[] = [
     },
     role: "operator,auditor",
     async run({ args, options: { at, model }, print, connect }) {
-      const body = { at: at === undefined ? undefined : Number(at), model, session: args.fork };
+      const body = { at: numberArgument("--at", at), model, session: args.fork };
       const client = await connect();
       const fork = await client.request<SessionRef & { at: number }>(
         "POST",

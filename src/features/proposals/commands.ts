@@ -1,5 +1,5 @@
 import type { EventInput, SessionView } from "../../engine.ts";
-import { type CliCommand, command } from "../../http/command.ts";
+import { type CliCommand, command, numberArgument } from "../../http/command.ts";
 import { path } from "../../http/path.ts";
 import type { Versions } from "./version.ts";
 
@@ -30,7 +30,7 @@ export const proposalCommands: readonly CliCommand[] = [
       const send = (body: EventInput): Promise<unknown> => client.request("POST", `${at}/events`, { body });
       if (accept) await send({ type: "approve", item: accept });
       if (reject) await send({ type: "reject", item: reject });
-      if (rollBack) await send({ type: "rollBack", data: { method: rollBack, to: to && Number(to) } });
+      if (rollBack) await send({ type: "rollBack", data: { method: rollBack, to: numberArgument("--to", to) } });
       const view = await client.request<SessionView>("GET", at);
       const { current, versions: accepted = [] } = view.view as Versions;
       if (exported) {

@@ -242,6 +242,8 @@ test("a schedule starts with its version, ends with the next, and returns with a
 test("a webhook runs the agent of its secret's tenant, and only when it is signed", async () => {
   const { http, model, publish, url } = await open();
   await publish({ triggers: { inbound: { type: "webhook", secret: "orders", instruction: "Read it." } } });
+  const { triggers } = (await http("builder").get("/v1/builder/agents/helpdesk")).body;
+  expect(triggers).toMatchObject([{ name: "inbound", path: "/v1/webhooks/helpdesk/inbound?tenant=default" }]);
   const [now, body] = [new Date(), '{"order":"seven"}'];
   const signed = {
     "webhook-id": "1",

@@ -37,9 +37,17 @@ test.for([
   [`${HEAD}tools: &a [*a]`, "a.yaml:4:12: *a must name an anchor"],
   [`${HEAD}tools: [a`, "a.yaml:4:"],
   [`${HEAD}items:\n  constructor: {}`, "a.yaml:5:3: items.constructor: This name is reserved."],
+  ["name: a\nmodel: m\ninstructions: Post in #general daily.", "YAML takes the # here for a comment"],
+  [`${HEAD}description: #1 helper`, "YAML takes the # here for a comment"],
+  [`${HEAD}description: Caf\uFFFD`, "a.yaml:4:17: A character was lost here."],
   ["", "a.yaml:1:1: A definition is a mapping"],
 ])("a fault names its file, line and cause: %j", ([source, message]) => {
   expect(() => read(source)).toThrow(message);
+});
+
+test("a # in quotes, in a block or on a line of its own cuts nothing", () => {
+  const text = 'name: a # its name\nmodel: m\n# Why.\ninstructions: |\n  Post in #general.\ndescription: "Our #1"';
+  expect(read(text)).toMatchObject({ name: "a", instructions: "Post in #general.\n", description: "Our #1" });
 });
 
 test("aliases work, within a bound on their number and on what they expand to", () => {
