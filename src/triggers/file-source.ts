@@ -7,7 +7,7 @@ import { watch } from "chokidar";
 import { idOf } from "../agent/assignments/assignment.ts";
 import { type Runtime, systemCaller } from "../engine.ts";
 import { locate } from "../store/app-folder.ts";
-import { receiveOrBury, type Source } from "./outside.ts";
+import { receiveOrDeadLetter, type Source } from "./outside.ts";
 import type { FileChange, FileTrigger } from "./trigger.ts";
 import { WATCH } from "./watch-session.ts";
 
@@ -44,7 +44,7 @@ export async function followFiles(runtime: Runtime, source: Source<FileTrigger>)
     // The key in the delivery's own session is not enough: retention or an erasure may have removed that session.
     const receipt = { ...ref, session: `${ref.session}.${id}` };
     if (!(await runtime.admin.peek({ tenant: system.tenant, ...receipt }))) {
-      await receiveOrBury(runtime, source, { id, payload, about: { file } });
+      await receiveOrDeadLetter(runtime, source, { id, payload, about: { file } });
       await runtime.send(system, receipt, begin);
     }
     if (change === "removed" && !waiting.has(file)) versions.delete(file);

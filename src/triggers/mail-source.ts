@@ -11,7 +11,7 @@ import { messageOf, type Runtime, systemCaller } from "../engine.ts";
 import { backoffMs } from "../machines/backoff.ts";
 import { optionalPackage } from "../store/optional-package.ts";
 import { MAILBOX, type MailboxPosition } from "./mailbox-session.ts";
-import { type Arrival, receiveOrBury, type Source } from "./outside.ts";
+import { type Arrival, receiveOrDeadLetter, type Source } from "./outside.ts";
 import type { Email, EmailTrigger } from "./trigger.ts";
 
 /** Servers may not announce new mail, or announce it late. */
@@ -51,7 +51,7 @@ export async function followMailbox(runtime: Runtime, source: Source<EmailTrigge
       if (stopping.signal.aborted || !imap.usable) return;
       const arrivedAt = new Date(internalDate ?? 0).getTime();
       if (!bytes || arrivedAt < since) continue;
-      await receiveOrBury(runtime, source, await arrivalOf(bytes, arrivedAt, simpleParser));
+      await receiveOrDeadLetter(runtime, source, await arrivalOf(bytes, arrivedAt, simpleParser));
       position = await store("read", { uidValidity, uid, arrivedAt: Math.min(arrivedAt, Date.now()) });
     }
   }

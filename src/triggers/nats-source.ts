@@ -7,7 +7,7 @@ import { connectNats } from "../bus/nats-connection.ts";
 import { messageOf, type Runtime } from "../engine.ts";
 import { payloadOf } from "../http/webhook-signatures.ts";
 import { type Streams, streamsService } from "../runtime/cluster/streams.ts";
-import { receiveOrBury, type Source } from "./outside.ts";
+import { receiveOrDeadLetter, type Source } from "./outside.ts";
 import type { NatsTrigger } from "./trigger.ts";
 
 const RETRY_MS = 500;
@@ -87,6 +87,6 @@ async function take(runtime: Runtime, source: Source, message: JsMsg): Promise<v
   const { subject, data, headers, info } = message;
   // A wipe resets the sequence, and the time keeps such messages apart.
   const id = headers?.get("Nats-Msg-Id") || `${info.streamSequence}@${info.timestampNanos}`;
-  await receiveOrBury(runtime, source, { id, payload: payloadOf(data), about: { subject } });
+  await receiveOrDeadLetter(runtime, source, { id, payload: payloadOf(data), about: { subject } });
   message.ack();
 }

@@ -122,7 +122,7 @@ function declares(definition: SessionDefinition, type: string): boolean {
 }
 
 /** Like `receive`, for sources that have no sender to tell: what can never be taken becomes a dead letter. */
-export async function receiveOrBury(runtime: Runtime, source: Source, arrival: Arrival): Promise<void> {
+export async function receiveOrDeadLetter(runtime: Runtime, source: Source, arrival: Arrival): Promise<void> {
   try {
     await receive(runtime, source, arrival);
   } catch (error) {

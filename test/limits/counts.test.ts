@@ -8,7 +8,7 @@ import { defineAgent, defineSession, loadSkill, natsSubject, workflowFromJson } 
 import { createStage, scriptedModel } from "troupe-runtime/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { parseSkillFile } from "../../src/features/skills/skill-file.ts";
-import { receiveOrBury } from "../../src/triggers/outside.ts";
+import { receiveOrDeadLetter } from "../../src/triggers/outside.ts";
 
 const many = (length, make) => Array.from({ length }, (_, n) => make(n));
 
@@ -96,6 +96,6 @@ test("a trigger's payload that is nested too deep becomes a dead letter, so its 
   const trigger = natsSubject({ subject: "alerts", instruction: "Look." });
   const { runtime, as } = await stageOf(defineAgent({ name: "a", model: scriptedModel([]), instructions: "Help." }));
   const payload = JSON.parse("[".repeat(1e5) + "]".repeat(1e5));
-  await receiveOrBury(runtime, { agent: "a", name: "alerts", trigger }, { id: "1", payload, about: {} });
+  await receiveOrDeadLetter(runtime, { agent: "a", name: "alerts", trigger }, { id: "1", payload, about: {} });
   expect(JSON.stringify(await runtime.list(as("operator").caller, "attention"))).toContain("too_large");
 });

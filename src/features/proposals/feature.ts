@@ -7,7 +7,7 @@ import type { ModelTool } from "../../agent/models/model.ts";
 import { type Tool, ToolError, tool } from "../../agent/tool.ts";
 import { adminService, checkOptions, DefinitionError, type EffectContext, optionsOf } from "../../engine.ts";
 import { capabilitiesOfCall, isWithheld } from "../capabilities/withheld.ts";
-import { type SkillShelf, skillsFollowedBy } from "../skills/feature.ts";
+import { type SkillSource, skillsFollowedBy } from "../skills/feature.ts";
 import { type Skill, skillOf } from "../skills/skill.ts";
 import { allSteps } from "../workflows/description.ts";
 import { progress } from "../workflows/progress.ts";
@@ -67,7 +67,7 @@ export function proposalsOf(
   skills: readonly Skill[],
   workflows: readonly WorkflowPlan[],
   build: BuildWorkflow,
-): { feature: Feature; shelf: SkillShelf } {
+): { feature: Feature; shelf: SkillSource } {
   checkProposals(agent, options);
   const { reviewers, afterRuns = DEFAULT_RUNS, afterExceptions } = options;
   const inCode = new Map<string, Method>([
@@ -237,7 +237,7 @@ export function proposalsOf(
     },
   };
 
-  const shelf: SkillShelf = async (context) => {
+  const shelf: SkillSource = async (context) => {
     const versions = await accepted(context);
     const learned = versions.flatMap(({ method: name, form }) =>
       form.kind === "skill" ? [skillOf({ ...form, name }, skillNamed(name)?.files ?? new Map())] : [],

@@ -20,7 +20,7 @@ interface Loaded extends SkillUse {
 }
 
 /** Gives the skills that stand for a tenant just now, where they can differ from the code's. */
-export type SkillShelf = (context: Turn["context"]) => Promise<readonly Skill[]>;
+export type SkillSource = (context: Turn["context"]) => Promise<readonly Skill[]>;
 
 const loadedSkills = memory<readonly Loaded[]>("skills", []);
 const loadedFolders = new WeakMap<object, readonly Skill[]>();
@@ -50,7 +50,11 @@ export function skillsFollowedBy(step: Step, run: string, inherits: boolean): st
   return (loaded.length === 0 && inherits ? skillsInUse(step, run) : loaded).map(({ name }) => name);
 }
 
-export function skillsFeature(own: readonly Skill[], pageChars: number, shelf: SkillShelf = async () => own): Feature {
+export function skillsFeature(
+  own: readonly Skill[],
+  pageChars: number,
+  source: SkillSource = async () => own,
+): Feature {
   const chosen = new WeakMap<ToolContext["signal"], Skill>();
   const tools = skillTools((_, { signal }) => chosen.get(signal) as Skill, pageChars);
   return {
@@ -61,7 +65,7 @@ export function skillsFeature(own: readonly Skill[], pageChars: number, shelf: S
       return used.length > 0 ? used : undefined;
     },
     async aroundTurn(turn, next) {
-      const skills = (await shelf(turn.context)).filter(({ name }) => !isWithheld(turn, `skill:${name}`));
+      const skills = (await source(turn.context)).filter(({ name }) => !isWithheld(turn, `skill:${name}`));
       const used = turn.carried.skills as SkillUse[] | undefined;
       if (used) turn.notes.skills = used;
       const hasFiles = skills.some(({ name, files }) => files.size > 0 && used?.some((use) => use.name === name));
@@ -76,7 +80,7 @@ export function skillsFeature(own: readonly Skill[], pageChars: number, shelf: S
     async aroundTool(call, next) {
       if (!Object.hasOwn(tools, call.name)) return next(call);
       const wanted = (call.input as { skill: string }).skill;
-      const skill = (await shelf(call.context)).find(({ name }) => name === wanted);
+      const skill = (await source(call.context)).find(({ name }) => name === wanted);
       if (!skill) throw new ToolError(`There is no skill "${wanted}".`);
       chosen.set(call.context.signal, skill);
       call.notes.skills = { name: skill.name, version: skill.version } satisfies SkillUse;
