@@ -3,24 +3,20 @@
 import { z } from "zod";
 import {
   type AnyItemKind,
-  DefinitionError,
-  type Delivered,
   defineSession,
   type EffectFailure,
-  type EventDefinitions,
   holdsAny,
   type Migration,
   type RuntimeEvent,
   type Sender,
   type SessionDefinition,
-  type Step,
   type Subject,
   type ViewArgs,
   writeJson,
 } from "../engine.ts";
-import { optionalHandlers } from "../machines/session.ts";
 import { checkAgentConfig } from "./agent-checks.ts";
 import { type Agent, type AgentView, DEFAULT_ROLES, type LooseAgentConfig, rolesOf } from "./agent-config.ts";
+import { assemble, chain, type Handler, mergeNamed } from "./assemble.ts";
 import type { Feature } from "./feature.ts";
 import { Gate } from "./gate/gate.ts";
 import { forgetUnanswered } from "./gate/unanswered.ts";
@@ -41,8 +37,6 @@ import { awaitedItems, endRun, runItem } from "./run.ts";
 import { type Tool, tool } from "./tool.ts";
 import { prompt, record } from "./transcript.ts";
 
-type Handler = (step: Step, event: Delivered) => void;
-
 const DEFAULT_MAX_TURNS = 25;
 const FINISH = "finish";
 
@@ -62,13 +56,10 @@ export function buildAgent(
     config.result && { [FINISH]: finishTool(config.result) },
     ...features.map((feature) => feature.tools),
   ]);
-  const events = mergeNamed<EventDefinitions[string]>(name, "an event", [
-    { runCancelled, ...loopEvents },
-    agentEvents(roles.chat, [...roles.starters, "operator"]),
-    ...features.map((feature) => feature.events),
-    config.events,
-  ]);
-  const kinds = [...new Set([...ownKinds, ...features.flatMap((feature) => feature.items ?? [])])];
+  const added = assemble(name, features);
+  const builtIn = { runCancelled, ...loopEvents, ...agentEvents(roles.chat, [...roles.starters, "operator"]) };
+  const events = added.events(builtIn, config.events);
+  const kinds = [...new Set([...ownKinds, ...added.items])];
   const gate = new Gate({
     name,
     roles: roles.all,
@@ -119,8 +110,6 @@ export function buildAgent(
     reasoningRoles: config.reasoningVisibleTo,
     maxOutputTokens: config.maxOutputTokens,
   });
-  const having = (hook: keyof Feature): Feature[] => features.filter((feature) => feature[hook]);
-  const [refusers, watchers, quiet] = [having("refuse"), having("onItems"), having("onQuiet")];
   const items: AnyItemKind[] = [
     message,
     ...gate.items,
@@ -142,7 +131,7 @@ export function buildAgent(
     ),
     events,
     items,
-    effects: mergeNamed(name, "an effect", [{ model: modelCall }, ...features.map((feature) => feature.effects)]),
+    effects: added.effects({ model: modelCall }),
     machine: (chart) => chart(loopChart),
     actions: {
       beginTurn: ({ step }) => runLoop.beginTurn(step),
@@ -156,34 +145,28 @@ export function buildAgent(
       pauseHandlers,
       gate.handlers,
       builtInHandlers(runLoop, narrator),
-      ...features.map((feature) => feature.on ?? {}),
+      ...added.handlers,
       ownEventHandlers(config, facts, requesterRoles),
     ]),
-    refuse(args) {
-      for (const feature of refusers) {
-        const said = feature.refuse?.(args);
-        if (said !== undefined) return said;
-      }
-      return refusal(args, whileBusy === "refuse");
-    },
+    refuse: (args) => added.refuse(args) ?? refusal(args, whileBusy === "refuse"),
     onStart(step) {
       for (const topic of config.topics?.(step.input) ?? []) step.subscribe(topic);
       const task =
         config.task?.(step.input) ?? (config.result && step.input !== undefined ? writeJson(step.input) : undefined);
       if (task !== undefined) prompt(step, task, { trigger: { type: "start" }, as: step.startedBy });
-      for (const feature of features) feature.onStart?.(step);
+      added.onStart(step);
     },
     onWake(step, stored) {
       runLoop.onWake(step);
-      for (const feature of features) feature.onWake?.(step, stored);
+      added.onWake(step, stored);
       gate.onWake(step);
     },
     onItems(step, changes) {
       narrator.changed(step, changes);
-      for (const feature of watchers) feature.onItems?.(step, changes);
+      added.onItems(step, changes);
     },
     onQuiet(step) {
-      for (const feature of quiet) feature.onQuiet?.(step);
+      added.onQuiet(step);
       runLoop.onQuiet(step);
     },
     // Tool calls wait in `queued`. The effects of features' items, such as notifications, go on during a pause.
@@ -191,12 +174,8 @@ export function buildAgent(
       (state === "paused" || pauseOf(data) !== undefined) && ownKinds.some(({ kind }) => kind === effect.kind),
     views: viewsOf(config, roles),
   });
-  const needs = {
-    agents: features.flatMap((feature) => feature.agents ?? []),
-    extensions: features.flatMap((feature) => feature.extensions ?? []),
-  };
   // Only `defineAgent` knows the types of the agent's own events and items.
-  const agent = { ...definition, config, tools, features, needs } as Agent;
+  const agent = { ...definition, config, tools, features, needs: added.needs } as Agent;
   for (const feature of features) feature.built?.(agent);
   return agent;
 }
@@ -241,22 +220,6 @@ function ownEventHandlers(
     return [type, handler];
   });
   return Object.fromEntries(handlers);
-}
-
-export function chain(sets: readonly Readonly<Record<string, Handler>>[]): Record<string, Handler> {
-  const handlers = new Map<string, Handler>();
-  for (const [type, handler] of sets.flatMap((set) => Object.entries(set))) {
-    const earlier = handlers.get(type);
-    // The engine looks at what a handler returns, to catch one that is async.
-    handlers.set(
-      type,
-      earlier
-        ? (step, event) =>
-            [earlier(step, event), handler(step, event)].find((result: unknown) => result instanceof Promise)
-        : handler,
-    );
-  }
-  return optionalHandlers(Object.fromEntries(handlers));
 }
 
 function refusal({ state, data, type }: Subject & { type: string }, refusesWhileBusy: boolean): string | undefined {
@@ -312,18 +275,4 @@ function finishTool(schema: z.ZodType): Tool {
       return "Recorded.";
     },
   });
-}
-
-export function mergeNamed<T>(
-  agent: string,
-  what: string,
-  parts: readonly (Readonly<Record<string, T>> | undefined)[],
-): Record<string, T> {
-  const merged = new Map<string, T>();
-  for (const [name, value] of parts.flatMap((part) => Object.entries(part ?? {}))) {
-    if ((merged.get(name) ?? value) !== value)
-      throw new DefinitionError(`Agent "${agent}" already has ${what} named "${name}". Choose another name.`);
-    merged.set(name, value);
-  }
-  return Object.fromEntries(merged);
 }

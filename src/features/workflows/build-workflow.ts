@@ -1,7 +1,7 @@
 /** Puts a workflow's chart, its calls and the app's features together into one session definition. */
 import { z } from "zod";
 import { rolesOf } from "../../agent/agent-config.ts";
-import { chain, mergeNamed } from "../../agent/build-agent.ts";
+import { assemble, chain } from "../../agent/assemble.ts";
 import type { Delegation } from "../../agent/delegation/delegation.ts";
 import type { Feature } from "../../agent/feature.ts";
 import { Gate } from "../../agent/gate/gate.ts";
@@ -11,10 +11,11 @@ import { type RunEnd, runItem } from "../../agent/run.ts";
 import { beginRun, closeRun, type RunOwner } from "../../agent/run-record.ts";
 import {
   type ActionArgs,
+  type AnyItemKind,
   type Delivered,
   defineSession,
   type ItemChange,
-  type Sender,
+  type SessionDefinition,
   type Step,
   type Subject,
   type ViewArgs,
@@ -66,7 +67,17 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
     return sees ? { result, error, paused } : { error: error && { step: error.step, code: error.code }, paused };
   };
 
-  const definition = defineSession({
+  const added = assemble(name, features);
+  const builtIn = {
+    cancel: { from: controllers, description: "Stop the run." },
+    pause: { from: controllers, description: "Let no step act until resumed." },
+    resume: { from: controllers, description: "Carry on a paused run." },
+    runCancelled,
+    ...flowEvents,
+  };
+  const items: AnyItemKind[] = [runner.kind, deferredMove, ...gate.items, runItem, ...added.items];
+
+  const definition: SessionDefinition = defineSession({
     name,
     description: plan.description,
     version,
@@ -76,24 +87,10 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
     roles: Object.fromEntries(
       Object.entries(plan.roles).map(([role, { sessions, start }]) => [role, { sessions, start }]),
     ),
-    events: mergeNamed<unknown>(name, "an event", [
-      {
-        cancel: { from: controllers, description: "Stop the run." },
-        pause: { from: controllers, description: "Let no step act until resumed." },
-        resume: { from: controllers, description: "Carry on a paused run." },
-        runCancelled,
-      },
-      flowEvents,
-      ...features.map((feature) => feature.events),
-      events,
-    ]),
-    items: [runner.kind, deferredMove, ...gate.items, runItem, ...features.flatMap((feature) => feature.items ?? [])],
-    effects: mergeNamed(
-      name,
-      "an effect",
-      features.map((feature) => feature.effects),
-    ),
-    machine: (chart: (config: object) => unknown) => chart(chartOf(plan.nodes)),
+    events: added.events(builtIn, events),
+    items,
+    effects: added.effects({}),
+    machine: (chart) => chart(chartOf(plan.nodes)),
     actions: {
       begin: named((step, leaf) => runner.begin(step, leaf)),
       leave: named((step, leaf) => runner.leave(step, leaf)),
@@ -109,38 +106,33 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
       pauseHandlers,
       gate.handlers,
       { resume: (step) => runner.resumed(step), "topic.caughtUp": (step, event) => runner.caughtUp(step, event) },
-      ...features.map((feature) => feature.on ?? {}),
+      ...added.handlers,
       Object.fromEntries(Object.keys(events).map((type) => [type, hear])),
     ]),
-    refuse: (args: Subject & { type: string; sender: Sender }) =>
-      features.map((feature) => feature.refuse?.(args)).find(Boolean) ?? refusal(args),
+    refuse: (args) => added.refuse(args) ?? refusal(args),
     onStart(step: Step) {
       for (const topic of plan.topics?.(step.input) ?? []) step.subscribe(topic);
-      for (const feature of features) feature.onStart?.(step);
+      added.onStart(step);
     },
     onWake(step: Step, stored: { readonly format: number }) {
-      for (const feature of features) feature.onWake?.(step, stored);
+      added.onWake(step, stored);
       gate.onWake(step);
       runner.woke(step);
     },
     onItems(step: Step, changes: readonly ItemChange[]) {
-      for (const feature of features) feature.onItems?.(step, changes);
+      added.onItems(step, changes);
       runner.changed(step, changes);
     },
     onQuiet(step: Step) {
       gate.onQuiet(step);
-      for (const feature of features) feature.onQuiet?.(step);
+      added.onQuiet(step);
       if (step.chartState !== "ready") return;
       beginRun(step, owner, { type: "start" });
       step.raise({ type: "flow.begin" });
     },
     views: { "*": show, operator: show, auditor: show },
-  } as never);
-  const needs = {
-    agents: features.flatMap((feature) => feature.agents ?? []),
-    extensions: features.flatMap((feature) => feature.extensions ?? []),
-  };
-  return { ...definition, config: plan, tools, needs } as unknown as Workflow;
+  });
+  return { ...definition, config: plan, tools, needs: added.needs } as Workflow;
 }
 
 function refusal({ data, type }: Subject & { type: string }): string | undefined {
