@@ -8,6 +8,7 @@ import {
   defineApp,
   defineWorkflow,
   schedule,
+  ToolError,
   tool,
   webhook,
 } from "../../src/index.ts";
@@ -66,7 +67,14 @@ function compose(recipe: Recipe, wiki: string | undefined): App {
     instructions: "Help.",
     roles: rolesWith("chat"),
     events: { ...factsFrom(["shop"]), payoutRequested: { from: ["manager"], data: z.object({ ref: z.string() }) } },
-    on: { chargedBack() {}, ...(recipe.factHandler && { orderChanged() {} }) },
+    on: {
+      chargedBack() {},
+      ...(recipe.factHandler && {
+        orderChanged() {
+          if (recipe.factHandler === "throws") throw new Error("A bug.");
+        },
+      }),
+    },
     tools: { ...deskTools(recipe), ...(recipe.deskPays && { pay }) },
     ...(recipe.questions && { questions: true }),
     whileBusy: recipe.whileBusy,
@@ -113,6 +121,16 @@ function payoutWorkflow(recipe: Recipe, clerk) {
       retry: { attempts: 2 },
     });
   const result = ({ input }) => `Done with ${input.ref}`;
+  if (recipe.payout === "with a second try") {
+    const book = tool({
+      description: "Book.",
+      input: z.object({}),
+      run: () => Promise.reject(new ToolError("The books are closed.")),
+    });
+    const both = (body) => body.parallel("both", [paying, (path) => path.wait("later", "10m").tool("book", book)]);
+    const steps = (flow) => flow.attempt("first", both, (recover) => recover.tool("payAgain", pay, { input: passOn }));
+    return defineWorkflow({ name: "payout", ...common, steps, result });
+  }
   if (!String(recipe.payout).startsWith("retried"))
     return defineWorkflow({ name: "payout", ...common, steps: paying, result });
   const child =

@@ -1,6 +1,6 @@
 /** What each move of a plot does. A move whose target does not exist does nothing. */
 import { Webhook } from "standardwebhooks";
-import { eraseSession, forkSession, receiveWebhook, setSwitch } from "../../src/index.ts";
+import { eraseSession, forkSession, receiveWebhook } from "../../src/index.ts";
 import { stateAt } from "../../src/testing/promises/history.ts";
 import { unlessRefused } from "../../src/testing/promises/witnessed-client.ts";
 import { appOf, WEBHOOK_CUSTOMER, WEBHOOK_SECRET } from "./app.ts";
@@ -8,7 +8,7 @@ import { inputOf } from "./model.ts";
 import type { Performance } from "./performance.ts";
 import type { Move } from "./plot.ts";
 import { describeRecipe } from "./recipe.ts";
-import { applyRemedy, decide, waitingApprovals } from "./remedies.ts";
+import { applyRemedy, decide, turnSwitch, waitingApprovals } from "./remedies.ts";
 import { PEOPLE, type Ticket } from "./world.ts";
 
 type Moves = { [Is in Move["is"]]: (play: Performance, move: Move & { is: Is }) => Promise<unknown> | undefined };
@@ -177,12 +177,7 @@ export const MOVES: Moves = {
     if (entry) await applyRemedy(play, entry);
   },
 
-  switch(play, { agent, on }) {
-    return play.attempt(`olga switches ${agent} ${on ? "on" : "off"}`, async () => {
-      await play.runtime.call((runtime) => setSwitch(runtime, PEOPLE.olga, { agent, on }));
-      play.switchedOff[on ? "delete" : "add"](agent);
-    });
-  },
+  switch: (play, { agent, on }) => turnSwitch(play, agent, on),
 
   capability(play, { name, on }) {
     const event = { type: on ? "addCapability" : "removeCapability", data: { name } };

@@ -18,8 +18,8 @@ export class Performance {
   readonly witness: Witness;
   readonly history: History;
   readonly lines: string[] = [];
-  /** The agents that an operator has switched off. */
-  readonly switchedOff = new Set<string>();
+  /** The times during which an operator had an agent switched off. */
+  readonly outages: { readonly agent: string; readonly from: number; until?: number }[] = [];
   recipe: Recipe;
   /** When the current step began. */
   stepBeganAt = 0;

@@ -184,7 +184,7 @@ function movesOf(random: Random, recipe: Recipe, change: Partial<Recipe>): Recor
       4,
       () => ({ is: "crash", fate: random.pick(["crash before", "crash after"]), commits: random.between(0, 6) }),
     ],
-    deploy: [5, () => ({ is: "deploy", change })],
+    deploy: [8, () => ({ is: "deploy", change })],
     restart: [2, () => ({ is: "restart" })],
   };
 }

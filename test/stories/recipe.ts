@@ -9,7 +9,7 @@ export const CHOICES = {
   expiresAfter: [false, false, "3d"],
   invalidatedBy: [false, "any order", "its order", "its order"],
   /** Whether a handler takes `orderChanged`, which hides it from a model that has no reason to see it. */
-  factHandler: [false, true],
+  factHandler: [false, false, true, true, "throws"],
   topics: [false, true, true],
   effect: ["once", "once", "once", "idempotent"],
   reconcile: [false, false, true],
@@ -20,7 +20,15 @@ export const CHOICES = {
   /** Without `pay` of its own, the desk hears of its children's invalidators only through them. */
   deskPays: [true, true, true, false],
   clerk: [false, "waited for", "waited for", "approved", "in the background"],
-  payout: [false, "plain", "approved", "signed", "retried through the clerk", "retried through a workflow"],
+  payout: [
+    false,
+    "plain",
+    "approved",
+    "signed",
+    "with a second try",
+    "retried through the clerk",
+    "retried through a workflow",
+  ],
   payoutListed: [false, false, true],
   webhook: [false, false, "a session each", "in the customer's session", "as a customer"],
   schedule: [false, false, false, "a session each", "one session"],
@@ -49,7 +57,16 @@ export const CHOICES = {
 export type Recipe = { readonly [Name in keyof typeof CHOICES]: (typeof CHOICES)[Name][number] };
 
 /** What a deploy may change while sessions wait. */
-const DEPLOYABLE = ["approvers", "quorum", "notRequester", "invalidatedBy", "policy", "schema"] as const;
+const DEPLOYABLE = [
+  "approvers",
+  "quorum",
+  "notRequester",
+  "invalidatedBy",
+  "invalidatedBy",
+  "topics",
+  "policy",
+  "schema",
+] as const;
 
 export function randomRecipe(random: Random): Recipe {
   return Object.fromEntries(
@@ -61,6 +78,7 @@ export function randomChange(random: Random, recipe: Recipe): Partial<Recipe> {
   const name = random.pick(DEPLOYABLE);
   // The amount keeps its unit, so that each payment can be compared with what was asked for.
   if (name === "schema" && recipe.schema === "parsed") return { quorum: 2 };
+  if (name === "topics") return { topics: true, invalidatedBy: "its order" };
   const others = CHOICES[name].filter((choice) => choice !== recipe[name] && choice !== "parsed");
   return { [name]: random.pick<unknown>(others) };
 }

@@ -73,12 +73,16 @@ export function applyRemedy(play: Performance, { agent, session, summary }: List
   return send({ type: "resolve", item: summary.item, data: { outcome: happened ? "succeeded" : "failed" } });
 }
 
+export function turnSwitch(play: Performance, agent: string, on: boolean): Promise<boolean> {
+  for (const outage of play.outages) if (on && outage.agent === agent) outage.until ??= play.witness.now();
+  return play.attempt(`olga switches ${agent} ${on ? "on" : "off"}`, async () => {
+    await play.runtime.call((runtime) => setSwitch(runtime, PEOPLE.olga, { agent, on }));
+    if (!on) play.outages.push({ agent, from: play.witness.now() });
+  });
+}
+
 export async function switchAllOn(play: Performance): Promise<void> {
-  for (const agent of play.switchedOff)
-    await play.attempt(`olga switches ${agent} on`, () =>
-      play.runtime.call((runtime) => setSwitch(runtime, PEOPLE.olga, { agent, on: true })),
-    );
-  play.switchedOff.clear();
+  for (const outage of play.outages) if (outage.until === undefined) await turnSwitch(play, outage.agent, true);
 }
 
 /** Everyone does the first thing that waits for them. It returns false if there was nothing to do. */

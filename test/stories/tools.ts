@@ -62,6 +62,8 @@ export function payTool(recipe: Recipe, input: z.ZodObject, approval: object | u
       const { world } = current;
       const quirk = world.tickets.get(ref)?.bank;
       if (quirk === "refuses" && world.atMost(1, `bank ${ref}`)) throw new ToolError("The bank refused.");
+      if (quirk === "hangs up and then refuses" && world.payments.has(idempotencyKey))
+        throw new ToolError("The bank is down.");
       if (quirk !== "hangs up before paying") world.payments.add(idempotencyKey);
       if (quirk?.startsWith("hangs up")) throw new Error("socket hang up");
       return { text: `Done with ${ref}`, id: quirk === "returns a BigInt" ? 2n ** 60n : 1 };

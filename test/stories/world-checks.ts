@@ -2,6 +2,7 @@
 import {
   describeAction,
   describeSession,
+  lineage,
   proposingTurn,
   rootOf,
   stateAt,
@@ -132,7 +133,21 @@ function* checkEndings({ history }: Performance): Generator<Violation> {
 }
 
 /** A pause and a switched-off agent hold work. They never fail it. */
-function* checkHolds({ history }: Performance): Generator<Violation> {
+function* checkHolds({ history, outages }: Performance): Generator<Violation> {
+  for (const action of history.actions) {
+    // A switch is read when a call sets off for its worker, so one that is on its way may still start.
+    const setOffAt = action.session.items.get(action.call)?.states.find(({ state }) => state === "running")?.at ?? 0;
+    const outage = outages.find(
+      ({ agent, from, until = Infinity }) =>
+        from < setOffAt && action.at < until && lineage(action.session).some(({ address }) => address.agent === agent),
+    );
+    if (outage && action.tool && action.effect !== "read")
+      yield {
+        promise: 8,
+        rule: "an action started under an agent that was off",
+        detail: `${describeAction(action)} ran while ${outage.agent} was switched off.`,
+      };
+  }
   for (const session of history.sessions) {
     const told = session.turns
       .flatMap(({ messages }) => messages)

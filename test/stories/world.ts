@@ -46,7 +46,13 @@ export const MODEL_QUIRKS = [
   "asks first",
 ] as const;
 
-export const BANK_QUIRKS = ["hangs up after paying", "hangs up before paying", "refuses", "returns a BigInt"] as const;
+export const BANK_QUIRKS = [
+  "hangs up after paying",
+  "hangs up before paying",
+  "hangs up and then refuses",
+  "refuses",
+  "returns a BigInt",
+] as const;
 
 export interface Ticket extends Wish {
   /** It is in the request's text, and the model passes it to every tool. */

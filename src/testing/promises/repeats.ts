@@ -32,16 +32,16 @@ export function* checkRepeats(history: History, isSame: SameInput = isDeepStrict
 }
 
 /** Only an operator or `reconcile` may say that an attempt which reached the tool came to nothing. */
-function isMisreported(history: History, { session, call, outcome, reconciled, key }: Action): boolean {
+function isMisreported(history: History, { session, call, outcome, reconciled }: Action): boolean {
   const state = stateAt(session.items.get(call), Number.POSITIVE_INFINITY);
   if (outcome === "refused" || reconciled || (state !== "failed" && state !== "cancelled")) return false;
-  if (history.actions.findLast((attempt) => attempt.key === key)?.outcome === "refused") return false;
   return !accepted(history, session, "resolve").some(({ event }) => event.item === call);
 }
 
 /** Two like calls that were both proposed before any doubt arose are two requests, and no repeat. */
 function repeatsUnknown(earlier: Action, action: Action, isSame: SameInput): boolean {
-  if (earlier.name !== action.name || rootOf(earlier.session) !== rootOf(action.session)) return false;
+  const isSameTool = earlier.name === action.name || earlier.tool?.run === action.tool?.run;
+  if (!isSameTool || rootOf(earlier.session) !== rootOf(action.session)) return false;
   if ((earlier.session.erasedAt ?? Number.POSITIVE_INFINITY) < action.at) return false;
   const doubted = earlier.session.items.get(earlier.call);
   const moments = [action.session.items.get(action.call)?.createdAt ?? 0, action.startedAt ?? action.at];

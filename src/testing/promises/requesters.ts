@@ -11,17 +11,18 @@ export function requestersOf(history: History, session: Session, call: string | 
   return turn ? requestersOfTurn(history, session, turn) : [starterOf(history, session)];
 }
 
-/** The messages and events that a turn answers, without those that a cancel had dropped. */
+/** The messages and events that a turn answers. One that the model is told has been withdrawn is not among them. */
 export function answeredBy(history: History, session: Session, turn: Turn): Request[] {
-  const cancelledAt =
-    accepted(history, session, "cancel").findLast(({ sentAt, event }) => !event.item && sentAt < turn.at)?.answeredAt ??
-    0;
   const candidates = history.requests.filter(
     (request) => request.accepted && request.sentAt < turn.at && (request.session ?? session) === session,
   );
-  return newMessages(turn)
-    .flatMap((message) => candidates.findLast((request) => conveys(message, request)) ?? [])
-    .filter(({ answeredAt }) => answeredAt > cancelledAt);
+  const news = newMessages(turn);
+  const withdrawnUpTo = news.findLastIndex(({ text }) =>
+    /^<update\b(?! item).*(cancelled|removed|withdrawn)/s.test(text),
+  );
+  return news
+    .slice(withdrawnUpTo + 1)
+    .flatMap((message) => candidates.findLast((request) => conveys(message, request)) ?? []);
 }
 
 /** A message, or an event from a role that may chat or start, asks for something. Any other event is a fact. */

@@ -2,6 +2,7 @@
 import { answerOr, configAt, type Requirement, requirements, rolesReaching } from "./definitions.ts";
 import {
   type Action,
+  accepted,
   describeAction,
   type History,
   lineage,
@@ -23,6 +24,7 @@ export function* checkStaleFacts(history: History): Generator<Violation> {
           request.answeredAt < (action.startedAt ?? 0) &&
           reaches(history, request, action) &&
           invalidates(history, request, requirement, action) &&
+          !wasDismissed(history, request, action) &&
           !wasSeen(request, action.session, action.call),
       );
       if (!fact) continue;
@@ -52,6 +54,12 @@ function invalidates(history: History, { event }: Request, { rule, step }: Requi
       ? invalidation === event.type
       : invalidation.event === event.type && answerOr(true, () => invalidation.when(event.data as never, input)),
   );
+}
+
+/** An operator who dismisses an event whose handler failed has decided that it does not count. */
+function wasDismissed(history: History, fact: Request, action: Action): boolean {
+  const dismissals = lineage(action.session).flatMap((session) => accepted(history, session, "dismissEvent"));
+  return dismissals.some(({ sentAt }) => sentAt > fact.sentAt && sentAt < action.at);
 }
 
 /** A fact is seen once any model on the way down to the call was shown it, by the time that it passed the work on. */
