@@ -28,7 +28,7 @@ function reply(agent: "desk" | "clerk", { messages, tools }: ModelRequest): Mode
   const news = messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1);
   const isRequest = ({ role, text }: ModelMessage): boolean => role === "user" && !/^<(update|summary)/.test(text);
   const asked = ticketsIn(news.filter(isRequest));
-  const outcomes = news.filter((message) => !isRequest(message));
+  const outcomes = news.filter((message) => !isRequest(message) && !message.text.startsWith("<summary"));
   const toolFor = (ticket: Ticket): string => (agent === "clerk" ? "pay" : ticket.tool);
   const calls: Call[] = [];
   for (const ticket of asked) {

@@ -68,6 +68,8 @@ export class SteppedRuntime implements NodeSetup {
   async restart(app: App): Promise<void> {
     await this.halt();
     this.app = app;
+    // No lease runs out here, so work in flight that the new node failed to take up would never be looked for again.
+    this.unwritable.clear();
     await this.start();
     await this.quiet();
   }
