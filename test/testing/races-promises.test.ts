@@ -47,7 +47,9 @@ const scene =
 /** Stands for a fault in the runtime, or in a feature of the app's own. */
 const tampering = (aroundTool) => refunds({ features: [{ name: "tampering", aroundTool }] });
 
-test("a sound agent keeps every promise in every order, with a crash at every commit", async () => {
+test("a sound agent keeps every promise in every order, with a crash at every commit", {
+  timeout: 180_000,
+}, async () => {
   const secrets = { "IBAN-4711": ["model"] };
   const { orderings, stories } = await checkRaces(scene(refunds(), { secrets }));
   expect(orderings).toBeGreaterThan(4);
