@@ -1,5 +1,7 @@
 import type { z } from "zod";
-import type { BuiltInRole, EventDefinitions, NoEvents, Parsed } from "../engine.ts";
+import type { Trigger } from "../agent/run.ts";
+import type { BuiltInRole, EventDefinitions, NoEvents, Parsed, SessionRef } from "../engine.ts";
+import type { CredentialRequest } from "../features/credentials/broker.ts";
 import type { Policy } from "../features/policy/policy.ts";
 import { workflowRecord } from "../features/proposals/feature.ts";
 import { buildWorkflow } from "../features/workflows/build-workflow.ts";
@@ -62,10 +64,13 @@ export function workflowFromJson(description: unknown, parts: WorkflowParts = {}
 /** Builds a workflow with the features that its app turns on. */
 export function assembleWorkflow(plan: WorkflowPlan, app: AppConfig): Workflow {
   const delegation = delegationOf(plan, app);
-  const policy = sparing(plan, plan.policy as Policy | undefined);
+  const policy = policyFor(plan, plan.policy as Policy | undefined);
   const proposers = proposersOf(plan, app);
   const features = [
-    ...actionFeatures({ ...plan, result: undefined, policy }, { ...app, policy: sparing(plan, app.policy) }),
+    ...actionFeatures(
+      { ...plan, result: undefined, policy },
+      { ...app, policy: policyFor(plan, app.policy), credentials: credentialsFor(plan, app.credentials) },
+    ),
     ...(proposers.length > 0 ? [workflowRecord(plan.name, proposers)] : []),
     delegation.feature(false),
     ...intakeFeatures(plan, app, true, []),
@@ -75,12 +80,29 @@ export function assembleWorkflow(plan: WorkflowPlan, app: AppConfig): Workflow {
   return buildWorkflow(plan, features, delegation);
 }
 
-/** The runtime's own agents, whose names begin with `_`, have no tools, and a policy that lists what it allows cannot know them. */
-function sparing({ nodes }: WorkflowPlan, policy: Policy | undefined): Policy | undefined {
-  const own = allNodes(nodes).flatMap((node) =>
-    node.type === "agent" && node.agent.name.startsWith("_") ? node.agent.name : [],
-  );
-  return policy && own.length > 0
-    ? (request) => (own.includes(request.capability) ? "allow" : policy(request))
-    : policy;
+/** A learned workflow's step is put to a policy as the agent's own call would have been. */
+function policyFor({ nodes, standsFor }: WorkflowPlan, policy: Policy | undefined): Policy | undefined {
+  if (!policy || standsFor === undefined) return policy;
+  // Its agent steps only write text, and a policy that lists what it allows cannot know them.
+  const judges = allNodes(nodes).flatMap((node) => (node.type === "agent" ? node.agent.name : []));
+  return (request) => {
+    if (judges.includes(request.capability)) return "allow";
+    const { parent, within = request.trigger } = (request.trigger ?? {}) as { parent?: SessionRef; within?: Trigger };
+    return policy({ ...request, agent: standsFor, session: parent?.session ?? request.session, trigger: within });
+  };
+}
+
+/** Likewise for whoever issues its credentials. */
+function credentialsFor(
+  { standsFor: agent }: WorkflowPlan,
+  credentials: AppConfig["credentials"],
+): AppConfig["credentials"] {
+  if (!credentials || agent === undefined) return credentials;
+  const renamed = Object.entries(credentials).map(([name, source]) => [
+    name,
+    typeof source === "object" && "issue" in source
+      ? { ...source, issue: (request: CredentialRequest) => source.issue({ ...request, agent }) }
+      : source,
+  ]);
+  return Object.fromEntries(renamed);
 }

@@ -36,6 +36,8 @@ export interface Order extends AppliedCall {
   /** The name under which it was called. */
   readonly name: string;
   readonly background?: boolean;
+  /** The child only makes the parent's own calls, so its trigger names the parent's as `within`. */
+  readonly inline?: boolean;
 }
 
 /** A digest of the members that the session's children last knew of. */
@@ -100,7 +102,7 @@ export class Delegation {
       background: background && !above,
       assignment: {
         id,
-        trigger: { type: "delegation", name: agent, parent, depth },
+        trigger: { type: "delegation", name: agent, parent, depth, ...(order.inline && { within: order.trigger }) },
         as,
         requestedBy,
         instruction: child.input ? undefined : (input as { task?: string } | undefined)?.task,

@@ -160,7 +160,7 @@ export function proposalsOf(
           const { version, kind } = standing.get(step)[method] ?? {};
           if (kind !== "workflow" || !version) throw new ToolError(`There is no tool "${name}".`);
           const child = { name: flows.nameOf({ method, version }), input: z.unknown() };
-          return delegation.item(step, child, { ...input, session: step.input }, { ...call, name });
+          return delegation.item(step, child, { ...input, session: step.input }, { ...call, name, inline: true });
         },
       });
     starters.set(name, starter);

@@ -27,6 +27,7 @@ import type { Version, WorkflowForm } from "./version.ts";
 
 /** The block that catches whatever stops a learned workflow, so that the model is told what was done until then. */
 const STOPPED = "stopped";
+const CALL_HOOKS = ["offers", "gate", "review", "requesters", "recheck", "precondition", "aroundTool"] as const;
 const CARRY_ON = "The workflow has stopped here. Carry on yourself, and do not repeat what is under `done`.";
 
 /** What the model is told of a learned workflow's run. */
@@ -136,7 +137,9 @@ export class Flows {
 
   /** Only the agent's own tools and those of its MCP servers work outside its sessions. */
   tool(name: string): Tool | undefined {
-    const { tools = {}, mcp = {} } = this.#config as LooseAgentConfig & { mcp?: object };
+    const { tools = {}, mcp = {}, features: own = [] } = this.#config as LooseAgentConfig & { mcp?: object };
+    // Such a feature may decide by the agent's own session, so a step in another session would slip past it.
+    if (own.some((feature) => CALL_HOOKS.some((hook) => feature[hook]))) return undefined;
     const { tools: all = {}, features = [] } = this.#agent ?? {};
     const isRemote = Object.keys(mcp).some((server) => name.startsWith(`${server}__`));
     if (!isRemote && !Object.hasOwn(tools, name)) return undefined;
@@ -167,6 +170,7 @@ export class Flows {
     return {
       tools: (name) => this.tool(name),
       agents: [this.judge],
+      standsFor: this.#config.name,
       roles: Object.fromEntries(Object.entries(roles).map(([name, role]) => [name, reach(role)])),
       events,
       features: [this.#parentRules()],

@@ -24,6 +24,7 @@ import { isAskingAgain } from "./approval-steps.ts";
 import { chartOf, flowEvents } from "./chart.ts";
 import { allNodes } from "./flow.ts";
 import { progress } from "./progress.ts";
+import { roundList } from "./rounds.ts";
 import { Runner } from "./runner.ts";
 import { deferredMove } from "./step-item.ts";
 import { agentStepTools } from "./step-tools.ts";
@@ -36,6 +37,7 @@ export function buildWorkflow(plan: WorkflowPlan, given: readonly Feature[], del
   // Later steps read the steps' results, so an edit of what an approver was shown would change nothing.
   const ownRules: Feature = {
     name: "workflow",
+    items: [roundList],
     requesters: (step) => progress.get(step).senders,
     gate: (step, { id, name: called }) =>
       nodes.get(called)?.type === "approval" && step.item(gate.toolCall, id)?.data.approvals

@@ -82,14 +82,18 @@ export const workflowDescription = z.preprocess((given, context) => {
 export type WorkflowDescription = z.output<typeof workflowDescription>;
 
 /** What a description's names refer to, and what JSON cannot say. */
-export interface WorkflowParts extends Pick<WorkflowPlan, "events" | "features" | "budget" | "triggers" | "result"> {
+export interface WorkflowParts
+  extends Pick<WorkflowPlan, "events" | "features" | "budget" | "triggers" | "result" | "standsFor"> {
   readonly tools?: Readonly<Record<string, Tool>> | ((name: string) => Tool | undefined);
   readonly agents?: readonly SessionDefinition[];
   /** In place of the description's. */
   readonly roles?: WorkflowOptions["roles"];
 }
 
-export function planFromJson(given: unknown, { tools = {}, agents = [], ...parts }: WorkflowParts): WorkflowPlan {
+export function planFromJson(
+  given: unknown,
+  { tools = {}, agents = [], standsFor, ...parts }: WorkflowParts,
+): WorkflowPlan {
   const parsed = workflowDescription.safeParse(given);
   if (!parsed.success) throw new DefinitionError(`The workflow is not valid: ${describeIssues(parsed.error)}`);
   const { steps: listed, input, result, ...rest } = parsed.data;
@@ -172,7 +176,7 @@ export function planFromJson(given: unknown, { tools = {}, agents = [], ...parts
     refuse(`its input is not a usable JSON Schema: ${messageOf(error)}`);
   }
   const nodes = nodesOf(listed);
-  return planOf({
+  const plan = planOf({
     ...rest,
     ...parts,
     roles: parts.roles ?? rest.roles,
@@ -180,6 +184,7 @@ export function planFromJson(given: unknown, { tools = {}, agents = [], ...parts
     nodes,
     result: parts.result ?? reader(result),
   });
+  return { ...plan, standsFor };
 }
 
 /** A skill that is written from a workflow quotes its functions, and the source of these would say nothing. */

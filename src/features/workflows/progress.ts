@@ -24,7 +24,15 @@ export interface Progress {
   readonly fallen: Readonly<Record<string, string>>;
   /** For each `forEach` or `loop` under way: how many rounds it has and has begun, and the step items of those done. */
   readonly rounds?: Readonly<
-    Record<string, { readonly count: number; readonly begun: number; readonly done: Readonly<Record<number, string>> }>
+    Record<
+      string,
+      {
+        readonly list?: string;
+        readonly count: number;
+        readonly begun: number;
+        readonly done: Readonly<Record<number, string>>;
+      }
+    >
   >;
   /** How many moves the chart has made within the commit at `seq`. */
   readonly moves?: { readonly seq: number; readonly count: number };

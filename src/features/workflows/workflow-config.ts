@@ -65,6 +65,8 @@ export interface WorkflowPlan extends WorkflowOptions, Party {
   readonly events?: EventDefinitions;
   readonly nodes: readonly FlowNode[];
   readonly tools: Tools;
+  /** Set on a learned workflow: the agent whose own calls its steps take the place of. */
+  readonly standsFor?: string;
   result?(scope: Scope): unknown;
 }
 

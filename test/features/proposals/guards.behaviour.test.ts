@@ -24,7 +24,7 @@ const asText = ({ currency, refundable }, order) =>
   `Order ${order}, paid in ${currency}, is ${refundable ? "" : "not "}refundable.`;
 const range = (from: number, count: number) => Array.from({ length: count }, (_, at) => from + at);
 
-async function desk({ answer = (found, _: string) => found, skill = true, afterRuns = 6 } = {}) {
+async function desk({ answer = (found, _: string) => found, skill = true, afterRuns = 6, more = {} } = {}) {
   const paid: string[] = [];
   const model = scriptedModel((request) => {
     const asked = request.messages[0].text;
@@ -52,7 +52,9 @@ async function desk({ answer = (found, _: string) => found, skill = true, afterR
   };
   const skills = skill ? [folderOf({ "SKILL.md": skillText("refund", "Refund what may be refunded.") })] : undefined;
   const proposals = { reviewers: ["lead"], afterRuns } as const;
-  const s = await stage(defineAgent({ name: "a", model, instructions: "Help.", roles, tools, skills, proposals }));
+  const s = await stage(
+    defineAgent({ name: "a", model, instructions: "Help.", roles, tools, skills, proposals, ...more }),
+  );
   const lead = s.as("lead", methods);
   async function ask(orders: number[], verb = "Refund") {
     for (const order of orders)
@@ -104,6 +106,31 @@ test("a workflow that waits for review goes on shadowing, and a contrary run wit
     contrary: [expect.stringContaining("s901")],
     causes: ["steps.s1-find.refundable"],
   });
+});
+
+test("a policy is asked about a learned step as about the agent's own call", async () => {
+  const asked: unknown[] = [];
+  const policy = ({ capability, agent, session, trigger }) => {
+    if (capability === "refund" && session === "s107") asked.push([agent, trigger.type]);
+    return "allow";
+  };
+  const { paid, ask, accept } = await desk({ more: { policy } });
+  await ask(range(101, 6));
+  await accept();
+
+  await ask([107]);
+
+  expect([paid.at(-1), asked[0]]).toEqual(["107 EUR by workflow", ["a", "person"]]);
+});
+
+test("no workflow is learned for an agent whose own feature has a say in its calls", async () => {
+  const { s, lead, ask } = await desk({ more: { features: [{ name: "own", gate: () => undefined }] } });
+  const journal = () => s.runtime.journal(s.as("operator").caller, methods);
+
+  await ask(range(101, 6));
+
+  await expect.poll(async () => (await journal()).at(-1).event.type).toBe("effect.succeeded");
+  expect(await lead.items("proposal")).toEqual([]);
 });
 
 test("runs without a skill are sorted into tasks, and a request for other work is not taken for this one", async () => {

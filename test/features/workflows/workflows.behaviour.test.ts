@@ -376,6 +376,25 @@ test.each([
   expect([(await at("failed")).view.error.code, made]).toEqual([code, calls]);
 });
 
+test("`forEach` keeps the list that it began with, though a deploy orders it differently", async () => {
+  const paid: string[] = [];
+  const pay = toolOf(({ to }) => paid.push(to), { approval: { from: ["manager"] } });
+  const paying = (over) => (flow) => flow.forEach("all", pay, { over, input: ({ item }) => ({ to: item }), max: 3 });
+  const { s, at, decide } = await running(paying(() => ["c", "b", "a"]));
+  await decide("approve");
+  await expect.poll(() => paid).toEqual(["c"]);
+  await s.as("user").settled();
+
+  await s.restart({
+    app: defineWorkflow({ name: "flow", roles, events, input: z.any(), steps: paying(() => ["a", "b", "c"]) }),
+  });
+  await decide("approve");
+  await decide("approve");
+
+  await at("succeeded");
+  expect(paid).toEqual(["c", "b", "a"]);
+});
+
 test("`forEach` hands each element to a workflow, and takes a long list of steps that take no time", async () => {
   const double = tool({ description: "Double.", input: z.object({ n: z.number() }), apply: ({ n }) => n * 2 });
   const inner = defineWorkflow({
