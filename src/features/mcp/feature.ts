@@ -3,6 +3,7 @@ import type { Feature } from "../../agent/feature.ts";
 import type { Questions } from "../../agent/questions/question.ts";
 import { memory } from "../../agent/run.ts";
 import { eventName } from "../../agent/tool.ts";
+import { approversOf } from "../../agent/tools/approval-rule.ts";
 import { DefinitionError } from "../../engine.ts";
 import { isWithheld } from "../capabilities/withheld.ts";
 import { checkServer, type McpServerConfig } from "./config.ts";
@@ -41,7 +42,7 @@ export function mcpFeature(
     name: "mcp",
     ...elicitationHooks(questions),
     tools: listed,
-    approvers: rests.flatMap(({ approval }) => approval?.from ?? []),
+    approvers: rests.flatMap(({ approval }) => (approval ? approversOf(approval) : [])),
     queues: rests.flatMap(({ queue }) => queue ?? []),
     extensions: [connectingAhead(agent.name, sources)],
     findTool: (name) => sources.find((source) => name.startsWith(prefixOf(source.name)))?.find(name),
@@ -88,7 +89,9 @@ export function mcpFeature(
 function checkRest(owner: string, agent: LooseAgentConfig, source: Source): void {
   const rest = source.find(prefixOf(source.name));
   const roles = [...rolesOf(agent).all, "operator", "auditor"];
-  const role = [...(rest?.approval?.from ?? []), ...(rest?.visibleTo ?? [])].find((named) => !roles.includes(named));
+  const role = [...(rest?.approval ? approversOf(rest.approval) : []), ...(rest?.visibleTo ?? [])].find(
+    (named) => !roles.includes(named),
+  );
   if (role !== undefined) throw new DefinitionError(`${owner} names "${role}", which is not one of the agent's roles.`);
   const event = rest?.approval?.invalidatedBy?.map(eventName).find((type) => !Object.hasOwn(agent.events ?? {}, type));
   if (event !== undefined)

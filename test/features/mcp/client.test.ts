@@ -158,3 +158,26 @@ test("the model and operators are told why each server cannot be used, and only 
     problems: expect.arrayContaining(["DATABASE is not set"]),
   });
 });
+
+test('an approval under "*" can be decided by the role that it escalates to, which must be one of the agent\'s', async () => {
+  const server = await rawServer("json", { tools: named("wipe") });
+  const define = (to: string) =>
+    defineAgent({
+      name: "a",
+      model: obedient(),
+      instructions: "Help.",
+      roles: { user: { sessions: "own", chat: true }, manager: { sessions: "all" }, supervisor: { sessions: "all" } },
+      mcp: {
+        s: { ...server, tools: { "*": { approval: { from: ["manager"], escalate: { after: "1h", to: [to] } } } } },
+      },
+    });
+  expect(() => define("supervizor")).toThrow('names "supervizor"');
+  const s = await stage(define("supervisor"));
+  await s.as("user").say("call s__wipe");
+  await s.advance("2h");
+
+  const supervisor = s.as("supervisor");
+  await supervisor.ask({ type: "approve", item: (await supervisor.item("approval")).id });
+
+  expect((await s.as("user").item("toolCall")).state).toBe("succeeded");
+});
