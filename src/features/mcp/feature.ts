@@ -32,6 +32,11 @@ export function mcpFeature(
   const sources = Object.entries(servers).map(([name, config]) => {
     const owner = `Agent "${agent.name}", MCP server "${name}",`;
     checkServer(owner, name, config);
+    const confirmed = Object.keys(config.tools).find((tool) => config.tools[tool]?.confirmedBy);
+    if (confirmed !== undefined)
+      throw new DefinitionError(
+        `${owner} gives "${confirmed}" \`confirmedBy\`, which an agent takes only on its own tools.`,
+      );
     const source = new Source(name, config, "model", withQuestions);
     checkRest(owner, agent, source);
     return source;

@@ -52,13 +52,14 @@ export function defineModelWait(controllers: readonly string[]) {
       failedAgain: { from: [], data: wait },
       recover: { from: [] },
       giveUp: { from: [] },
+      withdraw: { from: [] },
     },
     listens: { runCancelled },
     machine: (chart) =>
       chart(
         {
           initial: "waiting",
-          on: { recover: ".recovered", giveUp: ".failed", runCancelled: ".cancelled" },
+          on: { recover: ".recovered", giveUp: ".failed", withdraw: ".cancelled", runCancelled: ".cancelled" },
           states: {
             waiting: { after: { backoff: "trying" }, on: { retry: "trying" } },
             trying: { on: { failedAgain: { target: "waiting", actions: assign(({ event }) => event.data) } } },

@@ -50,6 +50,12 @@ export function outagesFeature({ agent, model, controllers, waitForModel = "1h" 
       if (wait) step.tell(modelWait, wait.id, { type: "recover" });
       if (trouble.get(step)) trouble.set(step, undefined);
     },
+    onRunEnd(step, _, { outcome }) {
+      const { wait, failure } = trouble.get(step) ?? {};
+      // A run can end with no further turn, as when the person whom it is for is removed.
+      if (wait !== undefined) step.tell(modelWait, wait, { type: "withdraw" });
+      if (failure !== undefined && outcome !== "failed") step.tell(modelFailure, failure, { type: "clear" });
+    },
     onTurnFailed(step, failure) {
       const detail = failure.detail as ModelFailureDetail | undefined;
       const about = describe(failure, detail, model, step.now);

@@ -5,7 +5,7 @@ import type { ModelMessage } from "../../agent/models/model.ts";
 import type { Block } from "../../agent/transcript.ts";
 import { shortDigest } from "../../engine.ts";
 
-export type PartKind = "file" | "message" | "result" | "reply" | "instruction" | "tool";
+export type PartKind = "file" | "message" | "event" | "result" | "reply" | "instruction" | "tool";
 
 export interface Part {
   /** The same on every turn, however compaction shortens the part. */
@@ -79,7 +79,7 @@ function messageWithout(
   const refused = (message.files ?? []).filter(({ name, base64 }) =>
     isLeftOut({ key: `${key}/${digest(`${name} ${base64.length}`)}`, kind: "file", name, isNew }),
   );
-  const text = isLeftOut({ key, kind: "message", isNew })
+  const text = isLeftOut({ key, kind: /^<(event|update)\b/.test(message.text) ? "event" : "message", isNew })
     ? message.text.replace(TAGGED, (_, opening = "", __, closing = "") => opening + TEXT_LEFT_OUT + closing)
     : message.text;
   if (refused.length === 0) return { ...message, text };

@@ -5,7 +5,7 @@ import { memory } from "../../agent/memory.ts";
 import { totalUsage } from "../../agent/models/cost.ts";
 import { logFailure } from "../../agent/models/failure.ts";
 import { ModelError, type ModelReply } from "../../agent/models/model.ts";
-import { defineItem } from "../../engine.ts";
+import { defineItem, type Step } from "../../engine.ts";
 import { type Part, type PartKind, without } from "./parts.ts";
 import { RefusalSearch } from "./refusal-search.ts";
 import { type Suspicion, suspicionOf } from "./suspicion.ts";
@@ -22,9 +22,23 @@ interface Refusals {
 
 const refusals = memory<Refusals | undefined>("refusals", undefined);
 
+/**
+ * A fact counts until the model has seen it. So once an event has been left out unread, the run takes no further action,
+ * whoever named that event as an invalidator. A person who writes after the notice lifts that.
+ */
+const missedEvent = memory<true | undefined>("missedEvent", undefined);
+const NO_ACTION =
+  "An event came that you could not be shown, and it may rule this out. Take no action. Tell the people here, and wait for their word.";
+/** These only speak to people. */
+const HARMLESS_TOOLS = new Set(["ask_person", "decline_to_act", "finish"]);
+
+const forgetMissedEvent = (step: Step): void => void (missedEvent.get(step) && missedEvent.set(step, undefined));
+
 const leftOutData = z.object({
   model: z.string(),
   parts: z.array(z.object({ kind: z.custom<PartKind>(), name: z.string().optional() })),
+  /** One of the parts was an event that the model had not read. */
+  missedEvent: z.boolean().optional(),
   providerSaid: z.string().optional(),
 });
 type Note = z.output<typeof leftOutData> & { readonly keys: readonly string[] };
@@ -36,7 +50,8 @@ export interface LeftOutView {
 
 const NOUNS: Readonly<Record<PartKind, string>> = {
   file: "a file",
-  message: "a message or an event",
+  message: "a message",
+  event: "an event",
   result: "a tool's result",
   reply: "an earlier reply",
   instruction: "a lesson or another added instruction",
@@ -44,9 +59,10 @@ const NOUNS: Readonly<Record<PartKind, string>> = {
 };
 
 /** The name of a tool's file may not be for every role, so people are told only what kind of thing it was. */
-function show({ data: { model, parts } }: { data: z.output<typeof leftOutData> }): LeftOutView {
+function show({ data: { model, parts, missedEvent: missed } }: { data: z.output<typeof leftOutData> }): LeftOutView {
   const what = new Intl.ListFormat("en").format(new Set(parts.map(({ kind }) => NOUNS[kind])));
-  return { model, text: `The model's provider refused ${what}, so the agent goes on without it.` };
+  const halt = missed ? " It takes no further action in this run unless somebody writes to it." : "";
+  return { model, text: `The model's provider refused ${what}, so the agent goes on without it.${halt}` };
 }
 
 /**
@@ -68,6 +84,12 @@ export function refusedContentFeatures(readers: readonly string[]): readonly [ou
   const inner: Feature = {
     name: "refusals",
     items: [leftOut],
+    on: { message: forgetMissedEvent },
+    onRunEnd: (step, _, { outcome }) => (outcome === "failed" ? undefined : forgetMissedEvent(step)),
+    gate: (step, { name, tool }) =>
+      missedEvent.get(step) && !HARMLESS_TOOLS.has(name) && !(tool.run && tool.effect === "read")
+        ? { deny: NO_ACTION }
+        : undefined,
     beforeTurn: (step) => refusals.get(step)?.failures,
     aroundTurn: (turn, next) =>
       next(turn).catch((error: unknown) => {
@@ -81,6 +103,7 @@ export function refusedContentFeatures(readers: readonly string[]): readonly [ou
       if (!note && !before?.failures) return;
       const { keys: found = [], ...data } = (note ?? {}) as Note;
       if (note) step.add(leftOut.create(data));
+      if (data.missedEvent) missedEvent.set(step, true);
       const keys = [...(before?.keys ?? []), ...found.map((key) => `${data.model} ${key}`)].slice(-MAX_REMEMBERED);
       refusals.set(step, keys.length > 0 ? { keys } : undefined);
     },
@@ -117,7 +140,14 @@ async function recover(
       logFailure(refusal, turn.model.name, turn.context);
       const parts = [...refused.values()].map(({ kind, name }) => ({ kind, name }));
       const { providerSaid } = refusal;
-      turn.notes.refusals = { model: turn.model.name, keys: [...refused.keys()], parts, providerSaid } satisfies Note;
+      const missedEvent = [...refused.values()].some(({ kind, isNew }) => kind === "event" && isNew) || undefined;
+      turn.notes.refusals = {
+        model: turn.model.name,
+        keys: [...refused.keys()],
+        parts,
+        missedEvent,
+        providerSaid,
+      } satisfies Note;
       return { ...reply, usage: totalUsage([reply.usage, ...search.usages]) };
     } catch (error) {
       if (!symptom(error)) throw error;

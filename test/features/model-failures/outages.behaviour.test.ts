@@ -156,3 +156,17 @@ test("two people who write during an outage are each answered in a turn of their
   const lastHeard = model.requests.slice(-2).map(({ messages }) => /From \w+/.exec(messages.at(-1)?.text ?? "")?.[0]);
   expect(lastHeard).toEqual(["From Ann", "From Bob"]);
 });
+
+test("a wait leaves the attention list when its run ends because the requester was removed", async () => {
+  const { s, provider, user, attention } = await using(undefined);
+  await user.say("Hello.");
+  await user.send({ type: "addMember", data: { sub: "guest" } });
+  provider.failure = outage();
+  await s.as("user", { sub: "guest" }).say("Me too.");
+  expect(await attention()).toHaveLength(1);
+
+  await user.send({ type: "removeMember", data: { sub: "guest" } });
+
+  await expect.poll(() => s.advance("1m").then(async () => (await user.view()).state)).toBe("idle");
+  expect(await attention()).toEqual([]);
+});

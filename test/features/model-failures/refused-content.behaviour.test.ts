@@ -138,3 +138,22 @@ test("a real outage leaves no file out", async () => {
   await expect.poll(() => s.advance("30s").then(async () => (await user.view()).state)).toBe("idle");
   expect([filesOf(lastRequest(taken)).length, await user.items("leftOut")]).toEqual([1, []]);
 });
+
+test("after an event has been left out unread, the run takes no action until a person has written again", async () => {
+  let paid = 0;
+  const model = scriptedModel((request) => {
+    if (hasPoison(request)) return new ModelError("rejected", "Refused.", { reason: "content" });
+    return request.messages.at(-1)?.role === "user" ? { calls: [{ name: "pay" }] } : "Done.";
+  });
+  const pay = tool({ description: "Pay.", input: z.object({}), run: () => ++paid });
+  const events = { changed: { from: ["user"], data: z.string() } };
+  const s = await stage(defineAgent({ name: "a", model, instructions: "Help.", events, tools: { pay } }));
+  const user = s.as("user");
+
+  await user.ask({ type: "changed", data: "POISON" });
+  expect([paid, lastText(model)]).toEqual([0, expect.stringContaining("Take no action")]);
+  expect((await user.item("leftOut")).view.text).toContain("takes no further action");
+
+  await user.say("I have read it. Pay.");
+  expect(paid).toBe(1);
+});
