@@ -43,7 +43,7 @@ const WAYS = {
   "A2A message": ["write", a2a("SendMessage", { text: "Hi" }, { contextId: "s" })],
   "A2A streamed message": ["write", a2a("SendStreamingMessage", { text: "Hi" }, { taskId: "s:1" })],
   "A2A cancel": ["write", rpc("CancelTask", { id: "s:1" })],
-  "A2A approval": ["decide", a2a("SendMessage", { data: { approved: true } }, { taskId: "s:1" })],
+  "A2A approval": ["decide", a2a("SendMessage", { data: { id: "i3", approved: true } }, { taskId: "s:1" })],
   "CloudEvent message": ["write", cloudEvent({ type: "message", data: { text: "Hi" } })],
   "CloudEvent approval": ["decide", cloudEvent({ type: "approve", item: "i3" })],
 };

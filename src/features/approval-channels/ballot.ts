@@ -9,7 +9,7 @@ import { type ApprovalRef, type Approver, OUTCOME_WORDS, type Outcome } from "./
 export interface Ballot {
   readonly caller: Caller;
   readonly tool: string;
-  /** The whole input, as indented JSON. */
+  /** The whole input, as indented JSON, and what the tool's schema made it from if that differs. */
   readonly input: string;
   readonly requestedBy: readonly string[];
   readonly votesNeeded: number;
@@ -41,7 +41,8 @@ export async function ballotOf(
       "You cannot approve this. Whoever asked for an action may be barred from deciding it.",
     );
   const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  const input = writeJson(view.input, 2).replace(MISLEADING, escaped);
+  const origin = view.written === undefined ? "" : `\n\nMade from:\n${writeJson(view.written, 2)}`;
+  const input = `${writeJson(view.input, 2)}${origin}`.replace(MISLEADING, escaped);
   const { tool, requestedBy, expiresAt } = view;
   return { caller, tool, input, requestedBy, expiresAt, votesNeeded: view.quorum - view.votes.length };
 }

@@ -49,6 +49,9 @@ export function answersIn({ texts, data, files }: Content, prompts: readonly Pro
     };
     const fitting = prompts.filter((prompt) => events[prompt.kind] && (id ?? prompt.id) === prompt.id);
     if (fitting.length > 1) throw new Problem("invalid_request", "Several things wait for you. Name one with `id`.");
+    // What waits now may have replaced what the caller was shown.
+    if (id === undefined && fitting.some(({ kind }) => kind === "clientTool" || (kind === "approval" && approved)))
+      throw new Problem("invalid_request", "Name what you approve or answer, with the `id` that you were shown.");
     if (fitting.length === 0 && approved !== undefined)
       throw new Problem("not_possible", "No such approval waits for you in this task.");
     return fitting.map((prompt) => [prompt, events[prompt.kind] as EventInput]);

@@ -83,10 +83,12 @@ function openStatus({ working, prompts, waitsForOthers }: Standing): {
   metadata?: object;
 } {
   if (working || (prompts.length === 0 && !waitsForOthers)) return { state: TaskState.TASK_STATE_WORKING, parts: [] };
-  const parts = prompts.flatMap(({ id, kind, details: { tool, input, question, answer, choices, expiresAt } }) => [
-    { text: kind === "question" ? question : `${tool} waits for your ${kind === "approval" ? "approval" : "result"}.` },
-    { data: { id, kind, tool, input, question, answer, choices, expiresAt } },
-  ]);
+  const parts = prompts.flatMap(({ id, kind, details }) => {
+    const { tool, input, written, question, answer, choices, expiresAt } = details;
+    const text =
+      kind === "question" ? question : `${tool} waits for your ${kind === "approval" ? "approval" : "result"}.`;
+    return [{ text }, { data: { id, kind, tool, input, written, question, answer, choices, expiresAt } }];
+  });
   return {
     state: TaskState.TASK_STATE_INPUT_REQUIRED,
     parts: waitsForOthers

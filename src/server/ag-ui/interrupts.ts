@@ -6,14 +6,13 @@ import { answer, decision } from "./input.ts";
 /** The approvals and questions that this caller can settle now. */
 export function interruptsOf(prompts: readonly Prompt[]): Interrupt[] {
   return prompts.flatMap(({ id, item, kind, details }): Interrupt[] => {
-    const { call, tool, input, question, answer: type, choices, expiresAt } = details;
+    const { call, tool, input, written, question, answer: type, choices, expiresAt } = details;
     const base = { id, expiresAt: expiresAt === undefined ? undefined : new Date(expiresAt).toISOString() };
     if (kind === "approval") {
       // A sub-agent's call is not among this thread's messages.
       const about = { message: `Approve ${tool}?`, toolCallId: id === item ? call : undefined };
-      return [
-        { ...base, ...about, reason: "tool_call", metadata: { tool, input }, responseSchema: jsonSchema(decision) },
-      ];
+      const metadata = { tool, input, written };
+      return [{ ...base, ...about, reason: "tool_call", metadata, responseSchema: jsonSchema(decision) }];
     }
     if (kind !== "question") return [];
     const about = { message: question, metadata: { type, choices } };

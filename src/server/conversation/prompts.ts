@@ -20,6 +20,7 @@ export interface PromptDetails {
   readonly call?: string;
   readonly tool?: string;
   readonly input?: unknown;
+  readonly written?: unknown;
   readonly question?: string;
   readonly answer?: string;
   readonly choices?: readonly string[];

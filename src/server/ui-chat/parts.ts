@@ -20,7 +20,10 @@ const toolPart = z.object({
   errorText: z.string().optional(),
   providerExecuted: z.boolean().describe("False while the front end must give its output."),
   approval: z.object({ id: z.string(), approved: z.boolean().optional(), reason: z.string().optional() }).optional(),
-  toolMetadata: z.object({ state: z.string() }).optional().describe("The state of an open call."),
+  toolMetadata: z
+    .object({ state: z.string().optional(), written: z.any().optional() })
+    .optional()
+    .describe("The state of an open call, or for an approver what the tool's schema made `input` from."),
 });
 
 export const uiPart = z.union([textPart, filePart, toolPart, dataPart, z.object({ type: z.literal("step-start") })]);
@@ -103,8 +106,13 @@ function callPart(item: ItemView, approval: ItemView | undefined): ToolPart {
       errorText: error ?? (state === "failed" ? "It failed." : "It was not done."),
     };
   if (approval && promptKindOf(approval))
-    return { ...call, state: "approval-requested", approval: { id: approval.id } };
+    return { ...call, state: "approval-requested", approval: { id: approval.id }, ...writtenOf(asked) };
   return { ...call, state: "input-available", providerExecuted: !promptKindOf(item), toolMetadata: { state } };
+}
+
+/** An input that holds an instance of a class may show little of itself. */
+function writtenOf({ written }: { readonly written?: unknown } = {}): Pick<ToolPart, "toolMetadata"> {
+  return written === undefined ? {} : { toolMetadata: { written } };
 }
 
 /** A question is also text, so that a page that shows only text asks it too. */
@@ -123,7 +131,12 @@ function questionParts(id: string, asked: Partial<QuestionData>, state: string, 
 
 function partsOfSubAgentPrompt({ id, kind, details }: Prompt): KeyedPart[] {
   if (kind === "question") return questionParts(id, details as Partial<QuestionData>, "pending", true);
-  const call = { type: `tool-${details.tool}`, toolCallId: id, input: details.input ?? {} } as const;
+  const call = {
+    type: `tool-${details.tool}`,
+    toolCallId: id,
+    input: details.input ?? {},
+    ...writtenOf(details),
+  } as const;
   return [[id, { ...call, state: "approval-requested", approval: { id }, providerExecuted: true }]];
 }
 

@@ -51,7 +51,7 @@ test("each approver gets a link that shows the input, decides only by its form, 
   expect(mails[0].text).not.toMatch(/private-note/);
   const bob = linkOf("bob");
   const page = await get(`${bob}?decision=approve`);
-  expect(page.text).toMatch(/1200.*&#60;script&#62;private-note/s);
+  expect(page.text).toMatch(/1200.*&#60;script&#62;private-note.*Made from:.*private-note/s);
   expect(page.headers.get("referrer-policy")).toBe("no-referrer");
   expect((await decide(bob, "")).status).toBe(400);
   expect((await approvalNow()).view.votes).toEqual([]);

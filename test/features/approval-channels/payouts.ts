@@ -23,7 +23,7 @@ export function directory() {
 /** An agent with one payout that waits for approval, served with this channel. */
 export async function askForPayout(channel, approval = {}) {
   const paid = [];
-  const payout = { calls: [{ name: "pay", input: { amount: 1200, note: NOTE } }] };
+  const payout = { calls: [{ name: "pay", input: { amount: 1200, note: `${NOTE} ` } }] };
   const agent = defineAgent({
     name: "claims",
     model: scriptedModel(({ messages }) => (messages.length === 1 ? payout : "Done.")),
@@ -33,7 +33,7 @@ export async function askForPayout(channel, approval = {}) {
     tools: {
       pay: tool({
         description: "Pay.",
-        input: z.object({ amount: z.number(), note: z.string() }),
+        input: z.object({ amount: z.number(), note: z.string().trim() }),
         approval: { from: ["adjuster"], notRequester: true, invalidatedBy: ["withdrawn"], ...approval },
         run: ({ amount }) => paid.push(amount),
       }),

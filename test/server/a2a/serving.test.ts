@@ -96,7 +96,10 @@ test("an approval is input-required, and only a decision from an approver settle
   expect(valuesOf(asked.status.message)[1]).toMatchObject({ kind: "approval", input: REFUND.input });
   expect(refunded).toEqual([]);
 
-  expect(outcome(await reply(manager, { data: { approved: true } }))).toEqual(["COMPLETED", "Done."]);
+  const { id } = valuesOf(asked.status.message)[1];
+  await expect(reply(manager, { data: { approved: true } })).rejects.toThrow(/with the `id`/);
+  await expect(reply(manager, { data: { id: "i1", approved: true } })).rejects.toThrow(/No such approval/);
+  expect(outcome(await reply(manager, { data: { id, approved: true } }))).toEqual(["COMPLETED", "Done."]);
   expect(JSON.stringify(await customer.getTask({ id: task.id }))).not.toMatch(/order-7|receipt/);
   expect(refunded).toEqual(["order-7"]);
 });
