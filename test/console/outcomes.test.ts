@@ -55,7 +55,7 @@ test("a reviewer sees a learned workflow's steps, guards and evidence in words",
   for (const order of [101, 902, 103, 104, 905, 106, 107, 108, 109])
     await shop.ask(`s${order}`, `Refund order ${order}`, "desk");
   const page = await visit(await shop.link("manager", "inbox"));
-  await sees(page.getByRole("listitem"), /steps\.find\.refundable/);
+  await sees(page.getByRole("listitem"), /steps\.s1-find\.refundable/);
   await sees(page.getByRole("listitem"), /with order = input\./);
   await sees(page, /agreed, 0 handed back, 0 differed/);
   await sees(page, /a run now, 2 with the workflow/);

@@ -82,7 +82,12 @@ export function Versions({ details }: { details: DefinitionDetails }): ReactNode
           {versions.map(({ version, note, by, at }) => (
             <tr key={version}>
               <td>
-                <strong>Version {version}</strong> {version === live && <Badge state="live" />}
+                <strong>Version {version}</strong>
+                {version === live && (
+                  <p>
+                    <Badge state="live" />
+                  </p>
+                )}
               </td>
               <td className="wordy">{note ?? "–"}</td>
               <td>{by}</td>

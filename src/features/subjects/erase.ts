@@ -1,6 +1,8 @@
-import { type Caller, Problem, type Runtime, type SessionRef } from "../../engine.ts";
+import { footprintOf } from "../../agent/assignments/doubts.ts";
+import { type Address, type Caller, Problem, type Runtime, type SessionRef } from "../../engine.ts";
 import { checkRight } from "../checkpoints/acts.ts";
 import { type EraseOptions, eraseTree } from "../checkpoints/erase.ts";
+import { existing } from "../checkpoints/stored.ts";
 import { isSubjectHeld } from "../legal-holds/coverage.ts";
 import type { Holding } from "./holding.ts";
 import { type SubjectQuery, SubjectSearch } from "./search.ts";
@@ -50,7 +52,9 @@ export async function eraseSubject(
   async function erase(holding: Holding): Promise<void> {
     const { agent, session } = holding;
     try {
-      await eraseTree(runtime, caller, { tenant: caller.tenant, agent, session }, options);
+      const address = { tenant: caller.tenant, agent, session };
+      await checkNothingInDoubt(runtime, address);
+      await eraseTree(runtime, caller, address, options);
       report.erased.push(holding);
     } catch (error) {
       if (!(error instanceof Problem) || error.retryable) throw error;
@@ -70,4 +74,10 @@ export async function eraseSubject(
   if (!options.dryRun && !(await isSubjectHeld(runtime, caller.tenant, query.subject)))
     await runtime.admin.forgetTopicEventsFrom(caller.tenant, query.subject);
   return report;
+}
+
+/** The operator has not chosen each session, and so would never learn of an unknown outcome that went with one. */
+async function checkNothingInDoubt(runtime: Runtime, address: Address): Promise<void> {
+  const [doubt] = footprintOf((await existing(runtime, address)).head.root.data).doubts ?? [];
+  if (doubt) throw new Problem("not_possible", `Nobody knows whether ${doubt.tool} happened. Resolve it first.`);
 }

@@ -1,6 +1,16 @@
 import { buffer } from "node:stream/consumers";
-import { eraseSubject, exportSubject, forkSession, lessonsOf, Problem, placeHold, setSwitch } from "troupe-runtime";
+import {
+  eraseSubject,
+  exportSubject,
+  forkSession,
+  lessonsOf,
+  Problem,
+  placeHold,
+  setSwitch,
+  tool,
+} from "troupe-runtime";
 import { expect, test } from "vitest";
+import { z } from "zod";
 import { readExport } from "../../../src/features/checkpoints/export-format.ts";
 import { stage } from "../../support/stage.ts";
 import { auditor, call, clinic, delegate, desk, operator, person, say, sessionsIn } from "./clinic.ts";
@@ -87,6 +97,23 @@ test("a legal hold blocks what it covers and nothing else, and an export still h
     blocked: [{ ...desk("own"), hold: id, reason: expect.stringContaining("Claim 7") }],
   });
   expect(`${await buffer(await exportSubject(s.runtime, auditor, { subject: "ada" }))}`).toContain("My diary");
+});
+
+test("a session with an unknown outcome stays until that is resolved", async () => {
+  const pay = tool({ description: "Pay.", input: z.object({}), run: () => Promise.reject(new Error("Hung up.")) });
+  const s = await stage(clinic({ agent: { tools: { pay } } }));
+  await say(s.runtime, ada, "own", call("pay", {}));
+  expect(await eraseSubject(s.runtime, operator, { subject: "ada" })).toMatchObject({
+    erased: [],
+    blocked: [{ ...desk("own"), reason: expect.stringContaining("whether pay happened") }],
+  });
+  const [{ summary }] = (await s.runtime.list(operator, "attention", {})).entries;
+  const data = { effect: summary.effect, outcome: "failed" };
+  await s.runtime.ask(operator, desk("own"), { type: "resolve", item: summary.item, data });
+  expect(await eraseSubject(s.runtime, operator, { subject: "ada", include: [desk("own")] })).toMatchObject({
+    erased: [desk("own")],
+    blocked: [],
+  });
 });
 
 test("an erasure that is cut off at any step finishes when it is run again", async () => {
