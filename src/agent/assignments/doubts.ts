@@ -18,8 +18,11 @@ export interface Doubt extends SessionRef {
 /** What a session's work has done to the world, as its parent is told. */
 export interface Footprint {
   readonly doubts?: readonly Doubt[];
-  /** An action other than a read has succeeded, so doing the work again would repeat it. */
-  readonly acted?: true;
+  /**
+   * An action other than a read has succeeded, so doing the work again would repeat it. With `unanswered`, a
+   * person's client was also handed a call and never said whether it had carried it out.
+   */
+  readonly acted?: true | "unanswered";
   /** What became of the actions that were in doubt, latest last. */
   readonly decided?: readonly { readonly tool: string; readonly happened: boolean }[];
 }
@@ -28,7 +31,7 @@ const MAX_DECIDED = 10;
 
 /** The footprints that hold a doubt or a decision, by the id of their tool call or delegation. */
 const footprints = memory<Readonly<Record<string, Footprint>>>("doubts", {});
-const hasActed = memory<true | undefined>("acted", undefined);
+const hasActed = memory<Footprint["acted"]>("acted", undefined);
 
 /** From a session's whole state. */
 export function footprintOf(state: unknown): Footprint {
@@ -46,7 +49,7 @@ export function footprintOf(state: unknown): Footprint {
 export function noteFootprint(step: Step, item: string, { doubts = [], acted, decided }: Footprint): void {
   // Only a parent asks what was done, and a root may live for years, so it keeps nothing but open doubts.
   const reports = post.get(step)?.lineage !== undefined;
-  if (reports && acted && !hasActed.get(step)) hasActed.set(step, true);
+  if (reports && acted && ![acted, "unanswered"].includes(hasActed.get(step) ?? "")) hasActed.set(step, acted);
   const { [item]: earlier, ...others } = footprints.get(step);
   if (doubts.length > 0 || (reports && decided)) footprints.set(step, { ...others, [item]: { doubts, decided } });
   else if (earlier) footprints.set(step, others);

@@ -55,7 +55,11 @@ export function treeGuard(always: boolean, kinds: readonly AnyItemKind[]): Featu
       for (const { item, before } of changes) {
         if (!before && acting.includes(item.kind)) noteFootprint(step, item.id, { acted: true });
         if (item.kind !== "toolCall" || item.state === before?.state) continue;
-        const { tool, order } = item.data as ToolCallData;
+        const { tool, order, stopped, error } = item.data as ToolCallData;
+        // A client may act as soon as it sees the call, and no operator can find out whether it did.
+        if (item.state === "awaitingClient") noteFootprint(step, item.id, { acted: true });
+        if (before?.state === "awaitingClient" && (stopped || (error !== undefined && !step.caller)))
+          noteFootprint(step, item.id, { acted: "unanswered" });
         const keys = (order?.carried?.[NAME] as Carried | undefined)?.keys;
         if (!keys) continue;
         const { agent, session } = step.address;

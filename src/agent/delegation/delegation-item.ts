@@ -42,7 +42,7 @@ const delegationData = z.object({
   /** The child has said how it ended. Until then, one that was cancelled may still have actions under way. */
   reported: z.literal(true).optional(),
   doubts: z.custom<readonly Doubt[]>().optional(),
-  acted: z.literal(true).optional(),
+  acted: z.custom<Footprint["acted"]>().optional(),
   decided: z.custom<Footprint["decided"]>().optional(),
   /** A deploy has taken the child's agent out of the app, so it can neither work nor report. */
   missing: z.literal(true).optional(),

@@ -40,6 +40,8 @@ export interface Order extends AppliedCall {
   readonly inline?: boolean;
 }
 
+/** The keys of delegations that left a client's call unanswered. None is repeated before a person has written again. */
+const unanswered = memory<readonly string[]>("unansweredBelow", []);
 /** A digest of the members that the session's children last knew of. */
 const membersBelow = memory("membersBelow", "");
 /** Whether the session's children have been told that it is paused. */
@@ -120,8 +122,20 @@ export class Delegation {
       items: [this.kind],
       tools: offered ? Object.fromEntries(children.map((child) => [child.party.name, this.tool(child)])) : {},
       agents: children.flatMap(({ definition }) => definition ?? []),
+      on: {
+        message(step) {
+          if (unanswered.get(step).length > 0) unanswered.set(step, []);
+        },
+      },
+      gate: (step, { name, written }) =>
+        unanswered.get(step).length > 0 && unanswered.get(step).includes(callKey(name, written))
+          ? { deny: "The person's client may already have done this for the last child. Ask them what happened." }
+          : undefined,
       onItems(step, changes) {
         for (const { item } of changes) {
+          const { acted, key } = item.kind === "delegation" ? (item.data as DelegationData) : ({} as DelegationData);
+          if (acted === "unanswered" && key && !unanswered.get(step).includes(key))
+            unanswered.set(step, [...unanswered.get(step), key]);
           if (item.kind === "delegation")
             noteFootprint(step, item.id, footprintOfDelegation(item.state, item.data as DelegationData));
         }

@@ -1,4 +1,5 @@
 import {
+  clientTool,
   defineAgent,
   defineApp,
   defineItem,
@@ -651,4 +652,33 @@ test("a delegation whose agent a deploy takes out of the app is on the attention
   await expect.poll(attention).toMatchObject([{ summary: { need: "missingAgent", item: id, name: "payer" } }]);
   expect((await s.as("operator").ask({ type: "cancel", item: id })).state).toBe("idle");
   expect(await attention()).toEqual([]);
+});
+
+describe("a child's call of a person's client that gets no answer", () => {
+  const pay = clientTool({ description: "Pay from the wallet.", input: invoice, timeout: "1m" });
+
+  test("keeps a workflow's step from another try", async () => {
+    const options = { timeout: "30s", retry: { attempts: 2, wait: 0 } };
+    const s = await stage(
+      defineWorkflow({ name: "flow", steps: (flow) => flow.agent("settle", payerOf(pay), options) }),
+    );
+    await s.as("user").start();
+    await (await inOnly(s, "payer", "user")).item("toolCall", "awaitingClient");
+
+    await s.advance("30s");
+
+    await s.as("user").until(({ state }) => state === "failed");
+    expect(await sessionsOf(s, "payer")).toHaveLength(1);
+  });
+
+  test("keeps the parent from handing the same task over again by itself", async () => {
+    const again = call("payer", { task: "Pay." });
+    const s = await stage(agentOf("boss", [again, again, lastOf], { subagents: [payerOf(pay)] }));
+    await s.as("user").say("Pay.");
+
+    await s.advance("1m");
+
+    expect(lastWords(await s.as("user").until(({ state }) => state === "idle"))).toContain("Ask them what happened.");
+    expect(await sessionsOf(s, "payer")).toHaveLength(1);
+  });
 });
