@@ -1,7 +1,16 @@
 /** The end of a step: what its workspace holds becomes one journal entry, a new head and changes to the index. */
 import { diffAttributeRows } from "./attribute-keys.ts";
 import { systemCaller } from "./gateway.ts";
-import { diffRows, faultRows, type IndexRows, listRows, originRows, topicRows, unknownRows } from "./index-keys.ts";
+import {
+  diffRows,
+  faultRows,
+  type IndexRows,
+  listRows,
+  originKeys,
+  originRows,
+  topicRows,
+  unknownRows,
+} from "./index-keys.ts";
 import {
   type EffectRecord,
   type ItemRecord,
@@ -27,7 +36,8 @@ export function changeOf(work: Workspace, about: Pick<JournalEntry, "key" | "eff
   if (work.origin.format < STORAGE_FORMAT) work.origin = { ...work.origin, format: STORAGE_FORMAT };
   if (work.definition.holdsStart && !work.failed) holdStarts(work);
   const origin = work.origin === state?.origin ? undefined : work.origin;
-  if (origin) diffRows(index, state && originRows(address, state.origin), originRows(address, origin));
+  if (!state) for (const key of originKeys(address, work.origin)) index.set(key, "");
+  else if (origin) diffRows(index, originRows(address, state.origin), originRows(address, origin));
 
   const items: ItemRecord[] = [];
   for (const item of work.items.values()) items.push(finishItem(work, item, index));

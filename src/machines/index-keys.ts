@@ -59,15 +59,21 @@ export function itemOfKey(key: string): { agent: string; session: string; item: 
   return { agent, session: decodeURIComponent(session), item };
 }
 
-export function originRows(address: Address, origin: Origin): IndexRows {
+/** The keys under which a session is listed for what its origin says. Each has an empty value. */
+export function originKeys(address: Address, origin: Origin): string[] {
   const { tenant, agent } = address;
   const id = keyPart(address.session);
   const aged = `${newestFirst(origin.at)}/${id}`;
-  const rows = topicRows(address, ROOT, origin.fork ? [] : (origin.topics ?? []));
-  rows[prefixes.byAge(tenant, agent) + aged] = "";
-  rows[prefixes.byId(tenant, agent) + id] = "";
-  for (const sub of origin.members) rows[prefixes.byMember(tenant, agent, sub) + aged] = "";
-  if (rootOf(origin)) rows[prefixes.children(tenant, agent) + aged] = "";
+  const keys = [prefixes.byAge(tenant, agent) + aged, prefixes.byId(tenant, agent) + id];
+  for (const sub of origin.members) keys.push(prefixes.byMember(tenant, agent, sub) + aged);
+  if (rootOf(origin)) keys.push(prefixes.children(tenant, agent) + aged);
+  if (origin.topics && !origin.fork) keys.push(...Object.keys(topicRows(address, ROOT, origin.topics)));
+  return keys;
+}
+
+export function originRows(address: Address, origin: Origin): IndexRows {
+  const rows = noRows();
+  for (const key of originKeys(address, origin)) rows[key] = "";
   return origin.held ? { ...rows, ...attentionRows(address, "held", 0, { need: "held" }) } : rows;
 }
 

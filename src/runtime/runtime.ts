@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { pino } from "pino";
 import { type Clock, systemClock } from "../actors/clock.ts";
 import type { Route, WorkerSignal } from "../actors/commands.ts";
@@ -21,6 +20,7 @@ import { type AppFor, catalogOf, type ExtensionFor, inSetUpOrder, queuesOf, type
 import { withBlobs } from "./blob-storage.ts";
 import { deadLetters } from "./dead-letters.ts";
 import { StoreHealth } from "./health.ts";
+import { randomToken } from "./random-token.ts";
 import { Sessions } from "./sessions.ts";
 import { topicHours } from "./topic-memory.ts";
 
@@ -267,10 +267,6 @@ export class Runtime extends Sessions {
     await undo(this.#teardowns, this.logger);
     await closePorts(this.ports);
   }
-}
-
-function randomToken(): string {
-  return randomBytes(15).toString("base64url");
 }
 
 async function undo(steps: Teardown[], logger: Logger): Promise<void> {

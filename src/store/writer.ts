@@ -40,7 +40,10 @@ export class Writer {
     const gather = (name: string, text: string): void => void large.push([name, text]);
     const items = entry.items?.map((item) => pack(ITEM_ROW.encode(item), gather));
     const rest = pack(ENTRY_ROW.encode(entry), gather);
-    const text = items ? withFirst(rest, `[${items.join()}]`) : rest;
+    // Concatenation leaves the one copy of these texts to whoever sends them, where `join` would make another.
+    const text = items
+      ? withFirst(rest, `[${items.reduce((list, item) => (list ? `${list},${item}` : item), "")}]`)
+      : rest;
     let bytes = text.length;
     for (const [name, value] of large) {
       this.#keep(name, value);
