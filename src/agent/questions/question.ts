@@ -7,6 +7,7 @@ import {
   holdsAny,
   type NewItem,
   optionsOf,
+  type Sender,
   type Step,
   toMs,
   type ViewArgs,
@@ -42,6 +43,8 @@ const questionData = asked.extend({
   answeredBy: z.string().optional(),
   /** The MCP server that asks, if the model does not. The answer then goes to that server, and may be declined. */
   askedBy: z.string().optional(),
+  /** The one person who sees it and may answer it, if it is not for everyone in `from`. */
+  askedOf: z.string().optional(),
   /** Set when it expires sooner than the agent's questions do. */
   waitMs: z.number().optional(),
 });
@@ -62,6 +65,10 @@ function whyNot({ answer, choices = [] }: QuestionData, value: unknown): string 
   return typeof value === wanted ? undefined : `a ${wanted}`;
 }
 
+function isFor({ askedOf }: QuestionData, { sub }: Sender): boolean {
+  return askedOf === undefined || askedOf === sub;
+}
+
 export type Questions = ReturnType<typeof defineQuestions>;
 
 /** An agent's kind of question: who may answer, and for how long. */
@@ -70,11 +77,12 @@ export function defineQuestions(
   options: boolean | QuestionOptions | undefined,
   starters: readonly string[],
 ) {
-  const given = options === undefined || typeof options === "boolean" ? {} : options;
+  const given: QuestionOptions = options === undefined || typeof options === "boolean" ? {} : options;
   checkOptions(`Agent "${agent}": \`questions\``, given, OPTIONS);
-  const { from = starters, expiresAfter = "7d" }: QuestionOptions = given;
+  const { from = starters, expiresAfter = "7d" } = given;
   const waitMs = toMs(expiresAfter, "A question's `expiresAfter`");
-  const show = ({ data }: ViewArgs<QuestionData>): QuestionData => data;
+  const show = ({ data, viewer }: ViewArgs<QuestionData>): QuestionData | undefined =>
+    isFor(data, viewer) ? data : undefined;
   const question = defineItem({
     kind: "question",
     data: questionData,
@@ -86,8 +94,11 @@ export function defineQuestions(
         if (wanted) step.refuse(`The answer must be ${wanted}.`, "invalid_event");
       },
     },
-    refuse: ({ type, data }) =>
-      type === "decline" && !data.askedBy ? "Answer it, or write a message in its place." : undefined,
+    refuse({ type, data, sender }) {
+      if ((type === "answer" || type === "decline") && !isFor(data, sender))
+        return { forbidden: "This question is for somebody else." };
+      return type === "decline" && !data.askedBy ? "Answer it, or write a message in its place." : undefined;
+    },
     machine: (chart) =>
       chart(
         {
@@ -130,16 +141,26 @@ export function defineQuestions(
               cancelled: "The question was withdrawn.",
             }[state],
     },
-    index: ({ state, data: { question: text, expiresAt } }) =>
-      state === "pending"
-        ? [{ list: INBOX, audience: from, summary: { kind: "question", title: text.slice(0, 200), expiresAt } }]
-        : [],
+    index({ state, data: { question: text, expiresAt, askedBy, askedOf, from: roles } }) {
+      // A list is read by whole roles, so the entry of one person's question holds none of its text.
+      const title = askedOf === undefined ? text.slice(0, 200) : `${askedBy} has a question for ${askedOf}.`;
+      const audience = askedOf === undefined ? from : roles;
+      return state === "pending" ? [{ list: INBOX, audience, summary: { kind: "question", title, expiresAt } }] : [];
+    },
   });
-  const create = (step: Step, data: Omit<QuestionData, "from" | "expiresAt">): NewItem => {
+  /** With `person`, the question is for that person alone. */
+  const create = (step: Step, data: Omit<QuestionData, "from" | "expiresAt">, person?: Sender): NewItem => {
+    const roles = from.filter((role) => person?.roles.includes(role) ?? true);
     const ownMs = data.waitMs === undefined ? undefined : Math.min(data.waitMs, waitMs);
-    return question.create({ ...data, waitMs: ownMs, from: [...from], expiresAt: step.now + (ownMs ?? waitMs) });
+    return question.create({
+      ...data,
+      waitMs: ownMs,
+      from: roles,
+      askedOf: person?.sub,
+      expiresAt: step.now + (ownMs ?? waitMs),
+    });
   };
-  return { kind: question, from, create };
+  return { kind: question, from, rolesNamed: given.from !== undefined, create };
 }
 
 /** Lets questions be put to people, and with `modelAsks` gives the model the tool for it. The run waits for the answer. */
@@ -159,7 +180,8 @@ export function questions({ kind: question, from, create }: Questions, modelAsks
     on: {
       message(step, { sender }) {
         if (!sender || !holdsAny(sender, from)) return;
-        for (const { id } of step.open(question)) step.tell(question, id, { type: "supersede" });
+        for (const { id, data } of step.open(question))
+          if (isFor(data, sender)) step.tell(question, id, { type: "supersede" });
       },
     },
   };

@@ -1,4 +1,5 @@
 /** A fact counts until the acting model has seen it, and a summary of a fact is not the fact. */
+import { lastReplyIn } from "../../agent/models/last-reply.ts";
 import type { Block } from "../../agent/transcript.ts";
 import { SHORTEST_FACT_CHARS, shortened } from "./window.ts";
 
@@ -8,7 +9,7 @@ const FACT_NAME = / (?:type|kind|tool)=("(?:[^"\\]|\\.)*")/;
 
 /** The index of the first block that the model has not read in full: its last reply if that has results, or what follows. */
 export function firstUnseen(blocks: readonly Block[]): number {
-  const last = blocks.findLastIndex(({ messages }) => messages[0]?.role === "assistant");
+  const last = lastReplyIn(blocks);
   return blocks[last]?.messages.some(({ role }) => role === "tool") ? last : last + 1;
 }
 

@@ -21,14 +21,15 @@ import { memory } from "../../agent/memory.ts";
 import type { QuestionData, Questions } from "../../agent/questions/question.ts";
 import { SessionRecords } from "../../agent/session-records.ts";
 import { CallHeld, type ToolContext, ToolError } from "../../agent/tool.ts";
-import { releaseCall, toolCalls } from "../../agent/tool-call.ts";
-import { type Delivered, messageOf, type Step, stateName, systemCaller } from "../../engine.ts";
+import { authorityOfCall, releaseCall, toolCalls } from "../../agent/tool-call.ts";
+import { type Delivered, holdsAny, messageOf, type Step, stateName, systemCaller } from "../../engine.ts";
 import type { CallExtras } from "./connection.ts";
 import { endsForm, fieldData, fieldsOf, MAX_FIELDS, resultOf, type Settled } from "./forms.ts";
 import type { MakeCall } from "./source.ts";
 
 /** How often one call may be sent back for more input. */
 const MAX_ROUNDS = 10;
+const OUTSIDE_TRIGGERS = ["webhook", "nats", "file", "mail"];
 const POLL_MS = 250;
 /** The end of a call's timeout, or half of a short one, is left for the server to finish in. */
 const FINISHING_MS = 30_000;
@@ -53,7 +54,12 @@ interface Round extends Pick<Asking, "requestState" | "waitMs"> {
 const rounds = memory<Readonly<Record<string, Round>> | undefined>("mcpRounds", undefined);
 
 /** The session's side: it adds the questions, and releases the call when they have ended. */
-export function elicitationHooks({ kind: question, create }: Questions): Pick<Feature, "events" | "on" | "onItems"> {
+export function elicitationHooks({
+  kind: question,
+  from,
+  rolesNamed,
+  create,
+}: Questions): Pick<Feature, "events" | "on" | "onItems"> {
   const closeQuestions = (step: Step, fields: Round["fields"] = []): void => {
     for (const { item } of fields) step.tell(question, item, { type: "withdraw" });
   };
@@ -62,7 +68,12 @@ export function elicitationHooks({ kind: question, create }: Questions): Pick<Fe
     on: {
       "mcp.asked"(step: Step, { data }: Delivered) {
         const { call, server, fields, requestState, waitMs } = data as Asking;
-        if (step.item(toolCalls, call)?.state !== "running") step.refuse("The call has been stopped.");
+        const made = step.item(toolCalls, call);
+        if (made?.state !== "running") return step.refuse("The call has been stopped.");
+        // The form may quote what only the requester may see, and its answers act with the requester's authority.
+        const { as, trigger } = authorityOfCall(step, made);
+        if (!rolesNamed && (OUTSIDE_TRIGGERS.includes(trigger.type) || !holdsAny(as, from)))
+          step.refuse("No person asked for this call. Name the roles that answer in the agent's `questions.from`.");
         const before = rounds.get(step)?.[call];
         const number = (before?.number ?? 0) + 1;
         if (number > MAX_ROUNDS) step.refuse(`The server has asked for input ${MAX_ROUNDS} times, and asks again.`);
@@ -70,7 +81,7 @@ export function elicitationHooks({ kind: question, create }: Questions): Pick<Fe
         const asked = fields.map((field) => {
           const choices = field.answer === "choice" ? field.choices : undefined;
           const data = { question: field.question, answer: field.answer, choices, askedBy: server, waitMs };
-          return { ...field, question: "", item: step.add(create(step, data)) };
+          return { ...field, question: "", item: step.add(create(step, data, rolesNamed ? undefined : as)) };
         });
         rounds.set(step, { ...rounds.get(step), [call]: { number, fields: asked, requestState, waitMs } });
       },

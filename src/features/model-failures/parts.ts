@@ -1,6 +1,7 @@
 /** A turn's content in parts, any of which can be left out of a request while the rest stays valid. */
 
 import type { Turn } from "../../agent/feature.ts";
+import { lastReplyIn } from "../../agent/models/last-reply.ts";
 import type { ModelMessage } from "../../agent/models/model.ts";
 import type { Block } from "../../agent/transcript.ts";
 import { shortDigest } from "../../engine.ts";
@@ -44,7 +45,7 @@ export function without(turn: Turn, isLeftOut: (part: Part) => boolean): Turn {
   if (refusedTools.length > 0)
     lines.push("", `These tools are left out, because ${WHY}: ${refusedTools.map(({ name }) => name).join(", ")}.`);
 
-  const lastReply = turn.blocks.findLastIndex(({ messages }) => messages[0]?.role === "assistant");
+  const lastReply = lastReplyIn(turn.blocks);
   const atPlace = new Map<string, number>();
   const blocks = turn.blocks.map((block, at): Block => {
     const place = `${block.place}${block.messages[0]?.text.startsWith("<summary>") ? "s" : ""}`;

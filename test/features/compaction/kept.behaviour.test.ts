@@ -2,6 +2,7 @@ import { defineAgent, type ModelRequest, tool } from "troupe-runtime";
 import { scriptedModel } from "troupe-runtime/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
+import { never } from "../../support/latch.ts";
 import { lastRequest, lastText, obedient, toolNames } from "../../support/skills-and-mcp.ts";
 import { stage } from "../../support/stage.ts";
 
@@ -15,7 +16,7 @@ async function forgetful(contextWindow: number) {
     async (request, call) => {
       if (request.instructions.startsWith("Summarise")) return "Nothing of note.";
       const { text, toolCalls } = await acting.generate(request, call);
-      return { text, calls: toolCalls };
+      return request.messages.at(-1)?.text.includes(">hang<") ? never() : { text, calls: toolCalls };
     },
     { contextWindow },
   );
@@ -25,7 +26,7 @@ async function forgetful(contextWindow: number) {
       name: "a",
       model,
       instructions: "Help.",
-      roles: { user: { sessions: "own", chat: true }, bank: { sessions: "all" } },
+      roles: { user: { sessions: "all", chat: true }, bank: { sessions: "all" } },
       events: { chargedBack: { from: ["bank"], data: z.unknown() }, ping: { from: ["bank"], data: z.unknown() } },
       tools: {
         pay: tool({ description: "Pay.", input, run: ({ to }) => ({ receipt: `R-${to}` }) }),
@@ -101,4 +102,17 @@ test("with more actions than the context can list, the model is told how many an
   await user.say('call earlier_actions {"contains":"payee-0-"}');
 
   expect(lastText(acting)).toMatch(/^- i\d+, pay \{"to":"payee-0-"\}, succeeded: \{"receipt":"R-payee-0-"\}$/);
+});
+
+test("a fact that came before somebody withdrew a request is still unseen at the next person's turn", async () => {
+  const { s, acting, user, bank, chatter } = await forgetful(4_000);
+  await chatter();
+  await user.send({ type: "message", data: { text: "hang" } });
+  await expect.poll(() => lastText(acting)).toContain("hang");
+  await bank.send({ type: "chargedBack", data: 42 });
+  await user.ask({ type: "cancel" });
+
+  await s.as("user", { sub: "mia" }).say(filler(9, 12_000));
+
+  expect(shown(lastRequest(acting))).toMatch(/type="chargedBack"[\s\S]*withdrawn/);
 });

@@ -104,6 +104,21 @@ test("a fact that arrives while the questions are open still stops an approved c
   ]);
 });
 
+test("only the person whom the call acts for sees its questions, answers them or writes in their place", async () => {
+  const { url, booked } = await airline();
+  const { s, user, pending } = await using({ url });
+  await user.say("call air__book");
+  await user.send({ type: "addMember", data: { sub: "guest" } });
+  const guest = s.as("user", { sub: "guest" });
+  const [side] = await pending();
+
+  expect(JSON.stringify([await guest.view(), await s.runtime.list(guest.caller, "inbox")])).not.toContain("Which seat");
+  for (const event of [{ type: "answer", data: { value: "Aisle" } }, { type: "decline" }])
+    await expect(guest.send({ ...event, item: side })).rejects.toMatchObject({ name: "Problem" });
+  await guest.say("Aisle.");
+  expect([await pending(), booked]).toEqual([expect.arrayContaining([side]), []]);
+});
+
 /** A program of the previous revision, which asks while the call stays open. */
 const program = `
   import { McpServer } from "@modelcontextprotocol/server";
