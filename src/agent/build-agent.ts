@@ -32,7 +32,7 @@ import { agentEvents, runCancelled } from "./loop-chart.ts";
 import { splitState } from "./memory.ts";
 import { defineMessage } from "./message.ts";
 import { modelEffect, type TurnResult } from "./model-effect.ts";
-import { ON_REQUEST, pauseHandlers, pauseOf } from "./pause.ts";
+import { isPausedOnRequest, ON_REQUEST, pauseHandlers, pauseOf } from "./pause.ts";
 import { awaitedItems, endRun, runItem } from "./run.ts";
 import { type Tool, tool } from "./tool.ts";
 import { prompt, record } from "./transcript.ts";
@@ -139,6 +139,7 @@ export function buildAgent(
       endRun: ({ step }) => runLoop.endRun(step),
       replied: ({ step, event }) => runLoop.replied(step, Reflect.get(event, "output") as TurnResult),
       turnFailed: ({ step, event }) => runLoop.turnFailed(step, Reflect.get(event, "error") as EffectFailure),
+      stayHalted() {},
       resumed: ({ step }) => runLoop.resumed(step),
     },
     on: chain([
@@ -228,6 +229,8 @@ function refusal({ state, data, type }: Subject & { type: string }, refusesWhile
   }
   if (type === "cancel" && (state === "idle" || state === "done") && !loop.read(data).open)
     return "The agent is doing nothing that could be cancelled.";
+  if (type === "pause" && (isPausedOnRequest(data) || (state === "paused" && !pauseOf(data))))
+    return "The agent is already paused.";
   if (type === "skip" && awaitedItems(data).length === 0) return "The agent is not waiting for background work.";
   return undefined;
 }

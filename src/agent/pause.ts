@@ -13,6 +13,14 @@ export const ON_REQUEST: PauseCause = { code: "requested", message: "Somebody ha
 
 const causes = memory<readonly PauseCause[] | undefined>("pauses", undefined);
 
+/** The steps whose `pause` event was raised by `pauseRun`, and so is nobody's request. */
+const pausedForCause = new WeakSet<Step>();
+
+/** Whether somebody's own `pause` holds, which only a `resume` lifts. */
+export function isPausedOnRequest(state: unknown): boolean {
+  return causes.read(state)?.some(({ code }) => code === ON_REQUEST.code) ?? false;
+}
+
 /** The oldest cause that still holds, from a session's whole state. While there is one, the gate starts no action. */
 export function pauseOf(state: unknown): PauseCause | undefined {
   return causes.read(state)?.[0];
@@ -27,6 +35,7 @@ export function pauseOf(state: unknown): PauseCause | undefined {
 export function pauseRun(step: Step, cause: PauseCause): void {
   // Release 0.1.0 stored no cause for a pause on request.
   const held = causes.get(step) ?? (step.chartState === "paused" ? [ON_REQUEST] : []);
+  pausedForCause.add(step);
   causes.set(step, [...held.filter(({ code }) => code !== cause.code), cause]);
   if (held.length === 0) step.raise({ type: "pause" });
 }
@@ -52,7 +61,10 @@ export function clearPause(step: Step): void {
 
 /** The handlers that agents and workflows chain before their own. */
 export const pauseHandlers = {
-  pause: (step: Step): void => notePause(step, ON_REQUEST),
+  pause(step: Step): void {
+    if (pausedForCause.has(step) || isPausedOnRequest(step.state)) return;
+    causes.set(step, [...(causes.get(step) ?? []), ON_REQUEST]);
+  },
   resume: clearPause,
   cancel: clearPause,
 };

@@ -1,4 +1,4 @@
-import { CallHeld, defineAgent, defineItem, INBOX, setSwitch, tool } from "troupe-runtime";
+import { CallHeld, defineAgent, defineItem, INBOX, ModelError, setSwitch, tool } from "troupe-runtime";
 import { scriptedModel } from "troupe-runtime/testing";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
@@ -318,6 +318,29 @@ describe("the gate holds, and does not fail,", () => {
     await setSwitch(s.runtime, operator, { agent: "claims", on: true });
     await customer.item("toolCall", "succeeded");
     expect(paid).toHaveLength(1);
+  });
+
+  test("an approved call in a failed session that an operator has paused", async () => {
+    const script = [callRefund("7"), new ModelError("rejected", "No."), "Waiting.", "Done."];
+    const { customer, manager, operator: onCall, paid } = await refunds(script, { approval: { from: ["manager"] } });
+    await customer.say("Refund 7");
+    expect((await customer.say("Well?")).state).toBe("failed");
+    await onCall.send({ type: "pause" });
+    await manager.ask({ type: "approve", item: (await manager.item("approval")).id });
+    expect(paid).toEqual([]);
+    await onCall.ask({ type: "resume" });
+    expect(paid).toEqual(["7"]);
+  });
+
+  test("a call that was paused on request, when the switch that also held it comes back on", async () => {
+    const { s, customer, approve, paid } = await paying('{"amount":7}', { approval });
+    await customer.say("Pay.");
+    await setSwitch(s.runtime, operator, { agent: "claims", on: false });
+    await approve();
+    await customer.send({ type: "pause" });
+    await setSwitch(s.runtime, operator, { agent: "claims", on: true });
+    await customer.until(({ view }) => !view.error);
+    expect([(await customer.settled()).state, paid]).toEqual(["paused", []]);
   });
 
   test("a call that its worker sends back, whose approval a fact can then still invalidate", async () => {

@@ -7,6 +7,7 @@ import { hash } from "node:crypto";
 import { z } from "zod";
 import { defineSession, type Extension, type Runtime, type SessionDefinition, systemCaller } from "../../engine.ts";
 import { INBOX } from "../approval.ts";
+import type { Feature } from "../feature.ts";
 import type { Tools } from "../tool.ts";
 import { bindingOf } from "./input.ts";
 
@@ -50,14 +51,18 @@ export function approvalsExtension(appPolicy: unknown): Extension {
 }
 
 async function wakeOutdated(runtime: Runtime, appPolicy: string, final: boolean, signal: AbortSignal): Promise<void> {
-  const current = new Map(
-    [...runtime.definitions].map(([name, definition]) => [name, digestOf(definition, appPolicy)]),
-  );
   const tenants = new Map<string, { known: Record<string, string>; woken: Record<string, string> }>();
+  const current = new WeakMap<SessionDefinition, string | undefined>();
   for await (const address of runtime.admin.listedIn(INBOX)) {
     if (signal.aborted) return;
     const { tenant, agent } = address;
-    const digest = current.get(agent);
+    // An extension defines some agents, such as learned workflows, and each tenant may have its own.
+    const definition = await Promise.resolve()
+      .then(() => runtime.definitionOf(address))
+      .catch(() => undefined);
+    if (!definition) continue;
+    if (!current.has(definition)) current.set(definition, digestOf(definition, appPolicy));
+    const digest = current.get(definition);
     if (digest === undefined) continue;
     const record = tenants.get(tenant) ?? { known: await digestsOf(runtime, tenant), woken: {} };
     tenants.set(tenant, record);
@@ -79,12 +84,15 @@ async function digestsOf(runtime: Runtime, tenant: string): Promise<Record<strin
 
 /** Undefined for a definition that makes no calls. */
 function digestOf(definition: SessionDefinition, appPolicy: string): string | undefined {
-  const { tools, config } = definition as { tools?: Tools; config?: { policy?: unknown } };
+  const {
+    tools,
+    config,
+    features = [],
+  } = definition as { tools?: Tools; config?: { policy?: unknown }; features?: Feature[] };
   if (!tools) return undefined;
   const rules = Object.entries(tools).map(([name, tool]) => [name, bindingOf(tool), tool.approval?.escalate?.to]);
-  return hash(
-    "sha256",
-    JSON.stringify([definition.root.version, rules, String(config?.policy), appPolicy]),
-    "base64url",
-  ).slice(0, 12);
+  // Tools that are found only at run time, as under an MCP server's "*", show here by who approves them.
+  const approvers = features.map((feature) => feature.approvers);
+  const parts = [definition.root.version, rules, approvers, String(config?.policy), appPolicy];
+  return hash("sha256", JSON.stringify(parts), "base64url").slice(0, 12);
 }

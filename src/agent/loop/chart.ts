@@ -44,7 +44,12 @@ const resting = {
   ...takingTurns,
   cancel: { guard: ({ context }: { context: unknown }) => Boolean(loop.read(context).open), target: "idle" },
 } as const;
-const halted = { resume: { target: "acting", actions: "resumed" }, cancel: "idle" } as const;
+// A failed run, or one that is paused for a cause, can still have calls approved. So it takes a pause on request too.
+const halted = {
+  pause: { actions: "stayHalted" },
+  resume: { target: "acting", actions: "resumed" },
+  cancel: "idle",
+} as const;
 export const loopChart = {
   initial: "idle",
   states: {

@@ -3,7 +3,7 @@ import type { EffectFailure, Sender, Step } from "../../engine.ts";
 import type { WhileBusy } from "../agent-config.ts";
 import { isRevoked, removalOf } from "../authority.ts";
 import type { TurnResult } from "../model-effect.ts";
-import { notePause, pauseRun } from "../pause.ts";
+import { isPausedOnRequest, notePause, pauseRun } from "../pause.ts";
 import { authorityOf } from "../run.ts";
 import { beginRun, closeRun, recordRun } from "../run-record.ts";
 import { stopCall, type ToolCall, toolCalls } from "../tool-call.ts";
@@ -140,7 +140,7 @@ export class RunLoop {
         if (state !== "awaitingApproval") stopCall(step, id, "A new message interrupted it.");
       step.raise({ type: "loop.interrupt" });
     }
-    if (chartState === "failed") step.raise({ type: "resume" });
+    if (chartState === "failed" && !isPausedOnRequest(step.state)) step.raise({ type: "resume" });
   }
 
   /** A model call that was cut short keeps the text that people have already seen. */
