@@ -1,11 +1,15 @@
+import { createHash } from "node:crypto";
 import { z } from "zod";
 import { type LooseAgentConfig, rolesOf } from "../../agent/agent-config.ts";
+import { isRevoked } from "../../agent/authority.ts";
 import type { Feature } from "../../agent/feature.ts";
+import { loop } from "../../agent/loop/state.ts";
 import { type Tool, ToolError, tool } from "../../agent/tool.ts";
-import { type Caller, type EffectContext, toMs } from "../../engine.ts";
+import { type Caller, type EffectContext, type Step, toMs } from "../../engine.ts";
 import { brokerService } from "../credentials/broker.ts";
 import type { Connection } from "./client.ts";
 import { checkRemoteAgent, type RemoteAgentConfig, type RemoteAgents, type RemoteInput } from "./config.ts";
+import { remoteDoubt } from "./remote-doubt.ts";
 import { defineRemoteTask, type RemoteIds, type RemoteStatus, type RemoteTaskData } from "./remote-task.ts";
 
 const NAME = "remoteAgents";
@@ -15,6 +19,11 @@ const input = z.object({
   message: z.string().min(1).describe("What to do, with all that is needed for it. It sees nothing else."),
   task: z.string().optional().describe("Only to reply to a question that it asked: the task that you were told."),
 });
+
+/** What the gate adds to a call's input. */
+interface Carried extends Pick<RemoteTaskData, "outsider"> {
+  readonly ids?: RemoteIds;
+}
 
 /** Offers each remote agent as a tool. Every message to one is a call, and so passes the gate. */
 export function remoteAgentsFeature(agent: LooseAgentConfig, remotes: RemoteAgents): Feature {
@@ -40,8 +49,9 @@ export function remoteAgentsFeature(agent: LooseAgentConfig, remotes: RemoteAgen
 
   const about = (method: "getTask" | "cancelTask") => (task: RemoteTaskData, context: EffectContext) =>
     request(task.agent, task.as, context, (client, to) => client[method](to, idsOf(task)));
+  const controllers = rolesOf(agent).starters;
   const remoteTask = defineRemoteTask({
-    controllers: rolesOf(agent).starters,
+    controllers,
     poll: { effect: "read", attempts: 1, timeout: "30s", run: about("getTask") },
     cancel: {
       effect: "idempotent",
@@ -59,7 +69,7 @@ export function remoteAgentsFeature(agent: LooseAgentConfig, remotes: RemoteAgen
     const { description, approval, visibleTo, effect, limit, queue, background = false, expiresAfter = "30d" } = config;
     return tool({
       ...{ description, input, approval, visibleTo, effect, limit, queue },
-      async run({ message, ids }: RemoteInput & { readonly ids?: RemoteIds }, context) {
+      async run({ message, ids, outsider }: RemoteInput & Carried, context) {
         const { caller: as, idempotencyKey } = context;
         const status = await request(name, as, context, (client, to) =>
           client.sendMessage(to, idempotencyKey, message, ids),
@@ -72,6 +82,8 @@ export function remoteAgentsFeature(agent: LooseAgentConfig, remotes: RemoteAgen
           ...status,
           agent: name,
           as,
+          outsider,
+          digest: digestOf(message),
           background,
           waitMs: toMs(expiresAfter, "`expiresAfter`"),
         });
@@ -79,24 +91,62 @@ export function remoteAgentsFeature(agent: LooseAgentConfig, remotes: RemoteAgen
     });
   }
 
+  /** A task's requests carry the token of whoever asked, so it ends in a fork and when that person is removed. */
+  function endUnauthorised(step: Step): void {
+    for (const task of step.open(remoteTask)) {
+      if (task.state !== "running") continue;
+      if (isInherited(step, task)) step.tell(remoteTask, task.id, { type: "forked" });
+      else if (!step.parent && isRevoked(step, task.data, controllers))
+        step.tell(remoteTask, task.id, { type: "cancel" });
+    }
+  }
+
   return {
     name: NAME,
-    items: [remoteTask],
+    items: [remoteTask, remoteDoubt],
+    onWake: endUnauthorised,
+    onQuiet: endUnauthorised,
+    onItems(step, changes) {
+      for (const { item, before } of changes) {
+        if (item.kind !== remoteTask.kind || item.state !== "lost" || !before?.open || isInherited(step, item))
+          continue;
+        const { agent, taskId, digest } = item.data as RemoteTaskData;
+        step.add(remoteDoubt.create({ agent, task: item.id, taskId, digest }));
+      }
+    },
     tools: Object.fromEntries(Object.entries(remotes).map(([name, config]) => [name, toolOf(name, config)])),
     // The model names an item of this session, never the remote's own id, which could be another person's task.
     gate(step, { name, input: given, as }) {
-      const { task } = (Object.hasOwn(remotes, name) ? given : {}) as RemoteInput;
-      if (!task) return undefined;
+      if (!Object.hasOwn(remotes, name)) return undefined;
+      const { task, message } = given as RemoteInput;
+      if (step.open(remoteDoubt).some(({ data }) => data.agent === name && data.digest === digestOf(message)))
+        return { deny: `${name} may already have acted on this message. An operator must find out first.` };
+      const carry: Carried = step.members.includes(as.sub) ? {} : { outsider: true };
+      if (!task) return { carry };
       const asked = /^i\d+$/.test(task) ? step.item(remoteTask, task) : undefined;
-      if (asked?.state === "asking" && asked.data.agent === name && asked.data.as.sub === as.sub)
-        return { carry: idsOf(asked.data) };
+      if (
+        asked?.state === "asking" &&
+        asked.data.agent === name &&
+        asked.data.as.sub === as.sub &&
+        !isInherited(step, asked)
+      )
+        return { carry: { ...carry, ids: idsOf(asked.data) } };
       return { deny: `${name} has asked you nothing in such a task. Leave out \`task\` to begin a new one.` };
     },
     aroundTool(call, next) {
-      const ids = call.carried[NAME];
-      return next(ids ? { ...call, input: { ...(call.input as RemoteInput), ids } } : call);
+      const carried = call.carried[NAME] as Carried | undefined;
+      return next(carried ? { ...call, input: { ...(call.input as RemoteInput), ...carried } } : call);
     },
   };
+}
+
+/** Whether a fork has this item from its source. */
+function isInherited(step: Step, { seq }: { readonly seq: number }): boolean {
+  return seq <= (loop.get(step).forkedAt ?? 0);
+}
+
+function digestOf(message: string): string {
+  return createHash("sha256").update(message).digest("base64url");
 }
 
 function idsOf({ taskId, contextId }: RemoteIds): RemoteIds {

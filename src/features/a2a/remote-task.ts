@@ -2,10 +2,12 @@
 import { assign } from "xstate";
 import { z } from "zod";
 import { runCancelled } from "../../agent/loop-chart.ts";
-import { type Caller, defineItem, type EffectDefinition, holdsAny, type ViewArgs } from "../../engine.ts";
+import { ATTENTION, type Caller, defineItem, type EffectDefinition, holdsAny, type ViewArgs } from "../../engine.ts";
 import { backoffMs } from "../../machines/backoff.ts";
 
 const POLLING = { firstMs: 100, maxMs: 60_000, jitter: 0.2 };
+/** After this many failed polls in a row, which is some minutes, an operator is asked to look. */
+const SILENT_POLLS = 30;
 const ENDS = ["succeeded", "failed", "declined", "cancelled", "asking", "lost"] as const;
 
 const remoteStatus = z.object({
@@ -19,9 +21,14 @@ const remoteTaskData = remoteStatus.extend({
   agent: z.string(),
   /** Whom the call acted for. Later requests about the task carry the same person's credential. */
   as: z.custom<Caller>(),
+  /** That person was no member of the session, so cannot be removed from it. */
+  outsider: z.literal(true).optional(),
+  /** Of the message that was sent. */
+  digest: z.string(),
   background: z.boolean(),
   waitMs: z.number(),
   polls: z.number().default(0),
+  failedPolls: z.number().default(0),
 });
 
 export type RemoteStatus = z.output<typeof remoteStatus>;
@@ -47,7 +54,10 @@ export function defineRemoteTask({ controllers, poll, cancel }: RemoteTaskHost) 
   return defineItem({
     kind: "remoteTask",
     data: remoteTaskData,
-    events: { cancel: { from: [...controllers, "operator"], description: "Ask the remote agent to stop." } },
+    events: {
+      cancel: { from: [...controllers, "operator"], description: "Ask the remote agent to stop." },
+      forked: { from: [] },
+    },
     listens: { runCancelled },
     effects: { poll, cancel },
     machine: (chart) =>
@@ -58,7 +68,14 @@ export function defineRemoteTask({ controllers, poll, cancel }: RemoteTaskHost) 
             running: {
               always: toItsEnd,
               after: { deadline: "cancelling" },
-              on: { cancel: "cancelling", runCancelled: "cancelling" },
+              on: {
+                cancel: "cancelling",
+                runCancelled: "cancelling",
+                forked: {
+                  target: "lost",
+                  actions: assign({ text: "It belongs to the session that this one was forked from." }),
+                },
+              },
               initial: "sleeping",
               states: {
                 sleeping: { after: { pause: "polling" }, exit: assign({ polls: ({ context }) => context.polls + 1 }) },
@@ -66,8 +83,14 @@ export function defineRemoteTask({ controllers, poll, cancel }: RemoteTaskHost) 
                   invoke: {
                     src: "poll",
                     input: ({ context }) => context,
-                    onDone: { target: "sleeping", actions: assign(({ event }) => event.output) },
-                    onError: "sleeping",
+                    onDone: {
+                      target: "sleeping",
+                      actions: assign(({ event }) => ({ ...event.output, failedPolls: 0 })),
+                    },
+                    onError: {
+                      target: "sleeping",
+                      actions: assign({ failedPolls: ({ context }) => context.failedPolls + 1 }),
+                    },
                   },
                 },
               },
@@ -101,6 +124,10 @@ export function defineRemoteTask({ controllers, poll, cancel }: RemoteTaskHost) 
           },
         },
       ),
+    index: ({ id, state, data: { agent, failedPolls } }) =>
+      state === "running" && failedPolls >= SILENT_POLLS
+        ? [{ list: ATTENTION, audience: ["operator"], summary: { need: "remoteSilent", item: id, name: agent } }]
+        : [],
     holdsModel: ({ data }) => !data.background,
     views: { "*": show, operator: show, model: describe },
   });

@@ -4,7 +4,7 @@ import { AgentCard, Task } from "@a2a-js/sdk";
 import { AgentEvent, DefaultRequestHandler, InMemoryTaskStore } from "@a2a-js/sdk/server";
 import { agentCardHandler, jsonRpcHandler, UserBuilder } from "@a2a-js/sdk/server/express";
 import express from "express";
-import { defineAgent, defineApp } from "troupe-runtime";
+import { defineAgent, defineApp, forkSession } from "troupe-runtime";
 import { scriptedModel } from "troupe-runtime/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { tokenFor } from "../../server/api.ts";
@@ -12,6 +12,7 @@ import { REFUND, serveRefunds } from "../../server/chat-agent.ts";
 import { stage } from "../../support/stage.ts";
 
 const TOKEN = "a-token-of-the-billing-team";
+const OPERATOR = { sub: "olga", tenant: "default", roles: ["operator"] };
 const call = (input) => ({ calls: [{ name: "billing", input }] });
 
 /** An agent on the official SDK's server. `reply` gives the state and the words for each message. */
@@ -118,6 +119,44 @@ test("a cancel reaches the remote task", async () => {
   await s.as("user").say("Bill");
   await s.as("user").ask({ type: "cancel" });
   await expect.poll(async () => (await s.as("user").item("remoteTask")).state).toBe("cancelled");
+});
+
+test("a silent agent and a lost task need an operator, and the message is not sent again meanwhile", async () => {
+  let silent = false;
+  const intercept = (_, response, next) => (silent ? response.sendStatus(403) : next());
+  const remote = await startRemote(() => undefined, { intercept });
+  const bill = call({ message: "Bill" });
+  const { s, told, untilTurn } = await startDesk([bill, bill, "Unsure.", bill], { url: remote.url });
+  const attention = async () => (await s.runtime.list(OPERATOR, "attention")).entries.map(({ summary }) => summary);
+  const listed = async (need) => {
+    await expect.poll(() => s.advance("5m").then(attention), { timeout: 20_000 }).toMatchObject([{ need }]);
+    return (await attention())[0].item;
+  };
+  await s.as("user").say("Bill");
+  silent = true;
+  await s.as("operator").ask({ type: "cancel", item: await listed("remoteSilent") });
+  const item = await listed("remoteOutcome");
+  await untilTurn(3);
+  expect(told()).toMatch(/may already have acted/);
+  silent = false;
+  await s.as("operator").ask({ type: "checked", item });
+  await s.as("user").say("Bill again");
+  expect([remote.heard.length, await attention()]).toEqual([2, []]);
+});
+
+test("nobody's token is used by a fork, or after they are removed", async () => {
+  const remote = await startRemote(() => undefined);
+  const script = ["Hello.", call({ message: "Bill" }), "Ended.", "Ended."];
+  const { s } = await startDesk(script, { url: remote.url, auth: ({ sub }) => sub });
+  const stateIn = async (session) => (await s.as("operator", { session }).item("remoteTask")).state;
+  await s.as("user").say("Hi");
+  await s.as("user").ask({ type: "addMember", data: { sub: "bob" } });
+  await s.as("user", { sub: "bob" }).say("Bill");
+  await forkSession(s.runtime, OPERATOR, { agent: "desk", session: "test" }, { session: "trial" });
+  await expect.poll(() => stateIn("trial")).toBe("lost");
+  expect(await stateIn("test")).toBe("running");
+  await s.as("user").ask({ type: "removeMember", data: { sub: "bob" } });
+  await expect.poll(() => stateIn("test")).toBe("cancelled");
 });
 
 test("a message in doubt is not sent again, while a refusal, a policy and a card that points elsewhere just fail", async () => {
