@@ -62,17 +62,14 @@ export class Outbox {
   }
 
   /**
-   * Saves a request, and settles with the server's answer however long that takes. A request that equals one still
-   * unanswered is that same request, as after a double click or when a person types a lost message again.
+   * Saves a request, and settles with the server's answer however long that takes. A request that equals the last
+   * unanswered one on its path is that same request, as after a double click or when a person types a lost message again.
    */
   send(method: string, path: string, { query, body, headers, key }: RequestOptions): Promise<unknown> {
     const content = JSON.stringify([method, path, query, body]);
-    const twin = this.unsent.find(
-      (other) =>
-        other.state !== "refused" &&
-        (key ?? other.key) === other.key &&
-        JSON.stringify([other.method, other.path, other.query, other.body]) === content,
-    );
+    const open = this.#onPath(path).filter(({ state }) => state !== "refused");
+    const last = key === undefined ? open.at(-1) : open.find((other) => other.key === key);
+    const twin = last && JSON.stringify([last.method, path, last.query, last.body]) === content ? last : undefined;
     // Requests of one millisecond still need an order.
     const at = Math.max(Date.now(), ...this.unsent.map((other) => other.at + 1));
     const request = twin ?? { key: key ?? randomKey(), method, path, query, body, headers, at, state: "sending" };
@@ -112,18 +109,30 @@ export class Outbox {
     for (let failures = 0; !this.#closed.signal.aborted; failures++) {
       const request = this.#requests.get(key);
       if (!request || !isRetried(request)) break;
-      const waitMs = this.#isBehindAnother(request) ? this.#notSent(request) : await this.#attempt(request);
+      const ahead = this.#firstAhead(request);
+      const waitMs = ahead ? this.#waitBehind(ahead, request) : await this.#attempt(request);
       if (waitMs === undefined) break;
       await pause(waitMs + retryDelayMs(failures), this.#wake.signal);
     }
     this.#delivering.delete(key);
   }
 
-  /** A message must not overtake an earlier one to the same session that is still being retried. */
-  #isBehindAnother({ path, at }: UnsentRequest): boolean {
-    return this.unsent.some(
-      (other) => other.path === path && other.at < at && other.state === "notSent" && isRetried(other),
+  /** Oldest first. */
+  #onPath(path: string): UnsentRequest[] {
+    return this.unsent.filter((other) => other.path === path).sort((a, b) => a.at - b.at);
+  }
+
+  /** A request must not overtake an earlier one to the same session. One that waits for a whole run holds nothing up. */
+  #firstAhead({ path, at }: UnsentRequest): UnsentRequest | undefined {
+    return this.#onPath(path).find(
+      (other) => other.at < at && isRetried(other) && (other.state === "notSent" || !other.query?.wait),
     );
+  }
+
+  #waitBehind(ahead: UnsentRequest, request: UnsentRequest): number {
+    // The tab that was delivering it may have closed.
+    void this.#deliver(ahead.key);
+    return ahead.state === "notSent" ? this.#notSent(request) : 0;
   }
 
   /** Returns the least wait before the next attempt, or undefined if there is to be none. */

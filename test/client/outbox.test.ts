@@ -24,6 +24,7 @@ async function startBrowser() {
   async function lossyFetch(url, init) {
     const mode = init.method === "GET" ? "up" : network.mode;
     if (mode === "down") throw new TypeError("Failed to fetch");
+    if (mode === "slow") await network.slowUntil;
     const response = await fetch(url, mode === "signedOut" ? { ...init, headers: {} } : init);
     if (mode === "losesAnswers") throw new TypeError("Failed to fetch");
     return response;
@@ -49,18 +50,33 @@ test.each(["down", "losesAnswers", "signedOut"])(
     network.mode = mode;
     void first.board.send(pin("one"));
     await expect.poll(first.states).toEqual(["notSent"]);
-    void first.board.send(pin("two"));
-    void first.board.send(pin("one"));
-    await expect.poll(first.states).toEqual(["notSent", "notSent"]);
+    for (const text of ["one", "two", "two", "one"]) void first.board.send(pin(text));
+    await expect.poll(first.states).toEqual(["notSent", "notSent", "notSent"]);
     first.outbox.close();
 
     network.mode = "up";
     const second = await open();
     await expect.poll(second.states).toEqual([]);
-    expect(await stored()).toEqual(["one", "two"]);
+    expect(await stored()).toEqual(["one", "two", "one"]);
     expect(storage.length).toBe(0);
   },
 );
+
+test("a request does not overtake a slow one to the same session, and holds up no other session", async () => {
+  const { open, network, stored } = await startBrowser();
+  const [{ board, states }, other] = [await open(), await open("hana", "other")];
+  let arrive: () => void;
+  Object.assign(network, { mode: "slow", slowUntil: new Promise((resolve) => (arrive = resolve)) });
+  const first = board.send(pin("one"));
+  await stored();
+  network.mode = "up";
+  const second = board.send(pin("two"));
+  await other.board.send(pin("three"));
+  expect([states(), await stored()]).toEqual([["sending", "sending"], []]);
+  arrive();
+  await Promise.all([first, second]);
+  expect(await stored()).toEqual(["one", "two"]);
+});
 
 test("a double click is one event, and the same words sent after the answer are another", async () => {
   const { open, stored } = await startBrowser();
@@ -134,7 +150,7 @@ test("under any mix of faults, reloads and repeats, each text is stored exactly 
     const texts = [];
     let page = await open("gus", session);
     for (const move of story) {
-      const unanswered = page.outbox.unsent.at(-1);
+      const unanswered = page.outbox.unsent.toSorted((a, b) => a.at - b.at).at(-1);
       if (move === "send") void page.board.send(pin(texts[texts.push(`text ${texts.length}`) - 1]));
       else if (move === "repeat") void (unanswered && page.board.send(unanswered.body));
       else if (move === "reload") {
@@ -146,7 +162,7 @@ test("under any mix of faults, reloads and repeats, each text is stored exactly 
     network.mode = "up";
     await expect.poll(page.states).toEqual([]);
     page.outbox.close();
-    expect((await stored(session)).toSorted()).toEqual(texts.toSorted());
+    expect(await stored(session)).toEqual(texts);
   });
   await fc.assert(property, { seed: 19, numRuns: 25 });
 });

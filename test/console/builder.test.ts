@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { act, button, card, say, sees, visit } from "./people.ts";
+import { act, button, card, network, say, sees, visit } from "./people.ts";
 import { openShop } from "./shop.ts";
 
 const group = (within, name: string) => within.getByRole("group", { name, exact: true });
@@ -127,6 +127,43 @@ test("unfinished work is saved, and outlives the tab and a colleague's save and 
     document: { description: "Mine.", maxTurns: 3 },
     hasDraft: false,
   });
+});
+
+test("a publish that is answered late keeps later edits, and one whose answer was lost is no conflict", async () => {
+  const { page } = await withHelper();
+  const [instructions, dialog] = [page.getByLabel("Instructions"), page.getByRole("dialog")];
+  async function publish(text: string) {
+    await instructions.fill(text);
+    await button(page, "Publish").click();
+    await button(dialog, "Publish").click();
+    await sees(dialog, "Not sent yet");
+    await button(dialog, "Back").click();
+  }
+  const changes = await network(page, "losesAnswers");
+  await publish("Two.");
+  await page.reload();
+  changes.mode = "up";
+  await page.getByRole("region", { name: "Not done" }).waitFor({ state: "detached" });
+  await sees(page, /^Version 2 is live.\s*$/);
+
+  changes.mode = "down";
+  await publish("Three.");
+  await instructions.fill("Three, and more.");
+  changes.mode = "up";
+  await sees(page, "Version 3 is live.");
+  await page.getByRole("region", { name: "Not done" }).waitFor({ state: "detached" });
+  expect(await instructions.inputValue()).toBe("Three, and more.");
+});
+
+test("a saved draft gives way to a newer one that the same person saved elsewhere", async () => {
+  const { shop, page } = await withHelper();
+  await page.getByLabel("Instructions").fill("At the office.");
+  await button(page, "Save draft").click();
+  await sees(page, "The form has your saved draft.");
+  const body = { document: helper({ instructions: "At home." }), basedOn: 1, basedOnLive: 1 };
+  await shop.client("builder").request("PUT", "/v1/builder/agents/helper/draft", { body });
+  await page.reload();
+  await expect.poll(() => page.getByLabel("Instructions").inputValue()).toBe("At home.");
 });
 
 test("a rollback says what it changes, and an edit that began before it cannot undo it unseen", async () => {

@@ -59,7 +59,7 @@ export async function act(within, name: string, fields: Record<string, string> =
 /** Decides what becomes of the changes that a page sends. Set `mode` on the result to change that. Reads always pass. */
 export async function network(page, mode: "up" | "down" | "losesAnswers") {
   const changes = { mode };
-  await page.route(/\/(events|top-up)(\?|$)/, async (route) => {
+  await page.route(/\/(events|top-up|versions)(\?|$)/, async (route) => {
     if (changes.mode === "up") return route.continue();
     if (changes.mode === "losesAnswers") await route.fetch().catch(() => {});
     return route.abort();

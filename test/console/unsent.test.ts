@@ -83,6 +83,32 @@ test("a top-up is added once, through a double click, a lost answer and a second
   expect(await added()).toBe(5);
 });
 
+test("with two tabs, a form closes once the other has delivered it, and sends what it shows", async () => {
+  const shop = await openShop();
+  await shop.ask("a", "Tell me everything.", "thrifty");
+  const link = await shop.link("operator", "system/budgets");
+  const added = async () => (await shop.client("operator").request("GET", "/v1/budgets")).budgets[0].added.tokens;
+  async function type(tab, tokens: string) {
+    await button(tab.getByRole("table"), "Top up").first().click();
+    await tab.getByRole("dialog").getByLabel("Tokens").fill(tokens);
+    return tab.getByRole("dialog");
+  }
+  const one = await visit(link);
+  const changes = await network(one, "down");
+  const dialog = await type(one, "3");
+  await button(dialog, "Top up").click();
+  await sees(dialog, "Not sent yet");
+  const two = await one.context().newPage();
+  await two.goto(link);
+  await dialog.waitFor({ state: "detached" });
+  expect(await added()).toBe(3);
+
+  changes.mode = "up";
+  await type(one, "5");
+  await type(two, "5000");
+  await expect.poll(() => dialog.getByLabel("Tokens").inputValue()).toBe("5000");
+});
+
 test("a form keeps what was typed through a reload", async () => {
   const shop = await openShop();
   await shop.ask("a", 'refund {"orderId":"a"}');

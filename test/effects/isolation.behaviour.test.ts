@@ -13,7 +13,8 @@ test.each([
   ["read", "failed"],
   ["once", "unknown"],
 ])("a %s tool that ignores its timeout frees its slot for the next", async (effect, state) => {
-  const tool = { effect, timeout: "20ms", attempts: 1, run: never };
+  // The timeout includes storing the start, which must not be what runs out.
+  const tool = { effect, timeout: "1s", attempts: 1, run: never };
   const { s } = await refunds(thenTalk, tool, {}, { tuning: { capacity: 2 } });
 
   const views = await Promise.all([1, 2, 3, 4, 5].map((n) => s.as("customer", { session: `s${n}` }).ask(ask)));

@@ -55,8 +55,7 @@ export function Editor(props: EditorProps & { tab?: string }): ReactNode {
   async function publish(data: unknown): Promise<void> {
     const body = { ...fieldsOf(data), ...editing.edit };
     await client.request("POST", url`/v1/builder/agents/${name}/versions`, { body }).catch(refused);
-    editing.replace(undefined);
-    location.assign(url`#/builder/${name}/versions`);
+    if (editing.finish()) location.assign(url`#/builder/${name}/versions`);
   }
 
   const isOpenToMe = oversees || catalogue.roles.some((role) => me.roles.includes(role.name));
@@ -116,7 +115,7 @@ function Definition(
   });
   async function discard(): Promise<void> {
     await client.request("DELETE", route);
-    editing.replace(undefined);
+    editing.finish();
   }
   const hasMoved = details && (details.latest !== edit.basedOn || (details.live ?? 0) !== edit.basedOnLive);
   return (

@@ -1,6 +1,6 @@
 /** A builder's unpublished work: kept in the browser as they type, and on the server when they save. */
 
-import { useState } from "react";
+import { useEffect, useState } from "react";
 import { useDraft } from "troupe-runtime/react";
 import type { AgentDocument } from "../../../src/app/builder/document.ts";
 import type { DefinitionDetails } from "../../../src/app/builder/shapes.ts";
@@ -22,10 +22,14 @@ export interface Editing {
   readonly generation: string;
   change(document: Edit["document"]): void;
   replace(edit: Edit | undefined): void;
+  /** Drops the edit that this render shows, once the server has answered about it. False if the person has typed on. */
+  finish(): boolean;
 }
 
 export function useEdit(name: string, details: DefinitionDetails | undefined, blank: Edit["document"]): Editing {
-  const [typed, setTyped] = useDraft<Edit>(useViewer().outbox, `builder/${name}`);
+  const { outbox } = useViewer();
+  const draftName = `builder/${name}`;
+  const [typed, setTyped] = useDraft<Edit>(outbox, draftName);
   const [replacements, setReplacements] = useState(0);
   const { draft, draftSaved, document = blank, latest = 0, live = 0 } = details ?? {};
   const edit = typed ?? {
@@ -34,14 +38,29 @@ export function useEdit(name: string, details: DefinitionDetails | undefined, bl
     basedOnLive: draftSaved?.basedOnLive ?? live,
   };
   const isSaved = draft !== undefined && changesBetween(draft, edit.document).length === 0;
+  const isStored = isSaved && draftSaved?.basedOn === edit.basedOn && draftSaved.basedOnLive === edit.basedOnLive;
+  const isPublished = latest > edit.basedOn && changesBetween(document, edit.document).length === 0;
+  // A copy of what the server has would later hide a newer draft that this person saves from another browser.
+  const isCopy = typed !== undefined && (isStored || isPublished);
+  useEffect(() => {
+    if (isCopy) outbox.drafts.set(draftName, undefined);
+  }, [isCopy, outbox, draftName]);
+
+  function replace(next: Edit | undefined): void {
+    setTyped(next);
+    setReplacements((count) => count + 1);
+  }
   return {
     edit,
     source: isSaved ? "saved" : typed ? "typed" : "none",
     generation: `${replacements}/${edit.basedOnLive}`,
     change: (changed) => setTyped({ ...edit, document: changed }),
-    replace(next) {
-      setTyped(next);
-      setReplacements(replacements + 1);
+    replace,
+    finish() {
+      const now = outbox.drafts.get(draftName) as Edit | undefined;
+      if (now && changesBetween(now.document, edit.document).length > 0) return false;
+      replace(undefined);
+      return true;
     },
   };
 }

@@ -67,7 +67,9 @@ export function Form(props: ActionProps & { onDone?(): void; onCancel?(): void }
   const change = useChange(title, async ({ value }: { value: unknown }) => {
     setDraft(undefined);
     await run(value).catch((error: unknown) => {
-      if (!isDiscarded(error)) setDraft({ value });
+      // Another tab has delivered it, or the person has given it up. Either way, the form must not offer it again.
+      if (isDiscarded(error)) return;
+      setDraft({ value });
       throw error;
     });
     setSent(sent + 1);
@@ -102,7 +104,7 @@ export function Form(props: ActionProps & { onDone?(): void; onCancel?(): void }
       {isStuck && (
         <Notice tone="wait">Not sent yet. It is saved, and will be sent once when the server answers.</Notice>
       )}
-      {!isDiscarded(change.error) && <Failure error={change.error} />}
+      <Failure error={change.error} />
       <div className="row">
         <Button
           type="submit"

@@ -2,6 +2,7 @@
 import { type ChangeEvent, type ClipboardEvent, type ReactNode, useState } from "react";
 import { label } from "../words.ts";
 import type { Schema } from "./schema.ts";
+import { useTypedText } from "./typed-text.ts";
 
 export interface ControlProps {
   readonly title: string;
@@ -51,8 +52,9 @@ function Text({ title, schema, value, onChange, common }: InputProps): ReactNode
   );
 }
 
-function Lines({ value, onChange, common }: InputProps): ReactNode {
-  const [text, setText] = useState(() => [value ?? []].flat().join("\n"));
+function Lines(props: InputProps): ReactNode {
+  const { common } = props;
+  const { text, setText, onChange } = useTypedText(props, (value) => [value ?? []].flat().join("\n"));
   function split({ target }: ChangeEvent<HTMLTextAreaElement>): void {
     const lines = target.value.split("\n").flatMap((line) => line.trim() || []);
     setText(target.value);
@@ -69,8 +71,9 @@ function isRounded(digits: string): boolean {
 
 const TOO_MANY_DIGITS = "This number has too many digits to be sent exactly.";
 
-function Amount({ schema, value, onChange, common }: InputProps): ReactNode {
-  const [text, setText] = useState(typeof value === "number" ? String(value) : "");
+function Amount(props: InputProps): ReactNode {
+  const { schema, common } = props;
+  const { text, setText, onChange } = useTypedText(props, (value) => (typeof value === "number" ? String(value) : ""));
   function read({ target }: ChangeEvent<HTMLInputElement>): void {
     setText(target.value);
     const isInexact = target.value !== "" && isRounded(target.value);
@@ -158,8 +161,10 @@ function roundsANumber(json: string): boolean {
 
 /** Text that is a JSON object or list is sent as data, and any other text as text. */
 function TextOrJson(props: InputProps): ReactNode {
-  const { value, onChange, common } = props;
-  const [text, setText] = useState(() => (typeof value === "string" ? value : (JSON.stringify(value) ?? "")));
+  const { common } = props;
+  const { text, setText, onChange } = useTypedText(props, (value) =>
+    typeof value === "string" ? value : (JSON.stringify(value) ?? ""),
+  );
   function read({ target }: ChangeEvent<HTMLTextAreaElement>): void {
     setText(target.value);
     target.setCustomValidity("");
@@ -182,8 +187,9 @@ function readJson(input: HTMLTextAreaElement, onChange: (value: unknown) => void
 }
 
 /** For what no simpler input can hold. */
-function Json({ value, onChange, common }: InputProps): ReactNode {
-  const [text, setText] = useState(() => JSON.stringify(value, null, 2) ?? "");
+function Json(props: InputProps): ReactNode {
+  const { common } = props;
+  const { text, setText, onChange } = useTypedText(props, (value) => JSON.stringify(value, null, 2) ?? "");
   function parse({ target }: ChangeEvent<HTMLTextAreaElement>): void {
     setText(target.value);
     readJson(target, onChange);
