@@ -1,9 +1,11 @@
 /** A model call on its worker: the log becomes provider messages here and nowhere else. */
+
 import { type Caller, clockService, type EffectContext, type EffectDefinition } from "../engine.ts";
 import type { Feature, Turn } from "./feature.ts";
 import { firstAnswer, withGenerate } from "./models/choice.ts";
 import { breakerOf } from "./models/circuit-breaker.ts";
 import { effectErrorOf, logFailure } from "./models/failure.ts";
+import type { ModelCall } from "./models/model.ts";
 import { type Model, ModelError, type ModelMessage, type ModelReply, type ModelTool } from "./models/model.ts";
 import { wellFormedRequest } from "./models/well-formed.ts";
 import type { Trigger } from "./run.ts";
@@ -122,22 +124,45 @@ function guarded(model: Model, { runtime, address }: EffectContext): Model {
   const breaker = breakerOf(model, runtime.require(clockService));
   return withGenerate(model, (request, call) =>
     breaker.run(`${address.tenant} ${address.agent} ${address.session}`, (alive) =>
-      model.generate(wellFormedRequest(request), {
-        // An effect's signal is made when it is first read, which a model that ignores it is spared.
-        get signal() {
-          return call.signal;
-        },
-        onToken(text) {
-          alive();
-          call.onToken(text);
-        },
-        onReasoning(text) {
-          alive();
-          call.onReasoning?.(text);
-        },
-      }),
+      model.generate(
+        wellFormedRequest(request),
+        withSignalOf(call, {
+          onToken(text) {
+            alive();
+            call.onToken(text);
+          },
+          onReasoning(text) {
+            alive();
+            call.onReasoning?.(text);
+          },
+        }),
+      ),
     ),
   );
+}
+
+const SIGNAL_SOURCE = Symbol("signal source");
+
+/** One getter for all calls. A getter in an object literal is made anew each time, and keeps its whole turn from being collected young. */
+const SIGNAL_OF_SOURCE = {
+  enumerable: true,
+  configurable: true,
+  get(this: { [SIGNAL_SOURCE]: Pick<ModelCall, "signal"> }) {
+    return this[SIGNAL_SOURCE].signal;
+  },
+};
+
+/** An effect's signal is made when it is first read, which a model that ignores it is spared. */
+function withSignalOf(
+  source: Pick<ModelCall, "signal">,
+  { onToken, onReasoning }: Omit<ModelCall, "signal">,
+): ModelCall {
+  const call: Omit<ModelCall, "signal"> & { [SIGNAL_SOURCE]: unknown } = {
+    onToken,
+    onReasoning,
+    [SIGNAL_SOURCE]: source,
+  };
+  return Object.defineProperty(call, "signal", SIGNAL_OF_SOURCE) as typeof call & ModelCall;
 }
 
 async function generate(turn: Turn, showsReasoning: boolean): Promise<ModelReply> {
@@ -149,13 +174,10 @@ async function generate(turn: Turn, showsReasoning: boolean): Promise<ModelReply
     streamed = true;
     context.stream(text, channel);
   };
-  const call = {
-    get signal() {
-      return context.signal;
-    },
+  const call = withSignalOf(context, {
     onToken: (text: string) => show(text),
     onReasoning: showsReasoning ? (text: string) => show(text, REASONING) : undefined,
-  };
+  });
   try {
     return await model.generate({ instructions, messages, tools, maxOutputTokens }, call);
   } catch (error) {
