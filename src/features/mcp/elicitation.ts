@@ -29,7 +29,7 @@ import type { MakeCall } from "./source.ts";
 
 /** How often one call may be sent back for more input. */
 const MAX_ROUNDS = 10;
-const OUTSIDE_TRIGGERS = ["webhook", "nats", "file", "mail"];
+const OUTSIDE_TRIGGERS = ["webhook", "nats", "file", "email"];
 const POLL_MS = 250;
 /** The end of a call's timeout, or half of a short one, is left for the server to finish in. */
 const FINISHING_MS = 30_000;
