@@ -30,7 +30,7 @@ export const MOVES: Moves = {
         ? { type: "payoutRequested", data: { ref: ticket.ref } }
         : message(words(ticket) + (by ? " And so on.".repeat(500) : ""));
     return play.attempt(`${who} asks in desk/${home}${by ? `, by ${by},` : ""} for ${describe(ticket)}`, () =>
-      play.as(who).send(play.home(home), event),
+      play.send(who, play.home(home), event),
     );
   },
 
@@ -43,7 +43,7 @@ export const MOVES: Moves = {
     if (!request?.session || !ref) return;
     const { by, session } = request;
     const text = `Once more (${play.history.requests.length}), see to ${ref}.`;
-    return play.attempt(`${by.sub} asks again for ${ref}`, () => play.as(by).send(session.address, message(text)));
+    return play.attempt(`${by.sub} asks again for ${ref}`, () => play.send(by, session.address, message(text)));
   },
 
   writeToChild(play, { who, pick, wish }) {
@@ -54,7 +54,7 @@ export const MOVES: Moves = {
     if (!child) return;
     const ticket = play.ticket(wish, who);
     return play.attempt(`${who} writes to ${play.nameOf(child.address)} for ${describe(ticket)}`, () =>
-      play.as(who).send(child.address, message(words(ticket))),
+      play.send(who, child.address, message(words(ticket))),
     );
   },
 
@@ -74,7 +74,8 @@ export const MOVES: Moves = {
     if (!webhook) return;
     const ticket = play.ticket(wish, webhook === "as a customer" ? WEBHOOK_CUSTOMER.sub : "trigger:desk.inbound");
     const body = JSON.stringify({ session: home, text: words(ticket) });
-    const sentAt = new Date(play.runtime.timeline.now);
+    // The library that verifies it reads the real clock.
+    const sentAt = new Date();
     const headers = new Headers({
       "webhook-id": ticket.ref,
       "webhook-timestamp": String(Math.floor(sentAt.getTime() / 1_000)),

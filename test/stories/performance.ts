@@ -1,5 +1,5 @@
 /** One playing of a plot: the runtime that it runs on, the people's clients, and the story in words. */
-import type { Address } from "../../src/engine.ts";
+import type { Address, EventInput } from "../../src/engine.ts";
 import { type App, type Caller, Problem } from "../../src/index.ts";
 import { describeSession, type History, type Session } from "../../src/testing/promises/history.ts";
 import type { Witness } from "../../src/testing/promises/witness.ts";
@@ -8,6 +8,7 @@ import type { CommitFate } from "../../src/testing/races/nodes.ts";
 import { SteppedRuntime } from "../../src/testing/races/stepped-runtime.ts";
 import type { Home } from "./plot.ts";
 import type { Recipe } from "./recipe.ts";
+import { fits, sendBy, type Way } from "./ways-in.ts";
 import { current, type Name, PEOPLE, type Ticket, type Wish, World } from "./world.ts";
 
 const MAX_STAGES = 2_000;
@@ -23,6 +24,8 @@ export class Performance {
   recipe: Recipe;
   /** When the current step began. */
   stepBeganAt = 0;
+  /** The protocol that people use in the current step. */
+  via: Way | undefined;
   crash: { readonly fate: CommitFate; commits: number } | undefined;
 
   constructor(recipe: Recipe, app: App) {
@@ -36,6 +39,14 @@ export class Performance {
   as(who: Name | Caller): WitnessedClient {
     const caller = typeof who === "string" ? PEOPLE[who] : who;
     return new WitnessedClient(caller, (request) => this.runtime.call(request), this.witness);
+  }
+
+  /** Sends by the step's protocol, if it can carry the event. With a crash ahead, a request must outlive its node. */
+  send(who: Name | Caller, address: Address, event: EventInput): Promise<void> {
+    const client = this.as(who);
+    if (!this.via || this.crash || !fits(this.via, address, event)) return client.send(address, event);
+    this.lines[this.lines.length - 1] += `, through ${this.via}`;
+    return sendBy(this.via, this, client.caller, address, event);
   }
 
   home(session: Home | string, agent = "desk"): Address {

@@ -54,6 +54,7 @@ export async function play({ recipe, steps }: Plot): Promise<Outcome> {
       performance.stepBeganAt = witness.now();
       if (step.childrenLag) lines.push("for the next step, the children's store is down");
       for (const agent of step.childrenLag ? ["clerk", "payout", "transfer"] : []) runtime.unwritable.add(agent);
+      performance.via = step.childrenLag ? undefined : step.via;
       await MOVES[step.is](performance, step);
       runtime.unwritable.clear();
       await performance.proceed(step.stages, step.shuffle);
@@ -75,6 +76,7 @@ async function windDown(performance: Performance): Promise<Violation[]> {
   const { runtime, history, witness } = performance;
   const people = Object.values(PEOPLE).filter(({ sub }) => !["max", "meg", "fred", "mona", "flo"].includes(sub));
   performance.crash = undefined;
+  performance.via = undefined;
   performance.stepBeganAt = witness.now();
   await switchAllOn(performance);
   await comeToRest(performance);

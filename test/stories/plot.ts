@@ -5,6 +5,7 @@
 import { Random } from "../simulation/random.ts";
 import { type Recipe, randomChange, randomRecipe } from "./recipe.ts";
 import { SALE_NOTES } from "./till.ts";
+import { WAYS, type Way } from "./ways-in.ts";
 import { BANK_QUIRKS, MODEL_QUIRKS, type Name, type Wish } from "./world.ts";
 
 /** Defining an app takes longer than playing a story, so this many seeds in a row share one. */
@@ -58,6 +59,8 @@ export type Step = Move & {
   readonly shuffle?: number;
   /** The children's sessions cannot be written during the move, so that word of it reaches them late. */
   readonly childrenLag?: boolean;
+  /** The protocol that carries a message, a vote or an answer. Without it, the runtime is called directly. */
+  readonly via?: Way;
 };
 
 export interface Plot {
@@ -83,7 +86,9 @@ export function plotOf(seed: number): Plot {
       ? { ...move, stages: random.pick([0, 0, 1, 1, 2, 3, 4, 6]), shuffle: random.between(0, 99) }
       : move;
   });
-  return { recipe, steps };
+  // A handler adds half to the cost of a story, so few stories have one.
+  if (!random.chance(0.1)) return { recipe, steps };
+  return { recipe, steps: steps.map((step) => ({ ...step, via: random.pick(WAYS) })) };
 }
 
 /** Each kind of move, with its weight. */

@@ -28,7 +28,7 @@ export async function decide(play: Performance, { who, entry }: Waiting, type: s
   const client = play.as(who);
   if (play.witness.session(address)?.items.get(entry.item)?.kind === "question") {
     const answer = { type: "answer", item: entry.item, data: { value: ANSWER } };
-    await play.attempt(`${who} answers the question in ${play.nameOf(address)}`, () => client.send(address, answer));
+    await play.attempt(`${who} answers the question in ${play.nameOf(address)}`, () => play.send(who, address, answer));
     return;
   }
   const approval = play.witness.session(address)?.items.get(entry.item)?.links;
@@ -37,7 +37,7 @@ export async function decide(play: Performance, { who, entry }: Waiting, type: s
   if (type !== "edit" || !ticket) {
     const decision = type === "approve" ? { type } : { type: "reject", data: {} };
     await play.attempt(`${who} ${decision.type}s ${what}`, () =>
-      client.send(address, { ...decision, item: entry.item }),
+      play.send(who, address, { ...decision, item: entry.item }),
     );
     return;
   }

@@ -28,6 +28,7 @@ function* simplifications({ steps }: Plot): Generator<(plot: Plot) => Plot> {
   for (const index of steps.keys()) {
     yield changing(index, ({ stages, shuffle, ...step }) => [step]);
     yield changing(index, ({ childrenLag, ...step }) => [step]);
+    yield changing(index, ({ via, ...step }) => [step]);
     yield changing(index, ({ by, ...step }) => [step]);
     for (const quirk of ["model", "bank"])
       yield changing(index, (step) => [step.wish ? { ...step, wish: { ...step.wish, [quirk]: undefined } } : step]);

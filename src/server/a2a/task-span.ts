@@ -49,7 +49,7 @@ export async function spanOf({ runtime, caller, session }: Participant, seq: num
       }
       asking = items.find(({ id }) => id === asking?.id) ?? asking;
       root = items.find(({ id }) => id === ROOT) ?? root;
-      lastItem = Math.max(lastItem, ...items.map(({ id }) => (id === ROOT ? 0 : itemNumber(id))));
+      lastItem = Math.max(lastItem, ...items.map(({ id }) => itemNumber(id) || 0));
       changedAt = entry.at;
       const run = wasTaken ? items.find(({ kind }) => kind === "run") : undefined;
       const wasDropped = asking && stateName(asking.value) === "cancelled";
