@@ -79,7 +79,27 @@ export async function standingOf(
     below.flat().length > 0 ||
     remote.some(waitsThere) ||
     items.some((item) => ["awaitingApproval", "awaitingClient"].includes(item.state));
+  if (!working && !waitsForPeople && prompts.length === 0 && !AT_REST.includes(state))
+    return { ...(await unseenWork(gateway, caller, session, state)), prompts };
   return { working, prompts, waitsForOthers: waitsForPeople && prompts.length === 0 };
+}
+
+/**
+ * An approver sees a delegation only while it waits for them, and the reply is still to come after that. An operator's
+ * view says whether a sub-agent is at work, and nothing more is taken from it.
+ */
+async function unseenWork(
+  gateway: Gateway,
+  caller: Caller,
+  session: SessionRef,
+  seenState: string,
+): Promise<Omit<Standing, "prompts">> {
+  const operator = { sub: caller.sub, tenant: caller.tenant, roles: ["operator"] };
+  const { state, items } = await gateway.view(operator, session);
+  const running = items.filter((item) => item.state === "running" && item.kind === "delegation");
+  const below = await Promise.all(running.map((item) => needsOf(gateway, operator, item)));
+  const working = state !== seenState || below.some((needs) => needs.length === 0);
+  return { working, waitsForOthers: !working && below.length > 0 };
 }
 
 function promptOf(id: string, session: SessionRef, item: ItemView): Prompt[] {

@@ -9,6 +9,8 @@ import { messageItemOf, NO_MESSAGE, replyId, resultParts } from "./history.ts";
 import { isUserMessage, type KeyedPart, replyParts } from "./parts.ts";
 import { answerTo, type ChatRequest, newMessagesIn, type SentMessage, textsOf, userMessageOf } from "./request.ts";
 
+const TOO_LATE = "It was already over, so this answer changed nothing. The action may have been taken.";
+
 /** Which reply a stream carries. */
 export interface Reply {
   /** The item of the user's message that it follows. */
@@ -17,6 +19,8 @@ export interface Reply {
   readonly before?: string;
   /** For a reply that goes on: the client's copy of it, and the client's later messages. */
   readonly known: readonly SentMessage[];
+  /** The prompts whose answers this request has stored. */
+  readonly answered?: readonly string[];
 }
 
 function notEditable(): Problem {
@@ -36,9 +40,10 @@ export async function submit(conversation: Conversation, request: ChatRequest): 
   const { items: earlier, state } = conversation.view;
 
   const parts = messages.flatMap((message) => (message.role === "assistant" ? message.parts : []));
+  const answered: string[] = [];
   for (const prompt of (await conversation.standing()).prompts) {
     const answer = answerTo(prompt, parts);
-    if (answer) await conversation.answer(prompt, answer);
+    if (answer && (await conversation.answer(prompt, answer)) === undefined) answered.push(prompt.id);
   }
   // A client keeps a message that was refused, and that one must not keep its later messages from being heard.
   for (const message of fresh.slice(0, -1)) {
@@ -62,7 +67,7 @@ export async function submit(conversation: Conversation, request: ChatRequest): 
     const known = messages.slice(named);
     after = messageItemOf(known[0]?.id ?? "") ?? (await latestMessage(conversation));
     await conversation.loadBackTo(after);
-    return { after, known };
+    return { after, known, answered };
   }
   after ??= await latestMessage(conversation);
   await conversation.loadBackTo(after);
@@ -87,7 +92,7 @@ export async function latestMessage(conversation: Conversation): Promise<string>
 /** Never rejects. */
 export async function streamReply(
   conversation: Conversation,
-  { after, before, known }: Reply,
+  { after, before, known, answered = [] }: Reply,
   urlOf: FileUrl,
   sink: EventSink,
 ): Promise<void> {
@@ -102,7 +107,7 @@ export async function streamReply(
   try {
     writer.update(stored([]));
     if (before === undefined) {
-      writer.update(answeredBelow(known, (await conversation.standing()).prompts));
+      writer.update(answeredBelow(known, answered, (await conversation.standing()).prompts));
       conversation.onFrame = (frame) => {
         if ("seq" in frame) writer.update(stored([]));
         writer.think(conversation.reasoning);
@@ -125,11 +130,27 @@ export async function streamReply(
 }
 
 /** Closes the client's parts for a sub-agent's prompts that are over. Their outcome is in the sub-agent's own session. */
-function answeredBelow(known: readonly SentMessage[], open: readonly Prompt[]): KeyedPart[] {
-  return (known[0]?.parts ?? []).flatMap(({ type, toolCallId = "", state, approval, output }): KeyedPart[] => {
-    if (!toolCallId.includes("/") || open.some(({ id }) => id === toolCallId)) return [];
-    const call = { type: `tool-${type.slice("tool-".length)}`, toolCallId, input: {}, providerExecuted: true } as const;
-    const isDenied = approval?.approved === false || state === "output-denied";
-    return [[toolCallId, { ...call, state: isDenied ? "output-denied" : "output-available", output: output ?? null }]];
-  });
+function answeredBelow(
+  known: readonly SentMessage[],
+  answered: readonly string[],
+  open: readonly Prompt[],
+): KeyedPart[] {
+  return (known[0]?.parts ?? []).flatMap(
+    ({ type, toolCallId = "", state, approval, output, providerExecuted }): KeyedPart[] => {
+      if (!toolCallId.includes("/") || open.some(({ id }) => id === toolCallId)) return [];
+      if (providerExecuted && state?.startsWith("output-")) return [];
+      const call = {
+        type: `tool-${type.slice("tool-".length)}`,
+        toolCallId,
+        input: {},
+        providerExecuted: true,
+      } as const;
+      if (!answered.includes(toolCallId))
+        return [[toolCallId, { ...call, state: "output-error", errorText: TOO_LATE }]];
+      const isDenied = approval?.approved === false;
+      return [
+        [toolCallId, { ...call, state: isDenied ? "output-denied" : "output-available", output: output ?? null }],
+      ];
+    },
+  );
 }

@@ -17,6 +17,7 @@ const sentPart = z.object({
   state: z.string().optional(),
   output: z.unknown().optional(),
   errorText: z.string().optional(),
+  providerExecuted: z.boolean().optional(),
   approval: z.object({ id: z.string(), approved: z.boolean().optional(), reason: z.string().optional() }).optional(),
 });
 const sentMessage = z.object({ id: z.string().min(1).max(200), role: z.string(), parts: z.array(sentPart) });

@@ -116,6 +116,19 @@ test("a sub-agent's question is answered in words, and a task can be cancelled",
   expect(stateOf(await client.cancelTask({ id: waiting.id }))).toBe("CANCELED");
 });
 
+test("a reader's approval of a sub-agent's call is answered when the task has ended", async () => {
+  const roles = { customer: { sessions: "own", chat: true }, manager: { sessions: "all", read: true } };
+  const late = () => new Promise((resolve) => setTimeout(resolve, 100, "Paid."));
+  const child = refundsAgent([{ calls: [REFUND] }, late], { name: "clerk", roles });
+  const script = [{ calls: [{ name: "clerk", input: { task: "Refund" } }] }, "All done."];
+  const { clientAs } = await open(script, { subagents: [child.agent], roles });
+  const { id: taskId } = await (await clientAs("customer")).sendMessage(message("Go"));
+  const manager = await clientAs("manager");
+  const { id } = valuesOf((await manager.getTask({ id: taskId })).status.message)[1];
+  const ended = await manager.sendMessage(message({ data: { id, approved: true } }, { taskId }));
+  expect(outcome(ended)).toEqual(["COMPLETED", "All done."]);
+});
+
 test("a data part is a task agent's input, and its result is an artifact", async () => {
   const typed = { input: z.object({ orderId: z.string() }), result: z.object({ paid: z.boolean() }) };
   const client = await (await open([{ calls: [{ name: "finish", input: { paid: true } }] }], typed)).clientAs(

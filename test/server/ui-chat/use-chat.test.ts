@@ -112,6 +112,30 @@ describe.for([
     ]);
   });
 
+  test.each([true, false])(
+    "a reader who decides %s for a sub-agent gets the reply, and a late one is told",
+    async (approved) => {
+      const roles = { customer: { sessions: "own", chat: true }, manager: { sessions: "all", read: true } };
+      const slow = slowReply("Over.", "");
+      const child = refundsAgent([{ calls: [REFUND] }, slow.reply], { name: "clerk", roles });
+      const script = [{ calls: [{ name: "clerk", input: { task: "Refund" } }] }, "All done."];
+      const { chatAs } = await open(script, { subagents: [child.agent], roles });
+      await (await chatAs("customer")).sendMessage({ text: "Go" });
+      const [max, meg] = await Promise.all(
+        ["max", "meg"].map((sub) => chatAs("manager", { who: { sub }, hydrate: true })),
+      );
+      const { id } = max.part("tool-refund").approval;
+      await max.addToolApprovalResponse({ id, approved });
+      await expect.poll(() => child.model.requests.length).toBe(2);
+      await new Promise((resolve) => setTimeout(resolve, 100));
+      slow.release();
+      await expect.poll(() => [max.status, max.part("text")?.text]).toEqual(["ready", "All done."]);
+      expect(max.part("tool-refund").state).toBe(approved ? "output-available" : "output-denied");
+      await meg.addToolApprovalResponse({ id, approved: !approved });
+      await expect.poll(() => meg.part("tool-refund").errorText).toMatch(/already over/);
+    },
+  );
+
   test("reasoning is a part of its own, for the roles that may see it", async () => {
     const { options, release } = thinker();
     const { chatAs } = await open([], options);
