@@ -7,9 +7,9 @@ import { figuresOf, type Tally } from "./tally.ts";
 
 const { values } = parseArgs({
   options: {
-    // The seeds below 1,000 were used in development.
-    seed: { type: "string", default: "1000" },
-    families: { type: "string", default: "130" },
+    // The seeds below 2,000 were used in development.
+    seed: { type: "string", default: "2000" },
+    families: { type: "string", default: "132" },
     runs: { type: "string", default: "100" },
     "traces-only": { type: "boolean", default: false },
   },

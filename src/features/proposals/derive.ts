@@ -7,6 +7,7 @@ import type { Condition } from "../workflows/conditions.ts";
 import type { StepDescription } from "../workflows/description.ts";
 import type { Mapping } from "../workflows/mappings.ts";
 import { type Origin, originOf } from "./arguments.ts";
+import { USUAL_STOP } from "./dissolve.ts";
 import { breaks, type Guards, guardsOf, SOLID_RUNS } from "./guards.ts";
 import { type InputSource, type Inputs, inputIn, locate } from "./inputs.ts";
 import { observablesOf, type Sample } from "./observables.ts";
@@ -128,7 +129,11 @@ class Derivation {
             : this.#edge(side, runs, path);
         if (!way?.conditions.length) return otherwise;
         const name = `case${++this.#counts.branches}`;
-        return [{ name, if: [...way.conditions], steps: this.stepsFor(side, way.path), otherwise }];
+        // The runs show a reason to stop, but not that no other rule comes first, so the model has the last word.
+        const steps = this.#ends(side, path)
+          ? [{ name: `${name}${USUAL_STOP}`, guard: [{ value: false }] }]
+          : this.stepsFor(side, way.path);
+        return [{ name, if: [...way.conditions], steps, otherwise }];
       }, steps);
     }
     return [this.#handBack()];

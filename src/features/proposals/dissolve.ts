@@ -10,6 +10,9 @@ const MAX_SOURCE_CHARS = 400;
 /** A person's decision is no fault of the workflow's. */
 const DECISIONS = ["rejected", "expired", "invalidated", "cancelled"];
 
+/** Ends the name of a step that hands a run back where the agent used to stop. That is no exception. */
+export const USUAL_STOP = "-stop";
+
 /** The step at which a run failed or was handed back, and why. */
 export interface Exception {
   readonly exception?: string;
@@ -22,6 +25,7 @@ export function exceptionOf(failure: Failure | undefined): Exception | undefined
   if (!failure) return {};
   const { step, code, message } = failure;
   if (DECISIONS.includes(code)) return undefined;
+  if (code === "guard" && step.endsWith(USUAL_STOP)) return {};
   const cause = code === "guard" ? message : withoutParticulars(message);
   return { exception: step, cause: cause.slice(0, MAX_CAUSE_CHARS), handedBack: code === "guard" };
 }
