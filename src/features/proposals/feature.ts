@@ -155,7 +155,7 @@ export function proposalsOf(
       starters.get(name) ??
       tool({
         description: method,
-        input: z.object({ request: z.string().default(""), fields: z.looseObject({}).default({}) }),
+        input: z.strictObject({ request: z.string().default(""), fields: z.looseObject({}).default({}) }),
         apply(input, step, call) {
           const { version, kind } = standing.get(step)[method] ?? {};
           if (kind !== "workflow" || !version) throw new ToolError(`There is no tool "${name}".`);

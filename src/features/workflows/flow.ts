@@ -84,6 +84,8 @@ type AgentResult<A extends SessionDefinition> = A["types"] extends { view: { res
     : Result
   : unknown;
 
+type NotAList = object & { readonly [Symbol.iterator]?: never };
+
 /** What a `forEach` or a `loop` calls. For several steps per round, give it a workflow. */
 type Work = Tool<string, string, never, unknown> | SessionDefinition;
 type WorkInput<W> = W extends SessionDefinition
@@ -91,9 +93,10 @@ type WorkInput<W> = W extends SessionDefinition
   : W extends Tool<string, string, infer Given, unknown>
     ? Given
     : never;
-type WorkResult<W> = W extends SessionDefinition
+// A tool's type is a union, and only one of its members has the result. The brackets keep it whole.
+type WorkResult<W> = [W] extends [SessionDefinition]
   ? AgentResult<W>
-  : W extends Tool<string, string, never, infer Output>
+  : [W] extends [Tool<string, string, never, infer Output>]
     ? Output
     : never;
 
@@ -195,7 +198,7 @@ export class Flow<Input = unknown, Results = object, Events = object> {
   }
 
   /** Waits for people to approve what `show` returns, and fails if they do not. */
-  approval<const Name extends string, Shown extends object = object>(
+  approval<const Name extends string, Shown extends NotAList = object>(
     name: Name,
     options: Omit<ApprovalRule<NoInfer<Shown>, string, keyof Events & string, EventData<Events>>, "when"> & {
       readonly show?: From<Input, Results, Shown>;
