@@ -50,6 +50,11 @@ export const NEEDS = new Map<unknown, readonly [title: string, advice: string]>(
     ["Sub-agent missing", "The app no longer has the agent that this work was handed to. Deploy it again, or cancel."],
   ],
   [
+    "remoteOutcome",
+    ["Remote task lost", "The remote agent may or may not have acted. It is not asked again until you have checked."],
+  ],
+  ["remoteSilent", ["Remote agent silent", "It has not answered for a long time. Check its address and its token."]],
+  [
     "modelUnavailable",
     ["Waiting for a model", "The run tries again by itself, and fails if the model stays unavailable."],
   ],
