@@ -147,8 +147,15 @@ export class Outbox {
       if (!current) return undefined;
       // A new sign-in cures a 401. An error of another class came from the token's source or a garbled answer.
       if (!(error instanceof TroupeError)) return this.#notSent(current);
-      if (error.retryable || error.status === 401) return this.#notSent(current, error.message) + error.retryAfterMs;
+      if (error.retryable || error.status === 401 || mayBeStored(error))
+        return this.#notSent(current, error.message) + error.retryAfterMs;
       const waiter = this.#takeWaiter(key);
+      // An earlier attempt, whose answer was lost, has deleted it.
+      if (method === "DELETE" && error.status === 404 && current.state === "notSent") {
+        this.#requests.set(key, undefined);
+        waiter?.resolve(undefined);
+        return this.#retryNow();
+      }
       // With no caller left to tell, as after a reload, the refusal stays until the person has seen it.
       this.#requests.set(key, waiter ? undefined : { ...current, state: "refused", error: error.message });
       waiter?.reject(error);
@@ -184,10 +191,15 @@ export class Outbox {
     this.#requests.set(request.key, request);
   }
 
-  #retryNow(): void {
+  #retryNow(): undefined {
     this.#wake.abort();
     this.#wake = new AbortController();
   }
+}
+
+/** A fault of the server's or of a proxy's does not say whether the request was stored. */
+function mayBeStored({ status, code }: TroupeError): boolean {
+  return status >= 500 && (code === "internal" || code === "unexpected");
 }
 
 function isRetried({ state, retryUntil }: UnsentRequest): boolean {

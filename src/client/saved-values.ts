@@ -21,6 +21,10 @@ export class SavedValues<Value> {
     return this.#values.get(name);
   }
 
+  names(): string[] {
+    return [...this.#values.keys()];
+  }
+
   /** The same array until a value changes. */
   all(): readonly Value[] {
     this.#all ??= [...this.#values.values()];

@@ -27,7 +27,7 @@ async function startBrowser() {
     if (mode === "slow") await network.slowUntil;
     const response = await fetch(url, mode === "signedOut" ? { ...init, headers: {} } : init);
     if (mode === "losesAnswers") throw new TypeError("Failed to fetch");
-    return response;
+    return mode === "proxyFails" ? new Response("Oops", { status: 500 }) : response;
   }
   async function open(sub = "gus", session = "b") {
     const client = createClient({ url: api.url, token: () => tokenFor("guest", { sub }), fetch: lossyFetch });
@@ -42,7 +42,7 @@ async function startBrowser() {
   return { open, network, stored, storage };
 }
 
-test.each(["down", "losesAnswers", "signedOut"])(
+test.each(["down", "losesAnswers", "signedOut", "proxyFails"])(
   "what was sent while the network was %s is stored once after a reload, in order",
   async (mode) => {
     const { open, network, stored, storage } = await startBrowser();

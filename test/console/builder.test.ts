@@ -226,6 +226,23 @@ test("a file replaces edits only when that is confirmed, and one in Latin-1 is r
   await expect.poll(() => page.getByLabel("Instructions").inputValue()).toBe("Café.");
 });
 
+test("unfinished work on a new agent can be found again, and saved as a file and loaded back", async () => {
+  const page = await visit(await (await openShop()).link("builder", "builder/fresh"));
+  await page.getByLabel("Summary").fill("Only this.");
+  const [download] = await Promise.all([page.waitForEvent("download"), button(page, "Save as a file").click()]);
+  await page.evaluate(() => location.assign("#/builder"));
+  await sees(page, "This browser has edits of fresh");
+  await page.evaluate(() => location.assign("#/builder/copy"));
+  await sees(page, "Not published yet.");
+  const file = {
+    name: download.suggestedFilename(),
+    mimeType: "text/json",
+    buffer: readFileSync(await download.path()),
+  };
+  await page.locator("input[type=file]").setInputFiles(file);
+  await expect.poll(() => page.getByLabel("Summary").inputValue()).toBe("Only this.");
+});
+
 test("a builder sees a schedule's next run and time zone, and a trial says who sees what", async () => {
   const { colleague, page } = await withHelper();
   const morning = { type: "schedule", cron: "0 9 * * *", timeZone: "Europe/Paris", instruction: "Look." };

@@ -6,6 +6,8 @@ import { z } from "zod";
 import { act, button, card, PHONE, sees, visit } from "./people.ts";
 import { obey, openShop } from "./shop.ts";
 
+const roles = { customer: { sessions: "own", chat: true }, manager: { sessions: "all", chat: true } };
+
 test("an approval is edited in the tool's own schema, line breaks survive, and no change is refused", async () => {
   const ran = [];
   const ship = tool({
@@ -100,4 +102,59 @@ test.each([5, 8])("a form of %i fields leaves room for the session's items", asy
   const page = await visit(await shop.link("shop", "agents/filing/sessions/a"), { viewport: PHONE });
   await page.getByRole("button", { name: /^(File|Send)$/ }).waitFor();
   expect((await page.getByRole("log").boundingBox()).height).toBeGreaterThan(150);
+});
+
+test("an abandoned edit is marked as such and can be dropped, and an empty text may stay empty", async () => {
+  const sent = [];
+  const input = z.object({ to: z.string(), comment: z.string() });
+  const mail = tool({ description: "Mail.", input, approval: { from: ["manager"] }, run: (given) => sent.push(given) });
+  const desk = defineAgent({ name: "desk", model: scriptedModel(obey), instructions: "Help.", roles, tools: { mail } });
+  const shop = await openShop({ app: { agents: [desk] } });
+  await shop.ask("a", 'mail {"to":"ada","comment":""}', "desk");
+  const page = await visit(await shop.link("manager", "agents/desk/sessions/a"));
+  const dialog = page.getByRole("dialog");
+  await button(page, "Edit").click();
+  await dialog.getByLabel("To").fill("nobody");
+  await button(dialog, "Back").click();
+  await button(page, "Edit").click();
+  await button(dialog, "Start again").click();
+  expect(await dialog.getByLabel("To").inputValue()).toBe("ada");
+  await dialog.getByLabel("To").fill("bob");
+  await button(dialog, "Edit").click();
+  await dialog.waitFor({ state: "detached" });
+  await expect
+    .poll(async () => (await shop.client("manager").session("desk", "a").view()).items.at(-1).view.input)
+    .toEqual({ to: "bob", comment: "" });
+  expect(sent).toEqual([]);
+});
+
+test("what is typed for one event is not sent as the next, and an event whose handler failed is not offered again", async () => {
+  const event = { from: ["clerk"], data: z.object({ amount: z.number() }) };
+  const till = defineSession({
+    name: "till",
+    roles: { clerk: { sessions: "all", start: true } },
+    events: { quote: event, refund: event },
+    machine: (chart) =>
+      chart({
+        initial: "quoting",
+        states: { quoting: { on: { quote: "refunding" } }, refunding: { on: { refund: "quoting" } } },
+      }),
+    on: {
+      refund() {
+        throw new Error("The till is stuck.");
+      },
+    },
+  });
+  const shop = await openShop({ app: { agents: [till] } });
+  const colleague = shop.client("clerk", "cole").session("till", "a");
+  await colleague.start();
+  const page = await visit(await shop.link("clerk", "agents/till/sessions/a", "cleo"));
+  await page.getByLabel("Amount").fill("900");
+  await colleague.send({ type: "quote", data: { amount: 1 } });
+  await page.getByRole("heading", { name: "Refund" }).waitFor();
+  expect(await page.getByLabel("Amount").inputValue()).toBe("");
+  await page.getByLabel("Amount").fill("10");
+  await button(page, "Send").click();
+  await sees(page.getByRole("alert"), /stored/);
+  expect(await page.getByLabel("Amount").inputValue()).toBe("");
 });

@@ -112,6 +112,42 @@ test("an agent's page follows its switch, and an auditor is not told that nothin
   await sees(page, "Only operators can see what needs attention.");
 });
 
+test("a switch that is sent again after a lost answer does not undo a colleague's stop", async () => {
+  const shop = await openShop();
+  const set = (sub: string, on: boolean, key: string) =>
+    shop.client("operator", sub).request("POST", "/v1/switches", { body: { agent: "refunds", on }, key });
+  await set("otto", false, "first");
+  await set("otto", true, "lost");
+  await set("olga", false, "incident");
+  expect(await set("otto", true, "lost")).toMatchObject({ off: [{ agent: "refunds", by: "olga" }] });
+});
+
+test("an erased session's card loses its content and its buttons", async () => {
+  const shop = await openShop();
+  await shop.ask("a", 'refund {"orderId":"secret"}');
+  const page = await visit(await shop.link("manager", "inbox"));
+  await sees(page, "secret");
+  await shop.client("operator").request("DELETE", "/v1/agents/refunds/sessions/a");
+  await sees(page, "There is no such session");
+  expect(await page.getByText("secret").count()).toBe(0);
+});
+
+test("a session that was opened during an outage gets its buttons afterwards", async () => {
+  const shop = await openShop();
+  await shop.ask("a", 'refund {"orderId":"a"}');
+  const page = await visit(await shop.link("manager", "agents"));
+  await page.clock.install();
+  let refusals = 0;
+  await page.route(/\/v1\/agents\/refunds\?/, (route) => route.abort().then(() => refusals++));
+  await page.evaluate(() => location.assign("#/agents/refunds/sessions/a"));
+  await sees(page, "Approval: Refund");
+  for (const before of [1, 2, 3])
+    await expect.poll(() => page.clock.fastForward(60_000).then(() => refusals)).toBeGreaterThan(before);
+  await page.unrouteAll();
+  await button(page, "Approve").click();
+  await expect.poll(() => shop.world.paid).toEqual(["a"]);
+});
+
 test("runs are listed with their cost, and Back returns to a list's filter and page", async () => {
   const shop = await openShop();
   await Promise.all(Array.from({ length: 27 }, (_, n) => shop.ask(`s-${n + 10}`, "Hello")));

@@ -5,12 +5,13 @@ import type { CatalogueView, DefinitionDetails, DefinitionSummary } from "../../
 import { url } from "../address.ts";
 import { Action } from "../forms/action.tsx";
 import type { Schema } from "../forms/schema.ts";
-import { useRead } from "../identity/viewer.tsx";
-import { Badge, Empty, Failure, Loaded, Loading, Table, Time } from "../parts/basics.tsx";
+import { useRead, useViewer } from "../identity/viewer.tsx";
+import { Badge, Empty, Failure, Loaded, Loading, Notice, Table, Time } from "../parts/basics.tsx";
 import { Page } from "../parts/page.tsx";
 import { fieldsOf } from "../words.ts";
 import { Editor } from "./editor.tsx";
 import { NAME } from "./form.ts";
+import { typedNames } from "./use-edit.ts";
 
 const NAMING: Schema = { type: "object", required: ["name"], properties: { name: NAME } };
 
@@ -41,6 +42,7 @@ export default function Builder({ name, tab }: { name?: string; tab?: string }):
 
 function Definitions({ catalogue }: { catalogue: CatalogueView }): ReactNode {
   const open = async (data: unknown): Promise<void> => location.assign(url`#/builder/${String(fieldsOf(data).name)}`);
+  const typed = typedNames(useViewer().outbox);
   const controls = catalogue.canEdit && (
     <Action title="New agent" look="primary" icon={<Plus />} schema={NAMING} run={open} />
   );
@@ -74,6 +76,11 @@ function Definitions({ catalogue }: { catalogue: CatalogueView }): ReactNode {
           )
         }
       </Loaded>
+      {typed.map((name) => (
+        <Notice key={name} tone="wait">
+          This browser has edits of <a href={url`#/builder/${name}`}>{name}</a> that you have not saved.
+        </Notice>
+      ))}
     </Page>
   );
 }

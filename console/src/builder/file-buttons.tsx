@@ -4,7 +4,10 @@ import { useChange } from "../forms/change.ts";
 import { useViewer } from "../identity/viewer.tsx";
 import { Button, Failure } from "../parts/basics.tsx";
 import { save } from "../parts/download.ts";
+import { fieldsOf } from "../words.ts";
 import type { Editing } from "./use-edit.ts";
+
+const UNFINISHED = ".draft.json";
 
 async function textOf(file: File): Promise<string> {
   const bytes = await file.arrayBuffer();
@@ -22,7 +25,10 @@ export function FileButtons({ name, editing }: { name: string; editing: Editing 
   const loading = useChange("Loading the file", async (file: File) => {
     const body = { source: await textOf(file), file: file.name };
     const signal = AbortSignal.timeout(30_000);
-    const checked = await client.request<{ document: AgentDocument }>("POST", "/v1/builder/check", { body, signal });
+    // Work that this page saved may be unfinished, so the form marks its faults in place of the server refusing it.
+    const checked = file.name.endsWith(UNFINISHED)
+      ? { document: fieldsOf(JSON.parse(body.source)) }
+      : await client.request<{ document: AgentDocument }>("POST", "/v1/builder/check", { body, signal });
     if (editing.source !== "none" && !confirm(`Replace your edits with ${file.name}?`)) return;
     editing.replace({ ...editing.edit, document: { ...checked.document, name } });
   });
@@ -39,7 +45,7 @@ export function FileButtons({ name, editing }: { name: string; editing: Editing 
         }}
       />
       <Button onClick={() => picker.current?.click()}>Load a file</Button>
-      <Button onClick={() => save(`${JSON.stringify(editing.edit.document, null, 2)}\n`, `${name}.json`)}>
+      <Button onClick={() => save(`${JSON.stringify(editing.edit.document, null, 2)}\n`, name + UNFINISHED)}>
         Save as a file
       </Button>
       <Failure error={loading.error} />

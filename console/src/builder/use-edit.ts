@@ -1,6 +1,7 @@
 /** A builder's unpublished work: kept in the browser as they type, and on the server when they save. */
 
 import { useEffect, useState } from "react";
+import type { Outbox } from "troupe-runtime/client";
 import { useDraft } from "troupe-runtime/react";
 import type { AgentDocument } from "../../../src/app/builder/document.ts";
 import type { DefinitionDetails } from "../../../src/app/builder/shapes.ts";
@@ -26,9 +27,16 @@ export interface Editing {
   finish(): boolean;
 }
 
+const PREFIX = "builder/";
+
+/** The agents whose edits only this browser has. */
+export function typedNames({ drafts }: Outbox): string[] {
+  return drafts.names().flatMap((name) => (name.startsWith(PREFIX) ? name.slice(PREFIX.length) : []));
+}
+
 export function useEdit(name: string, details: DefinitionDetails | undefined, blank: Edit["document"]): Editing {
   const { outbox } = useViewer();
-  const draftName = `builder/${name}`;
+  const draftName = PREFIX + name;
   const [typed, setTyped] = useDraft<Edit>(outbox, draftName);
   const [replacements, setReplacements] = useState(0);
   const { draft, draftSaved, document = blank, latest = 0, live = 0 } = details ?? {};

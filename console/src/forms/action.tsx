@@ -3,9 +3,9 @@ import { useDraft, useUnsent } from "troupe-runtime/react";
 import { currentPlace } from "../address.ts";
 import { useViewer } from "../identity/viewer.tsx";
 import { Button, Dialog, Failure, type Look, Notice } from "../parts/basics.tsx";
-import { isDiscarded, useChange } from "./change.ts";
+import { isDiscarded, isStored, useChange } from "./change.ts";
 import { Field, Properties } from "./field.tsx";
-import { asksAnything, initial, type Schema } from "./schema.ts";
+import { asksAnything, initial, type Schema, withKnownFields } from "./schema.ts";
 
 export interface ActionProps {
   readonly title: string;
@@ -62,14 +62,18 @@ export function Form(props: ActionProps & { onDone?(): void; onCancel?(): void }
   const { title, description, schema, preview, run, onDone, onCancel } = props;
   const { outbox } = useViewer();
   const [subject] = useState(() => props.subject ?? currentPlace().path.join("/"));
-  const [draft, setDraft] = useDraft<{ value: unknown }>(outbox, `form/${subject}/${title}`);
+  const [saved, setDraft] = useDraft<{ value: unknown; base?: string }>(outbox, `form/${subject}/${title}`);
+  // A draft is an edit of the value that the form began with, and means nothing for another.
+  const base = JSON.stringify(props.value);
+  const draft = saved?.base === base ? saved : undefined;
+  const [isRestored] = useState(draft !== undefined && base !== undefined);
   const [sent, setSent] = useState(0);
   const change = useChange(title, async ({ value }: { value: unknown }) => {
     setDraft(undefined);
     await run(value).catch((error: unknown) => {
       // Another tab has delivered it, or the person has given it up. Either way, the form must not offer it again.
       if (isDiscarded(error)) return;
-      setDraft({ value });
+      if (!isStored(error)) setDraft({ value, base });
       throw error;
     });
     setSent(sent + 1);
@@ -78,7 +82,7 @@ export function Form(props: ActionProps & { onDone?(): void; onCancel?(): void }
   const { value } = (change.isPending ? change.variables : draft) ?? {
     value: props.value ?? (schema && initial(schema)),
   };
-  const setValue = (typed: unknown): void => setDraft({ value: typed });
+  const setValue = (typed: unknown): void => setDraft({ value: typed, base });
   const isStuck = useUnsent(outbox).some(({ state }) => state === "notSent") && change.isPending;
   return (
     <form
@@ -87,11 +91,19 @@ export function Form(props: ActionProps & { onDone?(): void; onCancel?(): void }
       onSubmit={(event) => {
         event.preventDefault();
         event.stopPropagation();
-        if (!change.isPending) change.mutate({ value });
+        if (!change.isPending) change.mutate({ value: withKnownFields(schema, value) });
       }}
     >
       {description && <p className="muted">{description}</p>}
       {preview}
+      {isRestored && draft && (
+        <Notice tone="wait">
+          This is your unsent edit.{" "}
+          <Button look="quiet" onClick={() => setDraft(undefined)}>
+            Start again
+          </Button>
+        </Notice>
+      )}
       {schema && (
         <fieldset className="bare stack" disabled={isStuck}>
           {schema.properties ? (

@@ -10,6 +10,9 @@ const READING_MS = 5_000;
 /** The person gave the request up, so there is nothing to tell them. */
 export const isDiscarded = (error: unknown): boolean => error instanceof TroupeError && error.code === "discarded";
 
+/** The event is stored, and waits for an operator. Its text must not be offered again, or it would be sent twice. */
+export const isStored = (error: unknown): boolean => error instanceof TroupeError && error.code === "handler_failed";
+
 /**
  * Runs a change, and then reloads whatever the page shows: a refusal too means that the page was out of date.
  * That reload often removes the very button that was refused, so the page's banner then shows the refusal under `title`.

@@ -30,6 +30,8 @@ function Text({ title, schema, value, onChange, common }: InputProps): ReactNode
   // A one-line input drops line breaks, so a text that has had one stays in a text area.
   const [isLong, setLong] = useState(LONG_TEXT.test(title));
   if (!isLong && /[\r\n]/.test(text)) setLong(true);
+  // A text that came empty may stay so, unless its schema asks for more.
+  const [mayBeEmpty] = useState(value === "" && !schema.minLength);
   const Tag = isLong ? "textarea" : "input";
   function keepLineBreaks(paste: ClipboardEvent<HTMLInputElement & HTMLTextAreaElement>): void {
     const pasted = paste.clipboardData.getData("text");
@@ -42,12 +44,13 @@ function Text({ title, schema, value, onChange, common }: InputProps): ReactNode
   return (
     <Tag
       {...common}
+      required={common.required && !mayBeEmpty}
       type={type}
       maxLength={schema.maxLength}
       pattern={schema.wholePattern}
       value={text}
       onPaste={keepLineBreaks}
-      onChange={({ target }) => onChange(target.value || undefined)}
+      onChange={({ target }) => onChange(mayBeEmpty ? target.value : target.value || undefined)}
     />
   );
 }

@@ -16,6 +16,7 @@ export interface Schema {
   readonly oneOf?: readonly Schema[];
   readonly minimum?: number;
   readonly maximum?: number;
+  readonly minLength?: number;
   readonly maxLength?: number;
   readonly format?: string;
   readonly contentEncoding?: string;
@@ -50,6 +51,13 @@ export function initial(schema: Schema, required = true): unknown {
   if (schema.type !== "object") return undefined;
   const parts = Object.entries(schema.properties ?? {});
   return Object.fromEntries(parts.map(([key, part]) => [key, initial(part, schema.required?.includes(key) ?? false)]));
+}
+
+/** A draft may hold a field that a deploy has since removed, which the form can neither show nor clear. */
+export function withKnownFields(schema: Schema | undefined, value: unknown): unknown {
+  const { properties, additionalProperties } = schema ?? {};
+  if (!properties || additionalProperties !== false) return value;
+  return Object.fromEntries(Object.entries(fieldsOf(value)).filter(([name]) => Object.hasOwn(properties, name)));
 }
 
 export function asksAnything(schema: Schema | undefined): schema is Schema {

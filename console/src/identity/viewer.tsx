@@ -7,6 +7,7 @@ import {
   createClient,
   type Outbox,
   type RequestOptions,
+  TroupeError,
 } from "troupe-runtime/client";
 import type { AgentOutline } from "../../../src/server/oversight/outline.ts";
 import { url } from "../address.ts";
@@ -117,7 +118,9 @@ interface ReadOptions extends Pick<RequestOptions, "query"> {
   readonly once?: boolean;
 }
 
-/** Reads a route, and reads it again after any change that this person makes. */
+const READ_AGAIN_MS = 3_000;
+
+/** Reads a route, and reads it again after any change that this person makes, or after it got no answer. */
 export function useRead<T>(
   route: string,
   { query, everyMs, enabled, keep, once }: ReadOptions = {},
@@ -126,7 +129,8 @@ export function useRead<T>(
   return useQuery<T>({
     queryKey: [route, query],
     queryFn: ({ signal }) => client.request<T>("GET", route, { query, signal }),
-    refetchInterval: everyMs,
+    refetchInterval: ({ state: { error } }) =>
+      everyMs ?? (error instanceof TroupeError && error.retryable && READ_AGAIN_MS),
     enabled,
     staleTime: once ? "static" : 0,
     placeholderData: keep ? (previous) => previous as never : undefined,

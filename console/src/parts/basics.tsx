@@ -1,5 +1,6 @@
 import type { LucideIcon } from "lucide-react";
 import { type ComponentProps, type ReactNode, useEffect, useId, useRef } from "react";
+import { TroupeError } from "troupe-runtime/client";
 import { label, type Tone, toneOf } from "../words.ts";
 
 export type Look = "primary" | "danger" | "quiet";
@@ -62,7 +63,9 @@ export function Loaded<T>(props: {
   query: { data: T | undefined; error: Error | null };
   children(data: T): ReactNode;
 }): ReactNode {
-  const { data, error } = props.query;
+  const { error } = props.query;
+  // What was read earlier outlasts a lost connection, but not its erasure or the loss of access to it.
+  const data = error instanceof TroupeError && [403, 404].includes(error.status) ? undefined : props.query.data;
   return (
     <>
       <Failure error={error} />

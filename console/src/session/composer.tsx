@@ -2,7 +2,7 @@ import { Paperclip, SendHorizontal, X } from "lucide-react";
 import { type ReactNode, useRef, useState } from "react";
 import { useDraft } from "troupe-runtime/react";
 import { sessionPath } from "../address.ts";
-import { isDiscarded, useChange } from "../forms/change.ts";
+import { isDiscarded, isStored, useChange } from "../forms/change.ts";
 import { useViewer } from "../identity/viewer.tsx";
 import { Button, Failure } from "../parts/basics.tsx";
 import { useScene } from "./context.ts";
@@ -37,7 +37,7 @@ export function Composer({ ready, suggestion = "" }: { ready: boolean; suggestio
     setFiles([]);
     const data = { text: text.trim(), files: ids.length > 0 ? ids : undefined };
     await send({ type: "message", data }).catch((error: unknown) => {
-      if (!isDiscarded(error)) setText([text, typedNow()].filter(Boolean).join("\n"));
+      if (!isDiscarded(error) && !isStored(error)) setText([text, typedNow()].filter(Boolean).join("\n"));
       throw error;
     });
   });

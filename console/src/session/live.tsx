@@ -1,8 +1,8 @@
 import { useMutation } from "@tanstack/react-query";
 import { MessagesSquare } from "lucide-react";
-import { type ReactNode, useMemo } from "react";
+import { type ReactNode, useEffect, useMemo } from "react";
 import { type SessionState, useSession } from "troupe-runtime/react";
-import type { Ref } from "../address.ts";
+import { type Ref, sessionPath } from "../address.ts";
 import { Form } from "../forms/action.tsx";
 import type { Schema } from "../forms/schema.ts";
 import { useAgent, useViewer } from "../identity/viewer.tsx";
@@ -33,8 +33,10 @@ const isShort = (schema: Schema | undefined): boolean =>
 
 export function useLive(of: Ref): { live: SessionState; scene: Scene } {
   const live = useSession(useViewer().client, of.agent, of.session);
-  const agent = useAgent(of.agent, of.session).data;
-  const { send } = live;
+  const { data: agent, refetch } = useAgent(of.agent, of.session);
+  const { send, status } = live;
+  // A deploy breaks the stream, and may change the forms.
+  useEffect(() => (status === "reconnecting" ? () => void refetch() : undefined), [status, refetch]);
   const scene = useMemo(
     () => ({ of: { agent: of.agent, session: of.session }, agent, send }),
     [of.agent, of.session, agent, send],
@@ -76,7 +78,8 @@ export function LiveView({ live, suggestion }: { live: SessionState; suggestion?
       )}
       {sole && (
         <div className="card inline-form">
-          <Form {...actionOf(scene, only)} title="Send" />
+          <h2>{label(only)}</h2>
+          <Form key={only} {...actionOf(scene, only)} subject={`${sessionPath(scene.of)}/${only}`} title="Send" />
         </div>
       )}
       <div

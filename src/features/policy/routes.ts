@@ -30,6 +30,8 @@ export const switchRoutes: readonly Route[] = [
     access: ["operator"],
     body: switchChange,
     response: switchedOff,
-    handle: async ({ runtime, caller, body }) => ({ off: await setSwitch(runtime, caller, body) }),
+    handle: async ({ runtime, caller, body, sending: { key } }) => ({
+      off: await setSwitch(runtime, caller, body, { key }),
+    }),
   }),
 ];

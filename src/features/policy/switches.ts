@@ -89,15 +89,20 @@ export class SwitchBoard {
 export const switchBoard: Service<SwitchBoard> = { name: "switches" };
 
 /** Switches an agent or one of its capabilities, for the caller's tenant on every node. Returns all that is off. */
-export async function setSwitch(runtime: Runtime, caller: Caller, change: SwitchChange): Promise<SwitchedOff[]> {
+export async function setSwitch(
+  runtime: Runtime,
+  caller: Caller,
+  change: SwitchChange,
+  { key }: { readonly key?: string } = {},
+): Promise<SwitchedOff[]> {
   const { tenant } = caller;
   if (!caller.system && !caller.roles.includes("operator"))
     throw new Problem("forbidden", "Only operators can use switches.");
   if (!change.on) await checkTarget(runtime, tenant, change);
   await runtime.start(systemCaller(tenant), addressIn(tenant));
-  const { reply } = await runtime.send(caller, addressIn(tenant), { type: "set", data: change });
+  await runtime.send(caller, addressIn(tenant), { type: "set", data: change }, { key });
   runtime.use(switchBoard)?.forget(tenant);
-  return reply as SwitchedOff[];
+  return [...(await readSwitches(runtime, tenant))];
 }
 
 export async function listSwitches(runtime: Runtime, caller: Caller): Promise<readonly SwitchedOff[]> {
