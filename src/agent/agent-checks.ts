@@ -1,6 +1,7 @@
 /** Refuses an agent's config, or a feature, that would not do what it seems to say. */
-import { checkOptions, checkSchema, checkSynchronous, DefinitionError, hint, optionsOf } from "../engine.ts";
+
 import { type AgentEvent, type AgentRole, type LooseAgentConfig, rolesOf } from "./agent-config.ts";
+import { checkOptions, checkSchema, checkSynchronous, DefinitionError, hint, optionsOf } from "./engine.ts";
 import type { Feature } from "./feature.ts";
 
 const ROLE_OPTIONS = optionsOf<AgentRole>({ sessions: true, chat: true, read: true, start: true });

@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import type { ApprovalKind } from "./approval.ts";
 import type {
   AnyItemKind,
   Attributes,
@@ -15,9 +16,8 @@ import type {
   Sender,
   SessionDefinition,
   Step,
-} from "../engine.ts";
-import { optionsOf } from "../engine.ts";
-import type { ApprovalKind } from "./approval.ts";
+} from "./engine.ts";
+import { optionsOf } from "./engine.ts";
 import type { FeatureHooks } from "./feature-hooks.ts";
 import type { AgentState, agentEvents } from "./loop-chart.ts";
 import type { MessageKind } from "./message.ts";

@@ -12,7 +12,7 @@ import {
   type Refusal,
   type Sender,
   type Step,
-} from "../engine.ts";
+} from "./engine.ts";
 
 /** The list of what waits for a person: approvals, questions, and any item that adds itself. */
 export const INBOX = "inbox";

@@ -1,4 +1,6 @@
 /** How features become part of a session definition. Agents and workflows are both assembled with this. */
+
+import { optionalHandlers } from "../machines/session.ts";
 import {
   DefinitionError,
   type Delivered,
@@ -6,8 +8,7 @@ import {
   type EventDefinitions,
   type ItemChange,
   type Step,
-} from "../engine.ts";
-import { optionalHandlers } from "../machines/session.ts";
+} from "./engine.ts";
 import type { Feature } from "./feature.ts";
 
 export type Handler = (step: Step, event: Delivered) => void;

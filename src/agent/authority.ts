@@ -1,5 +1,5 @@
 /** Who counts as the same sender, and when an authority has ended. */
-import { holdsAny, type Step } from "../engine.ts";
+import { holdsAny, type Step } from "./engine.ts";
 import { type Authority, loop } from "./loop/state.ts";
 
 /** Triggers under which a person is, or was, in the session. A schedule's or a webhook's input is never theirs. */

@@ -1,6 +1,9 @@
 /** Puts an agent's config and features together into one session definition, through the engine's public API. */
 
 import { z } from "zod";
+import { checkAgentConfig } from "./agent-checks.ts";
+import { type Agent, type AgentView, DEFAULT_ROLES, type LooseAgentConfig, rolesOf } from "./agent-config.ts";
+import { assemble, chain, type Handler, mergeNamed } from "./assemble.ts";
 import {
   type AnyItemKind,
   defineSession,
@@ -13,10 +16,7 @@ import {
   type Subject,
   type ViewArgs,
   writeJson,
-} from "../engine.ts";
-import { checkAgentConfig } from "./agent-checks.ts";
-import { type Agent, type AgentView, DEFAULT_ROLES, type LooseAgentConfig, rolesOf } from "./agent-config.ts";
-import { assemble, chain, type Handler, mergeNamed } from "./assemble.ts";
+} from "./engine.ts";
 import type { Feature } from "./feature.ts";
 import { Gate } from "./gate/gate.ts";
 import { forgetUnanswered } from "./gate/unanswered.ts";

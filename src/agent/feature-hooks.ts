@@ -14,7 +14,7 @@ import type {
   SessionDefinition,
   Step,
   Subject,
-} from "../engine.ts";
+} from "./engine.ts";
 import type { Model, ModelReply, ModelTool } from "./models/model.ts";
 import type { Run, RunEnd, Trigger } from "./run.ts";
 import type { ApprovalRule, Tool, ToolContext, Tools } from "./tool.ts";

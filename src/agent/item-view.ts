@@ -1,4 +1,4 @@
-import { type Caller, type Gateway, type ItemView, itemId, itemNumber, Problem, type SessionRef } from "../engine.ts";
+import { type Caller, type Gateway, type ItemView, itemId, itemNumber, Problem, type SessionRef } from "./engine.ts";
 
 /** One item as the caller sees it. Undefined if they do not see it, or its session. */
 export async function itemIn(

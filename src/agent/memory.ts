@@ -1,4 +1,4 @@
-import type { Step } from "../engine.ts";
+import type { Step } from "./engine.ts";
 
 /** Typed state that a feature keeps in a session, beside the agent's own and out of its views. */
 export interface Memory<T> {

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type AnyItemKind, defineItem, type ItemKind, type ItemTypes } from "../engine.ts";
+import { type AnyItemKind, defineItem, type ItemKind, type ItemTypes } from "./engine.ts";
 
 const messageData = z.object({
   role: z.enum(["user", "assistant"]),

@@ -1,6 +1,6 @@
 /** A model call on its worker: the log becomes provider messages here and nowhere else. */
 
-import { type Caller, clockService, type EffectContext, type EffectDefinition } from "../engine.ts";
+import { type Caller, clockService, type EffectContext, type EffectDefinition } from "./engine.ts";
 import type { Feature, Turn } from "./feature.ts";
 import { firstAnswer, withGenerate } from "./models/choice.ts";
 import { breakerOf } from "./models/circuit-breaker.ts";

@@ -1,4 +1,4 @@
-import { type AnyItemKind, type Item, writeJson } from "../engine.ts";
+import { type AnyItemKind, type Item, writeJson } from "./engine.ts";
 
 const MODEL = { sub: "model", roles: ["model"] };
 

@@ -1,5 +1,5 @@
 /** Why a session is paused. Several causes may hold at once, and the session goes on when the last is lifted. */
-import type { Step } from "../engine.ts";
+import type { Step } from "./engine.ts";
 import { memory } from "./memory.ts";
 
 export interface PauseCause {

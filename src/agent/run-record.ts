@@ -1,6 +1,7 @@
 /** The two ends of a run, which agents and workflows share. */
-import type { Step } from "../engine.ts";
+
 import { asRequested } from "./authority.ts";
+import type { Step } from "./engine.ts";
 import type { Feature } from "./feature.ts";
 import { anyArrivals } from "./loop/arrivals.ts";
 import { loop } from "./loop/state.ts";

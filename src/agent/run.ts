@@ -1,6 +1,6 @@
 /** What handlers and features may know of a run, and the record that it leaves. */
 import { z } from "zod";
-import { type Caller, defineItem, type Step } from "../engine.ts";
+import { type Caller, defineItem, type Step } from "./engine.ts";
 import { anyArrivals, arrivalsOf } from "./loop/arrivals.ts";
 import { type Authority, loop, type Run, type RunEnd } from "./loop/state.ts";
 

@@ -10,7 +10,7 @@ import {
   type Origin,
   type Reader,
   systemCaller,
-} from "../engine.ts";
+} from "./engine.ts";
 
 /** A session's committed items and journal, by id and position. It checks no access and reads nothing twice. */
 export class SessionRecords {

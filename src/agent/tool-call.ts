@@ -1,5 +1,6 @@
 /** A tool call as it is stored, and what features may do with one. `gate/call-item.ts` has its chart. */
 import { z } from "zod";
+import { inherited } from "./authority.ts";
 import {
   defineItem,
   type EffectMode,
@@ -9,8 +10,7 @@ import {
   type NewItem,
   type Step,
   writeJson,
-} from "../engine.ts";
-import { inherited } from "./authority.ts";
+} from "./engine.ts";
 import type { Authority, Trigger } from "./loop/state.ts";
 
 export const toolCallData = z.object({

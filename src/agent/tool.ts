@@ -12,7 +12,7 @@ import {
   type NewItem,
   type Reconciled,
   type Step,
-} from "../engine.ts";
+} from "./engine.ts";
 import type { Authority } from "./loop/state.ts";
 import { type AnyEventData, type ApprovalRule, checkApproval } from "./tools/approval-rule.ts";
 import type { Artifacts } from "./tools/artifacts.ts";

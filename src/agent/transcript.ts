@@ -1,5 +1,5 @@
 /** What the model is shown. It is only ever appended to, so earlier messages stay byte-identical. */
-import type { Caller, LogRecord, Sender, Step } from "../engine.ts";
+import type { Caller, LogRecord, Sender, Step } from "./engine.ts";
 import { type Attributes, arrivalsOf, type InputLine, type Tag } from "./loop/arrivals.ts";
 import { loop, type Trigger } from "./loop/state.ts";
 import type { ModelMessage, ModelToolCall } from "./models/model.ts";

@@ -1,9 +1,9 @@
 import type { WhenUnsure } from "../agent/assignments/assignment.ts";
 import type { Delegate } from "../agent/delegation/delegates.ts";
+import { type Duration, optionsOf } from "../agent/engine.ts";
 import type { TriggerType } from "../agent/questions/interaction.ts";
 import type { QuestionOptions } from "../agent/questions/question.ts";
 import type { AnyEventData } from "../agent/tool.ts";
-import { type Duration, optionsOf } from "../engine.ts";
 import type { RemoteAgentConfig } from "../features/a2a/config.ts";
 import type { AgentBudget } from "../features/budgets/budgets.ts";
 import type { CapabilityOptions } from "../features/capabilities/feature.ts";

@@ -1,8 +1,8 @@
+import type { Duration, Extension, SessionDefinition } from "../agent/engine.ts";
+import { optionsOf } from "../agent/engine.ts";
 import type { Feature } from "../agent/feature.ts";
 import type { Model } from "../agent/models/model.ts";
 import type { Channel, Send } from "../agent/notifications/notification.ts";
-import type { Duration, Extension, SessionDefinition } from "../engine.ts";
-import { optionsOf } from "../engine.ts";
 import type { ApprovalChannel } from "../features/approval-channels/channel.ts";
 import type { ArchiveOptions } from "../features/archive/extension.ts";
 import type { AppBudget } from "../features/budgets/budgets.ts";

@@ -1,8 +1,8 @@
 import { checkFeature } from "../agent/agent-checks.ts";
 import type { Agent, LooseAgentConfig } from "../agent/agent-config.ts";
 import { isAgent } from "../agent/agent-config.ts";
-import type { App, SessionDefinition } from "../engine.ts";
-import { checkOptions, DefinitionError } from "../engine.ts";
+import type { App, SessionDefinition } from "../agent/engine.ts";
+import { checkOptions, DefinitionError } from "../agent/engine.ts";
 import { isWorkflow } from "../features/workflows/workflow-config.ts";
 import { checkExtension } from "../http/extension.ts";
 import { inSetUpOrder } from "../runtime/app.ts";

@@ -1,6 +1,6 @@
 import type { z } from "zod";
+import type { BuiltInRole, EventDefinitions, NoEvents, Parsed, SessionRef } from "../agent/engine.ts";
 import type { Trigger } from "../agent/run.ts";
-import type { BuiltInRole, EventDefinitions, NoEvents, Parsed, SessionRef } from "../engine.ts";
 import type { CredentialRequest } from "../features/credentials/broker.ts";
 import type { Policy } from "../features/policy/policy.ts";
 import { workflowRecord } from "../features/proposals/feature.ts";

@@ -1,7 +1,7 @@
 import { delegationExtension } from "../agent/delegation/extension.ts";
+import type { Extension } from "../agent/engine.ts";
 import { approvalsExtension } from "../agent/gate/after-deploy.ts";
 import { Notifier } from "../agent/notifications/notifier.ts";
-import type { Extension } from "../engine.ts";
 import { approvalChannelsExtension } from "../features/approval-channels/feature.ts";
 import { archiveExtension } from "../features/archive/extension.ts";
 import { artifactsExtension } from "../features/artifacts/extension.ts";

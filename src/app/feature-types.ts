@@ -1,8 +1,8 @@
 /** The items and events that features add to an agent, as a typed client sees them. */
 
 import type { DelegationKind } from "../agent/delegation/delegation-item.ts";
+import type { ItemKind, ItemTypes, NoEvents } from "../agent/engine.ts";
 import type { answerEvents, QuestionData, QuestionState } from "../agent/questions/question.ts";
-import type { ItemKind, ItemTypes, NoEvents } from "../engine.ts";
 import type { artifactItem } from "../features/artifacts/artifact.ts";
 import type { changeEvents } from "../features/capabilities/changes.ts";
 import type { FeedbackData, FeedbackState, feedbackEvents } from "../features/facts/feedback.ts";

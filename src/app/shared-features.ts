@@ -1,11 +1,11 @@
 /** The features that agents and workflows have alike. In each list, earlier features wrap later ones. */
 import type { LooseAgentConfig } from "../agent/agent-config.ts";
 import { rolesOf } from "../agent/agent-config.ts";
+import type { AnyItemKind } from "../agent/engine.ts";
+import { DefinitionError } from "../agent/engine.ts";
 import type { Feature } from "../agent/feature.ts";
 import { notifications } from "../agent/notifications/notifications.ts";
 import { Notifier } from "../agent/notifications/notifier.ts";
-import type { AnyItemKind } from "../engine.ts";
-import { DefinitionError } from "../engine.ts";
 import { approvalChannelsFeature } from "../features/approval-channels/feature.ts";
 import { artifactsFeature } from "../features/artifacts/feature.ts";
 import { checkBudget } from "../features/budgets/limits.ts";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import { writeExactJson } from "../agent/engine.ts";
 import type { ModelCall, ModelReply, ModelRequest, Usage } from "../agent/models/model.ts";
-import { writeExactJson } from "../engine.ts";
 import { invalid, Refusal, requestProblem } from "./request-rules.ts";
 
 export interface ScriptedAnswer {

@@ -5,8 +5,6 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { pino } from "pino";
 import type { Ports } from "../actors/ports.ts";
-import { defineApp } from "../app/define-app.ts";
-import type { ItemOf, Named, SessionEvent, TypesOf, ViewOf } from "../client/types.ts";
 import {
   type App,
   type BuiltInRole,
@@ -21,7 +19,9 @@ import {
   type SessionTypes,
   type SessionView,
   type ViewOptions,
-} from "../engine.ts";
+} from "../agent/engine.ts";
+import { defineApp } from "../app/define-app.ts";
+import type { ItemOf, Named, SessionEvent, TypesOf, ViewOf } from "../client/types.ts";
 import { openEmbedded } from "../runtime/embedded.ts";
 import { receive, type Taken } from "../triggers/outside.ts";
 import { findTrigger } from "../triggers/trigger.ts";

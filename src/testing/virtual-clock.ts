@@ -1,4 +1,4 @@
-import { type Clock, type Duration, toMs } from "../engine.ts";
+import { type Clock, type Duration, toMs } from "../agent/engine.ts";
 
 /** Real time, which a test can push forward. Short waits such as backoffs still pass by themselves. */
 export interface VirtualClock extends Clock {

@@ -1,6 +1,7 @@
 /** Brings the triggers of the app's code to life on each node. */
+
+import { type Extension, messageOf, Problem, type Runtime, sleep, type Teardown } from "../agent/engine.ts";
 import type { Notifier } from "../agent/notifications/notifier.ts";
-import { type Extension, messageOf, Problem, type Runtime, sleep, type Teardown } from "../engine.ts";
 import { scheduleCommands } from "./commands.ts";
 import { type Identify, identifyService } from "./identity.ts";
 import { mailboxSession } from "./mailbox-session.ts";

@@ -5,7 +5,7 @@ import { basename, relative, sep } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { watch } from "chokidar";
 import { idOf } from "../agent/assignments/assignment.ts";
-import { type Runtime, systemCaller } from "../engine.ts";
+import { type Runtime, systemCaller } from "../agent/engine.ts";
 import { locate } from "../store/app-folder.ts";
 import { receiveOrDeadLetter, type Source } from "./outside.ts";
 import type { FileChange, FileTrigger } from "./trigger.ts";

@@ -8,7 +8,7 @@ import {
   rolesIn,
   type Service,
   type Start,
-} from "../engine.ts";
+} from "../agent/engine.ts";
 import type { Identity } from "./trigger.ts";
 
 /** Looks an identity up in the app's own directory. Undefined means that it may no longer act. */

@@ -7,7 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { ImapFlow, ImapFlowOptions } from "imapflow";
 import type { AddressObject } from "mailparser";
 import { idOf } from "../agent/assignments/assignment.ts";
-import { messageOf, type Runtime, systemCaller } from "../engine.ts";
+import { messageOf, type Runtime, systemCaller } from "../agent/engine.ts";
 import { backoffMs } from "../machines/backoff.ts";
 import { optionalPackage } from "../store/optional-package.ts";
 import { MAILBOX, type MailboxPosition } from "./mailbox-session.ts";

@@ -1,7 +1,7 @@
 /** Takes a schedule's occurrences from due to ended. Each step is one commit, so each occurrence starts once. */
 import { type Assignment, asSession, idOf, type Report, relayed } from "../agent/assignments/assignment.ts";
+import type { Caller, EffectFailure } from "../agent/engine.ts";
 import type { Notifier } from "../agent/notifications/notifier.ts";
-import type { Caller, EffectFailure } from "../engine.ts";
 import { hasLapsed, nextReviewAt } from "./lapse.ts";
 import { iso, type Occurrence, type PastOccurrence, type ScheduleStep, termsOf } from "./schedule-state.ts";
 import { dueAt, MAX_CATCH_UP, nextAfter } from "./timing.ts";

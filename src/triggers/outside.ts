@@ -13,7 +13,7 @@ import {
   type SessionDefinition,
   type Start,
   writeJson,
-} from "../engine.ts";
+} from "../agent/engine.ts";
 import { checkMayRun, currentIdentity, ownIdentity } from "./identity.ts";
 import { findTrigger, type OutsideTrigger, type Route } from "./trigger.ts";
 

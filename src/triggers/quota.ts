@@ -1,7 +1,7 @@
 /** Holds a count to its limit across nodes. An index tells what exists, and one session orders what is being added. */
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import { defineSession, type Gateway, systemCaller } from "../engine.ts";
+import { defineSession, type Gateway, systemCaller } from "../agent/engine.ts";
 
 const QUOTA = "_quota";
 /** A claim that is older lost its node. */

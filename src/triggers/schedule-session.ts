@@ -3,8 +3,16 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { type Assignment, idOf, reportEvent } from "../agent/assignments/assignment.ts";
+import {
+  ATTENTION,
+  adminService,
+  type Caller,
+  defineEffect,
+  defineSession,
+  EffectError,
+  Problem,
+} from "../agent/engine.ts";
 import type { Notifier } from "../agent/notifications/notifier.ts";
-import { ATTENTION, adminService, type Caller, defineEffect, defineSession, EffectError, Problem } from "../engine.ts";
 import { checkMayRun, currentIdentity, ownIdentity } from "./identity.ts";
 import { announceLapse, hasLapsed, setLapse } from "./lapse.ts";
 import {

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { WhenUnsure } from "../agent/assignments/assignment.ts";
-import type { Caller, Step } from "../engine.ts";
+import type { Caller, Step } from "../agent/engine.ts";
 import { occurrences, type SchedulePolicies, type Timing } from "./timing.ts";
 
 export const SCHEDULE = "_schedule";

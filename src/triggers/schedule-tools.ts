@@ -1,10 +1,10 @@
 /** Lets an agent put itself on a timetable for the person that it is talking to. */
 
 import { z } from "zod";
+import { adminService, checkOptions, optionsOf, Problem, toMs } from "../agent/engine.ts";
 import type { Feature } from "../agent/feature.ts";
 import { actingAs, authorityOf } from "../agent/run.ts";
 import { type ToolContext, ToolError, tool } from "../agent/tool.ts";
-import { adminService, checkOptions, optionsOf, Problem, toMs } from "../engine.ts";
 import { type ScheduleRules, Schedules, scheduleId, scheduleName, timingFields } from "./schedules.ts";
 
 async function forCaller<T>({ runtime, caller }: ToolContext, work: (schedules: Schedules) => Promise<T>): Promise<T> {

@@ -2,7 +2,6 @@
 
 import { z } from "zod";
 import { idOf, relayed } from "../agent/assignments/assignment.ts";
-import type { AnyEventData, ApprovalRule } from "../agent/tool.ts";
 import {
   adminService,
   type Caller,
@@ -18,7 +17,8 @@ import {
   stateName,
   systemCaller,
   toMs,
-} from "../engine.ts";
+} from "../agent/engine.ts";
+import type { AnyEventData, ApprovalRule } from "../agent/tool.ts";
 import { checkMayRun } from "./identity.ts";
 import { addWithin } from "./quota.ts";
 import { ownedBy } from "./schedule-session.ts";

@@ -1,7 +1,7 @@
 /** When a schedule's occurrences fall. Everything here is pure. */
 import { Cron } from "croner";
 import { z } from "zod";
-import { type Duration, describeIssues, messageOf, Problem, toMs } from "../engine.ts";
+import { type Duration, describeIssues, messageOf, Problem, toMs } from "../agent/engine.ts";
 
 const MIN_INTERVAL_MS = 100;
 /** How many missed occurrences are made up for at most. */

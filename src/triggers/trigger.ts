@@ -1,7 +1,6 @@
 /** How triggers are declared. */
 import { z } from "zod";
 import type { WhenUnsure } from "../agent/assignments/assignment.ts";
-import { checkWhenUnsure } from "../agent/questions/interaction.ts";
 import {
   checkSchema,
   DefinitionError,
@@ -11,7 +10,8 @@ import {
   parseValue,
   type Runtime,
   type SessionDefinition,
-} from "../engine.ts";
+} from "../agent/engine.ts";
+import { checkWhenUnsure } from "../agent/questions/interaction.ts";
 import { type Scheme, type Verifier, verifierOf } from "../http/webhook-signatures.ts";
 import { checkOptions, checkSynchronous, optionsOf } from "../machines/strict-options.ts";
 import { parseTiming, type SchedulePolicies, schedulePolicies, type Timing, type TimingOptions } from "./timing.ts";

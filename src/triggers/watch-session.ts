@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { defineSession } from "../engine.ts";
+import { defineSession } from "../agent/engine.ts";
 
 export const WATCH = "_watch";
 

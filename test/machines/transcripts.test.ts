@@ -3,10 +3,11 @@
  * below it are all that the step changed. `vitest -u` writes the answers anew, so a change of behaviour shows as a diff.
  */
 import { readdirSync, readFileSync } from "node:fs";
-import { defineItem, defineSession, toMs } from "troupe-runtime/engine";
+import { defineItem, defineSession } from "troupe-runtime/engine";
 import { expect, test } from "vitest";
 import { assign } from "xstate";
 import { z } from "zod";
+import { toMs } from "../../src/machines/duration.ts";
 import { readJson, writeJson } from "../../src/machines/json.ts";
 import { viewItem, viewRoot } from "../../src/machines/view.ts";
 import { PureSession } from "./pure-session.ts";

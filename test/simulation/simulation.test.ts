@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { systemClock } from "../../src/engine.ts";
+import { systemClock } from "../../src/agent/engine.ts";
 import { LeasedOwnership } from "../../src/runtime/cluster/ownership.ts";
 import { storeSuite } from "../ports/store-suite.ts";
 import { idleHost } from "../support/cluster-ports.ts";

@@ -1,5 +1,5 @@
 /** One playing of a plot: the runtime that it runs on, the people's clients, and the story in words. */
-import type { Address, EventInput } from "../../src/engine.ts";
+import type { Address, EventInput } from "../../src/agent/engine.ts";
 import { type App, type Caller, Problem } from "../../src/index.ts";
 import { describeSession, type History, type Session } from "../../src/testing/promises/history.ts";
 import type { Witness } from "../../src/testing/promises/witness.ts";

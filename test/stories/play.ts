@@ -1,5 +1,5 @@
 /** Plays a plot to its end, and judges it. */
-import { messageOf } from "../../src/engine.ts";
+import { messageOf } from "../../src/agent/engine.ts";
 import { checkHistory } from "../../src/testing/promises/check.ts";
 import { describeSession, type History, type Violation } from "../../src/testing/promises/history.ts";
 import { survey } from "../../src/testing/promises/survey.ts";

@@ -1,5 +1,5 @@
 /** What people do about their inboxes, and operators about the attention list. */
-import type { ListEntry } from "../../src/engine.ts";
+import type { ListEntry } from "../../src/agent/engine.ts";
 import { setSwitch } from "../../src/index.ts";
 import { textOf } from "../../src/testing/promises/history.ts";
 import { wasLeftPaused } from "../../src/testing/promises/waiting.ts";

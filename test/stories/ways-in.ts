@@ -1,5 +1,5 @@
 /** People's messages, votes and answers as requests of the chat protocols, through the real HTTP handler. */
-import type { Address, EventInput } from "../../src/engine.ts";
+import type { Address, EventInput } from "../../src/agent/engine.ts";
 import { type Caller, createHandler, Problem, type Runtime } from "../../src/index.ts";
 import { unlessRefused } from "../../src/testing/promises/witnessed-client.ts";
 import type { Performance } from "./performance.ts";

@@ -1,8 +1,8 @@
 /** Work that one session hands to another, or that a trigger hands to a session, and the report of its end. */
 
 import { z } from "zod";
-import type { Caller, Parentage, SessionRef, Step } from "../../engine.ts";
-import { shortDigest } from "../../engine.ts";
+import type { Caller, Parentage, SessionRef, Step } from "../engine.ts";
+import { shortDigest } from "../engine.ts";
 import { memory } from "../memory.ts";
 import type { PauseCause } from "../pause.ts";
 import type { RunEnd, Trigger } from "../run.ts";

@@ -1,6 +1,6 @@
 /** A delegated session belongs to its parent: it takes work from nobody else, and pauses when its parent does. */
 import { z } from "zod";
-import { holdsAny, type Step } from "../../engine.ts";
+import { holdsAny, type Step } from "../engine.ts";
 import type { Feature } from "../feature.ts";
 import { memory } from "../memory.ts";
 import { pauseRun, resumeRun } from "../pause.ts";

@@ -6,7 +6,7 @@ import {
   type SessionRef,
   sleep,
   systemCaller,
-} from "../../engine.ts";
+} from "../engine.ts";
 import { post } from "./assignment.ts";
 import { type Footprint, footprintOf } from "./doubts.ts";
 

@@ -2,7 +2,7 @@
  * The actions in a tree of sessions that may or may not have happened. Each session lists its own and those below it,
  * and tells its parent, so the root's list covers the whole tree.
  */
-import { jsonForm, type SessionRef, type Step } from "../../engine.ts";
+import { jsonForm, type SessionRef, type Step } from "../engine.ts";
 import { memory } from "../memory.ts";
 import type { Tool } from "../tool.ts";
 import { idOf, post } from "./assignment.ts";

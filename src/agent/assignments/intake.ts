@@ -1,6 +1,6 @@
 /** The receiving side of an assignment: it begins a run, or waits for its turn, and the sender hears how it ended. */
 import { z } from "zod";
-import { type Delivered, defineItem, type Parentage, type Step, writeJson } from "../../engine.ts";
+import { type Delivered, defineItem, type Parentage, type Step, writeJson } from "../engine.ts";
 import type { Feature } from "../feature.ts";
 import { actFor, currentRun, hasOpenWork, hasPrompted, type Run, type RunEnd } from "../run.ts";
 import { prompt } from "../transcript.ts";

@@ -1,7 +1,7 @@
 /** What a trigger's runs leave for its later ones to read. */
 
 import { z } from "zod";
-import { adminService, defineItem, systemCaller, writeJson } from "../../engine.ts";
+import { adminService, defineItem, systemCaller, writeJson } from "../engine.ts";
 import type { Run, RunEnd } from "../run.ts";
 import { type Tool, ToolError, tool } from "../tool.ts";
 import { post } from "./assignment.ts";

@@ -1,6 +1,6 @@
 /** What a session tells whoever gave it its work: that it waits for someone, what is in doubt, and how it ended. */
 import { isDeepStrictEqual } from "node:util";
-import type { ItemChange, Step } from "../../engine.ts";
+import type { ItemChange, Step } from "../engine.ts";
 import { memory } from "../memory.ts";
 import { pauseOf } from "../pause.ts";
 import type { RunEnd } from "../run.ts";

@@ -2,7 +2,7 @@
  * Keeps a tree of sessions to one session's rules. News travels through outboxes and takes time, so before an action
  * starts, its worker reads what the sessions above it have stored.
  */
-import { type AnyItemKind, adminService, type Effect, type SessionRef } from "../../engine.ts";
+import { type AnyItemKind, adminService, type Effect, type SessionRef } from "../engine.ts";
 import type { Feature, ToolInvocation } from "../feature.ts";
 import { pauseOf } from "../pause.ts";
 import { CallHeld, ToolError } from "../tool.ts";

@@ -1,7 +1,7 @@
 /** Whom a session may hand work to: agents and workflows, given as themselves or, for recursion, by name. */
 import { z } from "zod";
-import { type AnyItemKind, DefinitionError, type SessionDefinition } from "../../engine.ts";
 import { checkOptions, optionsOf } from "../../machines/strict-options.ts";
+import { type AnyItemKind, DefinitionError, type SessionDefinition } from "../engine.ts";
 import { type AnyEventData, type ApprovalRule, eventName, type Tools } from "../tool.ts";
 
 export interface DelegateOptions<Role extends string = string, Event extends string = string, Data = AnyEventData> {

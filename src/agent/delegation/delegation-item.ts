@@ -4,6 +4,9 @@
  */
 import { assign } from "xstate";
 import { z } from "zod";
+import { type Assignment, type Need, type Report, relayed } from "../assignments/assignment.ts";
+import type { Doubt, Footprint } from "../assignments/doubts.ts";
+import { passNeedUp } from "../assignments/reporting.ts";
 import {
   ATTENTION,
   type Delivered,
@@ -14,10 +17,7 @@ import {
   type ItemTypes,
   type ViewArgs,
   writeJson,
-} from "../../engine.ts";
-import { type Assignment, type Need, type Report, relayed } from "../assignments/assignment.ts";
-import type { Doubt, Footprint } from "../assignments/doubts.ts";
-import { passNeedUp } from "../assignments/reporting.ts";
+} from "../engine.ts";
 import { runCancelled } from "../loop-chart.ts";
 import { record } from "../transcript.ts";
 import { factEvent, passDown } from "./facts.ts";

@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { DefinitionError, messageOf, type NewItem, type Step } from "../../engine.ts";
 import { sealExactly } from "../../machines/seal.ts";
 import { type Allowance, asSession, idOf, post } from "../assignments/assignment.ts";
 import { callKey, noteFootprint } from "../assignments/doubts.ts";
 import { isRevoked } from "../authority.ts";
+import { DefinitionError, messageOf, type NewItem, type Step } from "../engine.ts";
 import type { Feature } from "../feature.ts";
 import { memory } from "../memory.ts";
 import { pauseOf } from "../pause.ts";

@@ -1,4 +1,4 @@
-import { type Extension, settlingService } from "../../engine.ts";
+import { type Extension, settlingService } from "../engine.ts";
 import { settleTree } from "./settling.ts";
 
 /** Makes a caller who waits for a session wait for its sub-agents too. */

@@ -1,8 +1,8 @@
 /** Facts that reach a session go on to the approvals of its descendants, and stop them even while on their way. */
 
 import { z } from "zod";
-import { adminService, type Delivered, type SessionRef, type Step, writeJson } from "../../engine.ts";
 import { mustExist, post, relayed } from "../assignments/assignment.ts";
+import { adminService, type Delivered, type SessionRef, type Step, writeJson } from "../engine.ts";
 import type { Feature, ToolInvocation } from "../feature.ts";
 import { noteUnshown } from "../gate/unshown-facts.ts";
 import { memory } from "../memory.ts";

@@ -1,5 +1,5 @@
 /** A child that is waited for is a call in flight, so a wait for its parent to settle follows it. */
-import { type Address, type Runtime, SETTLE_MS, type SessionView, systemCaller } from "../../engine.ts";
+import { type Address, type Runtime, SETTLE_MS, type SessionView, systemCaller } from "../engine.ts";
 import { awaitedItems } from "../run.ts";
 import type { DelegationData } from "./delegation-item.ts";
 

@@ -5,8 +5,8 @@
  */
 import { hash } from "node:crypto";
 import { z } from "zod";
-import { defineSession, type Extension, type Runtime, type SessionDefinition, systemCaller } from "../../engine.ts";
 import { INBOX } from "../approval.ts";
+import { defineSession, type Extension, type Runtime, type SessionDefinition, systemCaller } from "../engine.ts";
 import type { Feature } from "../feature.ts";
 import type { Tools } from "../tool.ts";
 import { bindingOf } from "./input.ts";

@@ -1,4 +1,6 @@
 /** Asks for a call's approvals, replaces them, and says when all are granted. */
+
+import { type ApprovalData, type ApprovalKind, defineApproval, describeEnd } from "../approval.ts";
 import {
   type AnyItemKind,
   type EventDefinitions,
@@ -7,8 +9,7 @@ import {
   type RoleDefinition,
   type Sender,
   type Step,
-} from "../../engine.ts";
-import { type ApprovalData, type ApprovalKind, defineApproval, describeEnd } from "../approval.ts";
+} from "../engine.ts";
 import type { Feature } from "../feature.ts";
 import { approversOf, eventName, type Tool, type Tools } from "../tool.ts";
 import { stopCall, type ToolCall, type ToolCallData, toolCalls } from "../tool-call.ts";

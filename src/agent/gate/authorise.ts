@@ -1,5 +1,5 @@
 /** The gate's second step: whether a call may be made at all, and which approvals it needs. */
-import { messageOf, type Step, sameValue } from "../../engine.ts";
+import { messageOf, type Step, sameValue } from "../engine.ts";
 import type { Feature } from "../feature.ts";
 import type { Authority } from "../run.ts";
 import type { Tool } from "../tool.ts";

@@ -1,5 +1,6 @@
 /** The chart and the views of a tool call. The gate decides; this records what follows from each decision. */
 import { assign } from "xstate";
+import { backoffMs } from "../../machines/backoff.ts";
 import {
   type AnyItemKind,
   defineItem,
@@ -11,8 +12,7 @@ import {
   type Step,
   toMs,
   type ViewArgs,
-} from "../../engine.ts";
-import { backoffMs } from "../../machines/backoff.ts";
+} from "../engine.ts";
 import { HELD, HELD_UNTIL_RELEASED, type Tool } from "../tool.ts";
 import {
   describeCall,

@@ -9,6 +9,9 @@
  *
  * A pause, a switched-off agent and a topic that is catching up hold a call. Anything else that objects ends it.
  */
+
+import type { ApprovalKind } from "../approval.ts";
+import { alsoRequestedBy, isRevoked, removalOf } from "../authority.ts";
 import {
   type AnyItemKind,
   DefinitionError,
@@ -19,9 +22,7 @@ import {
   type NewItem,
   type Sender,
   type Step,
-} from "../../engine.ts";
-import type { ApprovalKind } from "../approval.ts";
-import { alsoRequestedBy, isRevoked, removalOf } from "../authority.ts";
+} from "../engine.ts";
 import type { Feature } from "../feature.ts";
 import { arrivalsOf } from "../loop/arrivals.ts";
 import { loop } from "../loop/state.ts";

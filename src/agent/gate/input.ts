@@ -1,5 +1,7 @@
 /** A call's input is parsed once, where it enters. Every attempt, approver and child then gets that one result. */
 import { hash } from "node:crypto";
+import { fromJsonForm } from "../../machines/schema-forms.ts";
+import { isPlainObject, sealExactly } from "../../machines/seal.ts";
 import {
   copyOf,
   describeIssues,
@@ -11,9 +13,7 @@ import {
   sameValue,
   seal,
   sealResult,
-} from "../../engine.ts";
-import { fromJsonForm } from "../../machines/schema-forms.ts";
-import { isPlainObject, sealExactly } from "../../machines/seal.ts";
+} from "../engine.ts";
 import { type ApprovalRule, type Tool, ToolError } from "../tool.ts";
 import type { CallOrder } from "../tool-call.ts";
 import { digestOf } from "../tools/schema.ts";

@@ -1,5 +1,5 @@
 /** An approval is bound to its input and its rule. This holds a waiting call against the code that runs now. */
-import type { Step } from "../../engine.ts";
+import type { Step } from "../engine.ts";
 import type { CallRequest, Feature } from "../feature.ts";
 import type { Tool } from "../tool.ts";
 import { authorityOfCall, type CallOrder, type ToolCall, type ToolCallData } from "../tool-call.ts";

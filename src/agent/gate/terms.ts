@@ -1,6 +1,7 @@
 /** The terms that an approval is asked under, and whether they are still those that the rule in force would give. */
-import { type Delivered, toMs } from "../../engine.ts";
+
 import type { ApprovalData } from "../approval.ts";
+import { type Delivered, toMs } from "../engine.ts";
 import { type ApprovalRule, eventName, type Tool } from "../tool.ts";
 import { invalidatorsOf } from "./input.ts";
 

@@ -2,7 +2,7 @@
  * A client that never answered may have acted. Nobody but its user can find out, so the same call is refused until that
  * person has spoken again, and is not repeated on the model's guess.
  */
-import type { Step } from "../../engine.ts";
+import type { Step } from "../engine.ts";
 import { memory } from "../memory.ts";
 import { type ToolCall, toolCalls } from "../tool-call.ts";
 

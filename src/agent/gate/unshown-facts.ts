@@ -5,6 +5,8 @@
  * it is made, the model is shown those events, and events of that type are shown from then on.
  */
 import { z } from "zod";
+import type { AgentEvent } from "../agent-config.ts";
+import type { ApprovalData } from "../approval.ts";
 import {
   type Delivered,
   defineItem,
@@ -13,9 +15,7 @@ import {
   type ItemTypes,
   type Step,
   writeJson,
-} from "../../engine.ts";
-import type { AgentEvent } from "../agent-config.ts";
-import type { ApprovalData } from "../approval.ts";
+} from "../engine.ts";
 import type { InputLine } from "../loop/arrivals.ts";
 import { memory } from "../memory.ts";
 import { attribution, record } from "../transcript.ts";

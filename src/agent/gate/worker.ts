@@ -1,4 +1,6 @@
 /** The gate's last steps, on a worker: the features' objections, the tool's precondition, and the call itself. */
+
+import { pickEffect } from "../../machines/effect.ts";
 import {
   type AnyItemKind,
   type EffectContext,
@@ -8,8 +10,7 @@ import {
   isNewItem,
   type Reconciled,
   sealResult,
-} from "../../engine.ts";
-import { pickEffect } from "../../machines/effect.ts";
+} from "../engine.ts";
 import type { Feature, ToolInvocation } from "../feature.ts";
 import { CallHeld, HELD, HELD_UNTIL_RELEASED, type Outside, type Tool, type ToolContext, ToolError } from "../tool.ts";
 import type { CallOrder, ToolJob, ToolResult } from "../tool-call.ts";

@@ -2,7 +2,7 @@
  * What one step has for the model. Whom an event's turn acts for depends on the items that the event changes, so
  * input is gathered here while handlers run, and the queue takes it once the step is quiet. None of this is stored.
  */
-import type { Caller, Step } from "../../engine.ts";
+import type { Caller, Step } from "../engine.ts";
 import type { Authority, Trigger } from "./state.ts";
 
 export type Tag = "message" | "event" | "update" | "instruction" | "data" | "summary";

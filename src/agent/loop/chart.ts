@@ -3,7 +3,7 @@
  * from that in each state. People send `pause`, `resume` and `cancel`.
  */
 import { z } from "zod";
-import type { EventDefinitions } from "../../engine.ts";
+import type { EventDefinitions } from "../engine.ts";
 import type { ToolCall } from "../tool-call.ts";
 import type { WaitingInput } from "./input-queue.ts";
 import { type LoopState, loop } from "./state.ts";

@@ -6,8 +6,8 @@
  * logged at once, since no later proposal may be made without it.
  */
 import { z } from "zod";
-import { type Caller, defineItem, type ItemOf, type Sender, type Step } from "../../engine.ts";
 import { alsoRequestedBy, asRequested, inherited, isRevoked, isSameSender } from "../authority.ts";
+import { type Caller, defineItem, type ItemOf, type Sender, type Step } from "../engine.ts";
 import type { Feature } from "../feature.ts";
 import type { MessageData, MessageKind } from "../message.ts";
 import { authorityOf } from "../run.ts";

@@ -1,7 +1,8 @@
 /** Tells the model what became of items, and keeps track of those that it waits for. */
-import { type AnyItemKind, holdsAny, type Item, type ItemChange, type Step } from "../../engine.ts";
+
 import type { ApprovalData } from "../approval.ts";
 import { alsoRequestedBy } from "../authority.ts";
+import { type AnyItemKind, holdsAny, type Item, type ItemChange, type Step } from "../engine.ts";
 import { modelView } from "../model-view.ts";
 import { authorityOf } from "../run.ts";
 import { authorityOfCall, describeCall, type ToolCall, toolCalls } from "../tool-call.ts";

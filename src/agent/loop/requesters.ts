@@ -1,6 +1,7 @@
 /** Remembers for whom each open item was made, so that news of it is followed up with that person's authority. */
-import { type Item, type Step, sameValue } from "../../engine.ts";
+
 import { asRequested, inherited } from "../authority.ts";
+import { type Item, type Step, sameValue } from "../engine.ts";
 import { authorityOfCall, type ToolCall, toolCalls } from "../tool-call.ts";
 import { anyArrivals } from "./arrivals.ts";
 import { type Authority, loop } from "./state.ts";

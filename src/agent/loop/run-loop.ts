@@ -1,7 +1,8 @@
 /** The actions of the run loop's chart, and the handlers of the events that control it. */
-import type { EffectFailure, Sender, Step } from "../../engine.ts";
+
 import type { WhileBusy } from "../agent-config.ts";
 import { isRevoked, removalOf } from "../authority.ts";
+import type { EffectFailure, Sender, Step } from "../engine.ts";
 import type { TurnResult } from "../model-effect.ts";
 import { isPausedOnRequest, notePause, pauseRun } from "../pause.ts";
 import { authorityOf } from "../run.ts";

@@ -1,5 +1,5 @@
 /** What the run loop stores in a session. Only the loop reads it; features use the accessors in `run.ts`. */
-import type { Caller, Step } from "../../engine.ts";
+import type { Caller, Step } from "../engine.ts";
 import { memory } from "../memory.ts";
 
 /** Why a run or a turn began. Features add their own types and fields. */

@@ -1,6 +1,6 @@
 /** The two ends of a turn: preparing the model call, and taking its reply. */
 import { hash } from "node:crypto";
-import type { Step } from "../../engine.ts";
+import type { Step } from "../engine.ts";
 import type { Gate } from "../gate/gate.ts";
 import { readArguments } from "../gate/input.ts";
 import type { MessageKind } from "../message.ts";

@@ -1,5 +1,5 @@
 /** A request in the form of the AI SDK's language model specifications, v2 to v4. */
-import { jsonForm, readJson } from "../../engine.ts";
+import { jsonForm, readJson } from "../engine.ts";
 import type { ModelFile, ModelMessage, ModelRequest, ModelToolCall } from "./model.ts";
 
 export type Specification = "v2" | "v3" | "v4";

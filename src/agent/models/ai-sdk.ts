@@ -1,5 +1,5 @@
 /** Any language model of the AI SDK as a `Model`. It relies on the specifications' shapes, and imports none of its packages. */
-import { checkOptions, DefinitionError, messageOf, optionsOf } from "../../engine.ts";
+import { checkOptions, DefinitionError, messageOf, optionsOf } from "../engine.ts";
 import { type ProviderData, promptOf, type Specification } from "./ai-sdk-prompt.ts";
 import { AiSdkReader, type StreamPart } from "./ai-sdk-stream.ts";
 import { type Model, ModelError } from "./model.ts";

@@ -1,5 +1,5 @@
 /** What an agent's `model` may be, and how a list of models falls back. */
-import { DefinitionError, EffectError } from "../../engine.ts";
+import { DefinitionError, EffectError } from "../engine.ts";
 import { type AiSdkLanguageModel, aiSdkModel, isAiSdkModel } from "./ai-sdk.ts";
 import { isOutage } from "./circuit-breaker.ts";
 import { costOf } from "./cost.ts";

@@ -8,7 +8,7 @@
  *    share the probe's verdict if that is only moments away.
  * 4. Any sign of life closes it: a first token, a reply, or even a refusal.
  */
-import type { Clock } from "../../engine.ts";
+import type { Clock } from "../engine.ts";
 import { ModelError } from "./model.ts";
 
 const SESSIONS_TO_OPEN = 3;

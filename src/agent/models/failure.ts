@@ -1,5 +1,5 @@
 /** How a failed model call leaves its worker: as the effect's failure, and as a line in the node's log. */
-import { type EffectContext, EffectError, type Service } from "../../engine.ts";
+import { type EffectContext, EffectError, type Service } from "../engine.ts";
 import { isOutage, ModelDownError } from "./circuit-breaker.ts";
 import type { ModelError, ModelErrorReason } from "./model.ts";
 

@@ -1,5 +1,5 @@
 /** The options that every model adapter takes. */
-import { checkOptions, DefinitionError, type Duration, optionsOf, toMs } from "../../engine.ts";
+import { checkOptions, DefinitionError, type Duration, optionsOf, toMs } from "../engine.ts";
 import type { Model, ModelPrice } from "./model.ts";
 
 export interface ModelOptions extends Pick<Model, "contextWindow" | "maxOutputTokens" | "price" | "limit" | "queue"> {

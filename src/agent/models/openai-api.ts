@@ -1,4 +1,4 @@
-import { writeExactJson } from "../../engine.ts";
+import { writeExactJson } from "../engine.ts";
 import type { ModelCall, ModelFile, ModelRequest } from "./model.ts";
 import type { Dialect } from "./openai-dialect.ts";
 import type { Draft } from "./reply.ts";

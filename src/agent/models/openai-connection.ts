@@ -2,7 +2,7 @@
 import type { Readable } from "node:stream";
 import { StringDecoder } from "node:string_decoder";
 import { createParser } from "eventsource-parser";
-import { readJson } from "../../engine.ts";
+import { readJson } from "../engine.ts";
 import { type Answer, post } from "./http-post.ts";
 import { ModelError } from "./model.ts";
 import { isJson } from "./portable-request.ts";

@@ -1,4 +1,4 @@
-import { checkOptions, DefinitionError, optionsOf } from "../../engine.ts";
+import { checkOptions, DefinitionError, optionsOf } from "../engine.ts";
 import { checkHistory } from "./cut-history.ts";
 import { type Model, type ModelCall, ModelError, type ModelReply, type ModelRequest } from "./model.ts";
 import { MODEL_OPTIONS, type ModelOptions, readOptions } from "./model-options.ts";

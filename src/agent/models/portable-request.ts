@@ -1,7 +1,7 @@
 /** Makes a request that any provider accepts, whichever model made the earlier replies. */
 
 import { hash } from "node:crypto";
-import { shortDigest } from "../../engine.ts";
+import { shortDigest } from "../engine.ts";
 import { alternating } from "./message-order.ts";
 import { ModelError, type ModelFile, type ModelMessage, type ModelRequest, type ModelTool } from "./model.ts";
 import { portableSchema } from "./portable-schema.ts";

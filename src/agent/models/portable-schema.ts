@@ -3,7 +3,7 @@
  * Schema that all of them take. The result may admit more than the original, never less: input is still checked
  * against the original when a call is made.
  */
-import { jsonForm, wellFormed } from "../../engine.ts";
+import { jsonForm, wellFormed } from "../engine.ts";
 
 type Schema = Record<string, unknown>;
 

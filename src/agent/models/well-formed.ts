@@ -1,5 +1,5 @@
 /** Half of a surrogate pair, as left by cutting text in the middle of an emoji, makes providers refuse a whole request. */
-import { wellFormed } from "../../engine.ts";
+import { wellFormed } from "../engine.ts";
 import type { ModelMessage, ModelRequest } from "./model.ts";
 
 /** In JSON text: an escaped backslash, an escaped pair, or half of one. */

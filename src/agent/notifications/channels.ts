@@ -1,5 +1,5 @@
-import { DefinitionError, EffectError } from "../../engine.ts";
 import { signerOf } from "../../http/webhook-signatures.ts";
+import { DefinitionError, EffectError } from "../engine.ts";
 import { type Channel, checkTenants, type NotificationType, type Tenants } from "./notification.ts";
 
 interface ChannelOptions {

@@ -1,4 +1,4 @@
-import { type Address, DefinitionError, type EffectContext } from "../../engine.ts";
+import { type Address, DefinitionError, type EffectContext } from "../engine.ts";
 
 export const NOTIFICATION_TYPES = [
   "approvalWaiting",

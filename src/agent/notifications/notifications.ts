@@ -1,5 +1,6 @@
 /** Decides what in a session is worth telling people. */
 import { z } from "zod";
+import type { ApprovalData } from "../approval.ts";
 import {
   type AnyItemKind,
   type Duration,
@@ -8,8 +9,7 @@ import {
   type RuntimeEvent,
   type Step,
   toMs,
-} from "../../engine.ts";
-import type { ApprovalData } from "../approval.ts";
+} from "../engine.ts";
 import type { Feature } from "../feature.ts";
 import { actingAs, awaitedItems, memory } from "../run.ts";
 import type { NotificationType } from "./notification.ts";

@@ -1,4 +1,4 @@
-import { DefinitionError, type EffectDefinition, EffectError, type EffectFamily, type Step } from "../../engine.ts";
+import { DefinitionError, type EffectDefinition, EffectError, type EffectFamily, type Step } from "../engine.ts";
 import { type Channel, checkTenants, NOTIFICATION_TYPES, type Notification, type Send } from "./notification.ts";
 
 /** With the backoff between them, about 45 minutes. */

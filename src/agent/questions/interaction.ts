@@ -1,9 +1,9 @@
 /** What an agent does when it is unsure follows from who, if anyone, is there. */
 
 import { z } from "zod";
-import { checkOptions, DefinitionError, defineItem, type Step } from "../../engine.ts";
 import { post, type WhenUnsure } from "../assignments/assignment.ts";
 import { pastRunsTool } from "../assignments/past-runs.ts";
+import { checkOptions, DefinitionError, defineItem, type Step } from "../engine.ts";
 import type { Feature } from "../feature.ts";
 import { authorityOf, endRun } from "../run.ts";
 import { type Tool, tool } from "../tool.ts";

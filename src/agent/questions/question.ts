@@ -1,5 +1,6 @@
 import { assign } from "xstate";
 import { z } from "zod";
+import { INBOX } from "../approval.ts";
 import {
   checkOptions,
   type Duration,
@@ -11,8 +12,7 @@ import {
   type Step,
   toMs,
   type ViewArgs,
-} from "../../engine.ts";
-import { INBOX } from "../approval.ts";
+} from "../engine.ts";
 import type { Feature } from "../feature.ts";
 import { runCancelled } from "../loop-chart.ts";
 import { ToolError, tool } from "../tool.ts";

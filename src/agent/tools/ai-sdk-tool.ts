@@ -1,5 +1,5 @@
 /** A tool of the AI SDK as a tool of an agent. Nothing here depends on the `ai` package. */
-import { DefinitionError } from "../../engine.ts";
+import { DefinitionError } from "../engine.ts";
 import { type AnyEventData, buildTool, type Outside, type Tool, type ToolContext, type ToolOptions } from "../tool.ts";
 import { withProgress } from "./progress.ts";
 import { type ToolSchema, toolSchemaOf, validatedBy } from "./schema.ts";

@@ -1,5 +1,5 @@
 /** How an approval is asked for, in a tool, a workflow's step or a policy's answer. */
-import { checkOptions, checkSynchronous, DefinitionError, type Duration, hint, optionsOf, toMs } from "../../engine.ts";
+import { checkOptions, checkSynchronous, DefinitionError, type Duration, hint, optionsOf, toMs } from "../engine.ts";
 
 /** The data of each event by its name, for a tool that is written apart from any agent. */
 export type AnyEventData = Readonly<Record<string, Readonly<Record<string, unknown>>>>;

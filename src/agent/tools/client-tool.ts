@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import { checkOptions, checkSchema, type Duration, toMs } from "../../engine.ts";
+import { checkOptions, checkSchema, type Duration, toMs } from "../engine.ts";
 import { type AnyEventData, buildTool, type Tool, type ToolOptions } from "../tool.ts";
 import type { InputSchema, OutputOf } from "./schema.ts";
 

@@ -1,5 +1,5 @@
 /** A tool's `confirmedBy`. The feature in `features/facts` waits for the feedback. */
-import type { Duration } from "../../engine.ts";
+import type { Duration } from "../engine.ts";
 import type { AnyEventData } from "./approval-rule.ts";
 
 export type Verdict = "confirmed" | "contradicted";

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { types } from "node:util";
-import { writeJson } from "../../engine.ts";
+import { writeJson } from "../engine.ts";
 
 type Steps = Iterator<unknown, unknown> | AsyncIterator<unknown, unknown>;
 

@@ -1,5 +1,5 @@
 /** What a tool can do with `context.sandbox`. The feature in `features/sandbox` provides it. */
-import type { Duration } from "../../engine.ts";
+import type { Duration } from "../engine.ts";
 
 export interface Command {
   /** The program and its arguments. No shell reads them; for one, use `["sh", "-c", script]`. */

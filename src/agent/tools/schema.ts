@@ -2,8 +2,8 @@
 import { hash } from "node:crypto";
 import { type Schema as JsonSchemaOfValidator, Validator } from "@cfworker/json-schema";
 import { z } from "zod";
-import { checkSchema, DefinitionError, jsonSchemaOf, messageOf, writeExactJson, writeJson } from "../../engine.ts";
 import { schemasWithin } from "../../machines/schema-forms.ts";
+import { checkSchema, DefinitionError, jsonSchemaOf, messageOf, writeExactJson, writeJson } from "../engine.ts";
 
 type StandardResult<Output> =
   | { readonly value: Output; readonly issues?: undefined }

@@ -1,4 +1,4 @@
-import type { Extension } from "../../engine.ts";
+import type { Extension } from "../../agent/engine.ts";
 import { builderCommands } from "./commands.ts";
 import { definitionRoutes } from "./routes.ts";
 

@@ -2,9 +2,9 @@
 
 import { type Agent, type AgentEvent, type AgentRole, DEFAULT_ROLES } from "../../agent/agent-config.ts";
 import type { Delegate } from "../../agent/delegation/delegates.ts";
+import { type AnyItemKind, DefinitionError, type Duration, toMs } from "../../agent/engine.ts";
 import type { Model } from "../../agent/models/model.ts";
 import type { Tool, Tools } from "../../agent/tool.ts";
-import { type AnyItemKind, DefinitionError, type Duration, toMs } from "../../engine.ts";
 import { loadSkills } from "../../features/skills/feature.ts";
 import type { Scheme } from "../../http/webhook-signatures.ts";
 import { webhook } from "../../triggers/trigger.ts";

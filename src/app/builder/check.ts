@@ -1,5 +1,5 @@
 /** Finds what a well-formed document names that does not exist, or asks for that is not allowed. */
-import { type Duration, messageOf, toMs } from "../../engine.ts";
+import { type Duration, messageOf, toMs } from "../../agent/engine.ts";
 import { nextAfter, occurrences, parseTiming, type TimingOptions } from "../../triggers/timing.ts";
 import type { Catalogue } from "./catalogue.ts";
 import type { AgentDocument, ItemDocument } from "./document.ts";

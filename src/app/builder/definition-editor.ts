@@ -3,7 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { relayed } from "../../agent/assignments/assignment.ts";
-import { type Caller, DefinitionError, itemNumber, Problem, type Runtime, systemCaller } from "../../engine.ts";
+import { type Caller, DefinitionError, itemNumber, Problem, type Runtime, systemCaller } from "../../agent/engine.ts";
 import { prefixes } from "../../machines/index-keys.ts";
 import { addWithin } from "../../triggers/quota.ts";
 import { BUILDER } from "./catalogue.ts";

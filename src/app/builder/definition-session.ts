@@ -1,7 +1,7 @@
 /** One definition is one session. Its items are the published versions, and its journal says who did what. */
 
 import { z } from "zod";
-import { defineItem, defineSession, type Step, systemCaller } from "../../engine.ts";
+import { defineItem, defineSession, type Step, systemCaller } from "../../agent/engine.ts";
 import { SCHEDULE, type ScheduleTerms } from "../../triggers/schedule-state.ts";
 import { scheduleId } from "../../triggers/schedules.ts";
 import { type ScheduleOptions, schedule } from "../../triggers/trigger.ts";

@@ -1,7 +1,15 @@
 /** A node's compiled copies of the published definitions. */
 import { LRUCache } from "lru-cache";
 import type { Agent } from "../../agent/agent-config.ts";
-import { type Address, type ItemOf, itemId, Problem, type Runtime, type Service, systemCaller } from "../../engine.ts";
+import {
+  type Address,
+  type ItemOf,
+  itemId,
+  Problem,
+  type Runtime,
+  type Service,
+  systemCaller,
+} from "../../agent/engine.ts";
 import type { AppConfig } from "../app-config.ts";
 import type { Catalogue } from "./catalogue.ts";
 import { compileAgent, compileDraft, DRAFT_PREFIX, type Setting } from "./compile.ts";

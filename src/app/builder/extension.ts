@@ -1,4 +1,4 @@
-import type { Address, Extension } from "../../engine.ts";
+import type { Address, Extension } from "../../agent/engine.ts";
 import { type BuilderCatalogue, Catalogue } from "./catalogue.ts";
 import { DEFINITIONS, definitionSession } from "./definition-session.ts";
 import { DefinitionStore, definitionStoreService } from "./definition-store.ts";

@@ -3,8 +3,8 @@
 import { assign } from "xstate";
 import { z } from "zod";
 import { INBOX } from "../../agent/approval.ts";
+import { type AnyItemKind, type Delivered, defineItem, type Subject } from "../../agent/engine.ts";
 import { type Tool, tool } from "../../agent/tool.ts";
-import { type AnyItemKind, type Delivered, defineItem, type Subject } from "../../engine.ts";
 import type { ItemDocument } from "./document.ts";
 
 export const PLACEHOLDER = /\{\{([^{}]*)\}\}/g;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { Problem } from "../../engine.ts";
+import { Problem } from "../../agent/engine.ts";
 import { type Route, route } from "../../http/route.ts";
 import { BUILDER } from "./catalogue.ts";
 import { DefinitionEditor } from "./definition-editor.ts";

@@ -14,7 +14,7 @@ import {
   visit,
 } from "yaml";
 import type { z } from "zod";
-import { isDeeper, LIMITS, messageOf, Problem } from "../../engine.ts";
+import { isDeeper, LIMITS, messageOf, Problem } from "../../agent/engine.ts";
 import { TOO_DEEP, tooDeepAt } from "../../features/skills/yaml-nesting.ts";
 import { type AgentDocument, agentDocument, DOCUMENT_BYTES } from "./document.ts";
 import type { Fault } from "./shapes.ts";

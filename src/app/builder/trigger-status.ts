@@ -1,5 +1,5 @@
 /** What a builder needs to know of the live version's triggers. It holds times and outcomes, and no content. */
-import { type Runtime, systemCaller } from "../../engine.ts";
+import { type Runtime, systemCaller } from "../../agent/engine.ts";
 import { path } from "../../http/path.ts";
 import { Schedules, scheduleId } from "../../triggers/schedules.ts";
 import type { AgentDocument } from "./document.ts";

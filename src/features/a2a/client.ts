@@ -9,8 +9,8 @@ import {
 } from "@a2a-js/sdk/client";
 import { A2A_ERROR_CODE, A2AError, toJsonRpcError } from "@a2a-js/sdk/errors";
 import { LRUCache } from "lru-cache";
+import { jsonForm, LIMITS, messageOf, readJson, writeJson } from "../../agent/engine.ts";
 import { ToolError } from "../../agent/tool.ts";
-import { jsonForm, LIMITS, messageOf, readJson, writeJson } from "../../engine.ts";
 import type { RemoteAgentConfig } from "./config.ts";
 import type { RemoteIds, RemoteStatus } from "./remote-task.ts";
 

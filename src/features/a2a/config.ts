@@ -1,4 +1,3 @@
-import type { AnyEventData, ToolOptions } from "../../agent/tool.ts";
 import {
   type Caller,
   checkOptions,
@@ -7,7 +6,8 @@ import {
   type EffectOptions,
   optionsOf,
   toMs,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import type { AnyEventData, ToolOptions } from "../../agent/tool.ts";
 
 /** A bearer token, a function that gives one for the person who asked, or one of the app's credentials. */
 export type RemoteAuth =

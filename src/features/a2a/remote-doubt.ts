@@ -1,6 +1,6 @@
 /** A remote task whose outcome nobody knows. While this is open, the same message is not sent to that agent again. */
 import { z } from "zod";
-import { ATTENTION, defineItem } from "../../engine.ts";
+import { ATTENTION, defineItem } from "../../agent/engine.ts";
 
 export const remoteDoubt = defineItem({
   kind: "remoteDoubt",

@@ -1,8 +1,15 @@
 /** A task at a remote agent, as an item. Its timers ask how the task stands, so a wait of days survives any restart. */
 import { assign } from "xstate";
 import { z } from "zod";
+import {
+  ATTENTION,
+  type Caller,
+  defineItem,
+  type EffectDefinition,
+  holdsAny,
+  type ViewArgs,
+} from "../../agent/engine.ts";
 import { runCancelled } from "../../agent/loop-chart.ts";
-import { ATTENTION, type Caller, defineItem, type EffectDefinition, holdsAny, type ViewArgs } from "../../engine.ts";
 import { backoffMs } from "../../machines/backoff.ts";
 
 const POLLING = { firstMs: 100, maxMs: 60_000, jitter: 0.2 };

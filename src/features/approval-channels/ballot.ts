@@ -1,7 +1,7 @@
 /** One person's view of one approval, and their vote. Both go through the session's own access rules. */
 import type { ApprovalData } from "../../agent/approval.ts";
+import { type Caller, type Gateway, Problem, writeJson } from "../../agent/engine.ts";
 import { itemIn } from "../../agent/item-view.ts";
-import { type Caller, type Gateway, Problem, writeJson } from "../../engine.ts";
 import { callerFrom } from "../../http/identity.ts";
 import { type ApprovalRef, type Approver, OUTCOME_WORDS, type Outcome } from "./channel.ts";
 

@@ -1,5 +1,5 @@
 import type { ApprovalState } from "../../agent/approval.ts";
-import { type Address, DefinitionError, type EffectContext } from "../../engine.ts";
+import { type Address, DefinitionError, type EffectContext } from "../../agent/engine.ts";
 import type { Route } from "../../http/route.ts";
 
 /** One approval. `at` tells it from an item with the same id in a session that was erased and started again. */

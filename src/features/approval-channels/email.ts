@@ -8,7 +8,7 @@ import {
   Problem,
   type Runtime,
   toMs,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
 import { path as encodedPath } from "../../http/path.ts";
 import { publicUrl } from "../../http/public-url.ts";
 import { route } from "../../http/route.ts";

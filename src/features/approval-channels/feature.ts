@@ -1,9 +1,6 @@
 /** Asks for each approval on the app's channels, and updates those messages when it ends. Every send is a durable effect. */
 import { z } from "zod";
 import type { ApprovalData } from "../../agent/approval.ts";
-import type { Feature } from "../../agent/feature.ts";
-import { memory } from "../../agent/memory.ts";
-import { NOTIFY } from "../../agent/notifications/notifier.ts";
 import {
   DefinitionError,
   defineItem,
@@ -14,7 +11,10 @@ import {
   type ItemChange,
   type RuntimeEvent,
   type Step,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import type { Feature } from "../../agent/feature.ts";
+import { memory } from "../../agent/memory.ts";
+import { NOTIFY } from "../../agent/notifications/notifier.ts";
 import type { ApprovalChannel, ApprovalRequest, Outcome } from "./channel.ts";
 
 const [FIND, ASK, UPDATE] = [`${NOTIFY}.findApprovers`, `${NOTIFY}.askApprover`, `${NOTIFY}.updateRequest`];

@@ -3,7 +3,7 @@ import { hkdfSync } from "node:crypto";
 import * as errors from "jose/errors";
 import { SignJWT } from "jose/jwt/sign";
 import { jwtVerify } from "jose/jwt/verify";
-import { DefinitionError, Problem } from "../../engine.ts";
+import { DefinitionError, Problem } from "../../agent/engine.ts";
 import type { ApprovalRef } from "./channel.ts";
 
 export interface Link {

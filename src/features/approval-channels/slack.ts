@@ -8,7 +8,7 @@ import {
   optionsOf,
   Problem,
   type Runtime,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
 import { route } from "../../http/route.ts";
 import { payloadOf, verifierOf } from "../../http/webhook-signatures.ts";
 import { optionalPackage } from "../../store/optional-package.ts";

@@ -3,7 +3,7 @@ import { buffer } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { createGzip, gunzip } from "node:zlib";
 import type { Archive, SessionDump } from "../../actors/transfer.ts";
-import { shortDigest } from "../../engine.ts";
+import { shortDigest } from "../../agent/engine.ts";
 import type { Address } from "../../machines/address.ts";
 import { Problem } from "../../machines/problem.ts";
 import type { Origin } from "../../machines/records.ts";

@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { defineItem, Problem, type Sender } from "../../agent/engine.ts";
 import type { Artifact } from "../../agent/tools/artifacts.ts";
-import { defineItem, Problem, type Sender } from "../../engine.ts";
 
 export const ARTIFACT_LIMITS = {
   /** Bytes in one artifact, and in all of one session's. */

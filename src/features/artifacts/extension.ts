@@ -1,4 +1,4 @@
-import type { Extension } from "../../engine.ts";
+import type { Extension } from "../../agent/engine.ts";
 import { artifactCommands } from "./commands.ts";
 import { artifactRoutes } from "./routes.ts";
 

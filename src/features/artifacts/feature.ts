@@ -1,5 +1,5 @@
+import type { Sender } from "../../agent/engine.ts";
 import { type Feature, type ToolInvocation, withContext } from "../../agent/feature.ts";
-import type { Sender } from "../../engine.ts";
 import { artifactItem, maySee } from "./artifact.ts";
 import { withArtifacts } from "./for-model.ts";
 import { type Artifacts, artifactEvents, artifactHandlers, artifactsIn } from "./storage.ts";

@@ -1,9 +1,9 @@
 /** Turns the artifacts of a turn's blocks into what a provider can take. */
 
+import type { EffectContext } from "../../agent/engine.ts";
 import type { ModelFile, ModelMessage } from "../../agent/models/model.ts";
 import { SessionRecords } from "../../agent/session-records.ts";
 import { type Block, tagged } from "../../agent/transcript.ts";
-import type { EffectContext } from "../../engine.ts";
 import type { ArtifactData } from "./artifact.ts";
 import { isTextType, MODEL_FILE_TYPES, modelFileType } from "./media-type.ts";
 import { findArtifact, readArtifact } from "./storage.ts";

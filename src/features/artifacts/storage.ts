@@ -6,10 +6,6 @@
 import { hash } from "node:crypto";
 import { z } from "zod";
 import { mustExist } from "../../agent/assignments/assignment.ts";
-import { memory } from "../../agent/run.ts";
-import { SessionRecords } from "../../agent/session-records.ts";
-import { ToolError } from "../../agent/tool.ts";
-import type { ArtifactOptions, Artifacts } from "../../agent/tools/artifacts.ts";
 import {
   type Address,
   type Delivered,
@@ -18,7 +14,11 @@ import {
   Problem,
   type Step,
   systemCaller,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import { memory } from "../../agent/run.ts";
+import { SessionRecords } from "../../agent/session-records.ts";
+import { ToolError } from "../../agent/tool.ts";
+import type { ArtifactOptions, Artifacts } from "../../agent/tools/artifacts.ts";
 import {
   ARTIFACT_LIMITS,
   type Artifact,

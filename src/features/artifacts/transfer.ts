@@ -1,6 +1,5 @@
 /** Uploads and downloads, under the access rules of the artifact's session. */
 
-import { SessionRecords } from "../../agent/session-records.ts";
 import {
   type Address,
   addressFor,
@@ -12,7 +11,8 @@ import {
   type SessionRef,
   screeningService,
   senderIn,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import { SessionRecords } from "../../agent/session-records.ts";
 import { type Artifact, type ArtifactContent, checkArtifactName, checkMediaType, maySee } from "./artifact.ts";
 import { isTextType, MODEL_FILE_TYPES, modelFileType } from "./media-type.ts";
 import { findArtifact, readArtifact, storeArtifact } from "./storage.ts";

@@ -1,4 +1,4 @@
-import { type Backoff, backoffMs, type Clock, monotonicMs, Problem } from "../../engine.ts";
+import { type Backoff, backoffMs, type Clock, monotonicMs, Problem } from "../../agent/engine.ts";
 import type { Draw, Drawn } from "./draws.ts";
 import { type Amounts, combine, fits, type Limits, NOTHING, sum } from "./limits.ts";
 

@@ -1,5 +1,5 @@
 import { idOf } from "../../agent/assignments/assignment.ts";
-import { type EffectContext, Problem, type Runtime, type Service, systemCaller } from "../../engine.ts";
+import { type EffectContext, Problem, type Runtime, type Service, systemCaller } from "../../agent/engine.ts";
 import { Account } from "./account.ts";
 import { budgetOn, DAY_MS, type RunAllowance } from "./allowances.ts";
 import type { Draw, Drawn, Terms } from "./draws.ts";

@@ -1,8 +1,8 @@
 /** Which budgets a run draws on. */
 import { type Allowance, idOf, post } from "../../agent/assignments/assignment.ts";
+import type { Step } from "../../agent/engine.ts";
 import { memory } from "../../agent/memory.ts";
 import { currentRun, hasOpenWork, type Run } from "../../agent/run.ts";
-import type { Step } from "../../engine.ts";
 import { type Amounts, type Limits, NOTHING, sum } from "./limits.ts";
 
 export const DAY_MS = 86_400_000;

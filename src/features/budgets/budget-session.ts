@@ -2,8 +2,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { asSession } from "../../agent/assignments/assignment.ts";
+import { ATTENTION, defineSession, Problem, type SessionRef, type Step } from "../../agent/engine.ts";
 import type { Notifier } from "../../agent/notifications/notifier.ts";
-import { ATTENTION, defineSession, Problem, type SessionRef, type Step } from "../../engine.ts";
 import { applyDraw, type Draw, type Drawn, draw, HOLD_MS, ledger } from "./draws.ts";
 import { BUDGET, limits, NOTHING, sum } from "./limits.ts";
 import { RAISED, type Wait, wait, wakeWaiters } from "./waiting.ts";

@@ -1,10 +1,10 @@
 /** The feature that holds an agent's turns to its budgets, and pauses a run that they cannot pay for. */
 import type { Agent } from "../../agent/agent-config.ts";
 import { mustExist } from "../../agent/assignments/assignment.ts";
+import type { Step } from "../../agent/engine.ts";
 import type { Feature, Turn } from "../../agent/feature.ts";
 import type { ModelReply } from "../../agent/models/model.ts";
 import { hasOpenWork, type Run } from "../../agent/run.ts";
-import type { Step } from "../../engine.ts";
 import { type Allowances, countTurn } from "./allowances.ts";
 import type { Amounts } from "./limits.ts";
 import { metered } from "./metering.ts";

@@ -1,5 +1,5 @@
+import type { Extension } from "../../agent/engine.ts";
 import type { Notifier } from "../../agent/notifications/notifier.ts";
-import type { Extension } from "../../engine.ts";
 import { Accounts, accountsService } from "./accounts.ts";
 import { budgetSession } from "./budget-session.ts";
 import { budgetCommands } from "./commands.ts";

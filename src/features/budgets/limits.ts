@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { DefinitionError, describeIssues } from "../../engine.ts";
+import { DefinitionError, describeIssues } from "../../agent/engine.ts";
 
 /** The built-in agent whose sessions are budgets, and the option that starts one. */
 export const BUDGET = "_budget";

@@ -1,9 +1,10 @@
 /** Holds model calls to their run's budgets: each reserves its worst case first, and settles for what it used. */
+
+import { EffectError } from "../../agent/engine.ts";
 import type { Turn } from "../../agent/feature.ts";
 import { withGenerate } from "../../agent/models/choice.ts";
 import { costOf } from "../../agent/models/cost.ts";
 import { type Model, ModelError, type Usage } from "../../agent/models/model.ts";
-import { EffectError } from "../../engine.ts";
 import type { RunAllowance } from "./allowances.ts";
 import { FRAME_TOKENS, inputBound } from "./input-bound.ts";
 import { type Amounts, NOTHING } from "./limits.ts";

@@ -1,5 +1,5 @@
+import { type EffectContext, EffectError, Problem, systemCaller } from "../../agent/engine.ts";
 import type { Turn } from "../../agent/feature.ts";
-import { type EffectContext, EffectError, Problem, systemCaller } from "../../engine.ts";
 import type { Account, Refusal } from "./account.ts";
 import { type Accounts, accountsService, type OpenAccount } from "./accounts.ts";
 import type { RunAllowance } from "./allowances.ts";

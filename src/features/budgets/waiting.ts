@@ -5,7 +5,6 @@
 import { assign } from "xstate";
 import { z } from "zod";
 import { asSession } from "../../agent/assignments/assignment.ts";
-import { pauseRun, resumeRun } from "../../agent/pause.ts";
 import {
   type Backoff,
   backoffMs,
@@ -16,7 +15,8 @@ import {
   type SessionRef,
   type Step,
   systemCaller,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import { pauseRun, resumeRun } from "../../agent/pause.ts";
 import { amounts, terms } from "./draws.ts";
 import { BUDGET, START } from "./limits.ts";
 

@@ -1,5 +1,5 @@
 import { type Agent, isAgent } from "../../agent/agent-config.ts";
-import { type Caller, Problem, type Receipt, type Runtime, systemCaller } from "../../engine.ts";
+import { type Caller, Problem, type Receipt, type Runtime, systemCaller } from "../../agent/engine.ts";
 import { agentCapabilities, agentChanges } from "./changes.ts";
 import { capabilitiesIn, offIn } from "./feature.ts";
 

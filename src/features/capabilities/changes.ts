@@ -6,7 +6,7 @@ import {
   type SessionDefinition,
   type Step,
   systemCaller,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
 import { companionName } from "./companion.ts";
 
 /** What was added (true) or removed (false), by capability. */

@@ -1,4 +1,4 @@
-import { shortDigest } from "../../engine.ts";
+import { shortDigest } from "../../agent/engine.ts";
 
 const MAX_NAME = 64;
 

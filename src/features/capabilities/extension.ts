@@ -1,4 +1,4 @@
-import type { Extension } from "../../engine.ts";
+import type { Extension } from "../../agent/engine.ts";
 import { capabilityCommands } from "./commands.ts";
 import { capabilityRoutes } from "./routes.ts";
 

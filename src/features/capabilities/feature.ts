@@ -1,9 +1,9 @@
 import { z } from "zod";
 import type { Agent, LooseAgentConfig } from "../../agent/agent-config.ts";
+import { adminService, DefinitionError, type Delivered, type Step } from "../../agent/engine.ts";
 import type { Feature, ToolInvocation } from "../../agent/feature.ts";
 import { memory } from "../../agent/run.ts";
 import { stopCall, toolCalls } from "../../agent/tool-call.ts";
-import { adminService, DefinitionError, type Delivered, type Step } from "../../engine.ts";
 import { agentChanges, type Changes, changed, changeEvents, defineAgentChanges, removalsTopic } from "./changes.ts";
 import { capabilitiesOfCall } from "./withheld.ts";
 

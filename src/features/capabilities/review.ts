@@ -2,7 +2,7 @@
 import { assign } from "xstate";
 import { z } from "zod";
 import { INBOX } from "../../agent/approval.ts";
-import { defineItem, type ItemKind, type ItemTypes, type Step } from "../../engine.ts";
+import { defineItem, type ItemKind, type ItemTypes, type Step } from "../../agent/engine.ts";
 
 export interface ReviewConfig<Subject> {
   readonly kind: string;

@@ -1,4 +1,4 @@
-import { type Extension, type Runtime, systemCaller } from "../../engine.ts";
+import { type Extension, type Runtime, systemCaller } from "../../agent/engine.ts";
 import { FILLING_PERCENT, percentUsed } from "../../store/usage.ts";
 import { unless } from "../checkpoints/stored.ts";
 import { CAPACITY_WARNING, capacityWarning, reading, WARNING_LASTS_MS } from "./warning.ts";

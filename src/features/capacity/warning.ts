@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ATTENTION, defineSession } from "../../engine.ts";
+import { ATTENTION, defineSession } from "../../agent/engine.ts";
 
 export const CAPACITY_WARNING = { agent: "_capacity", session: "store" } as const;
 

@@ -1,5 +1,5 @@
+import type { Extension } from "../../agent/engine.ts";
 import type { Model } from "../../agent/models/model.ts";
-import type { Extension } from "../../engine.ts";
 import { acts } from "./acts.ts";
 import { checkpointCommands } from "./commands.ts";
 import { forkModelsService } from "./fork-model.ts";

@@ -1,6 +1,6 @@
+import { EffectError, type Service } from "../../agent/engine.ts";
 import type { Feature } from "../../agent/feature.ts";
 import type { Model } from "../../agent/models/model.ts";
-import { EffectError, type Service } from "../../engine.ts";
 
 /** Where a fork's state names its model. Like all that starts with `$`, it is in nobody's view. */
 export const FORK_MODEL = "$forkModel";

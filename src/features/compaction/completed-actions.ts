@@ -1,10 +1,10 @@
 /** What the agent has done is read from the session's records, so that no summary can make it act twice. */
 import { z } from "zod";
+import { defineItem, type LogRecord, stateName, writeJson } from "../../agent/engine.ts";
 import { memory } from "../../agent/run.ts";
 import type { SessionRecords } from "../../agent/session-records.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
 import type { Line } from "../../agent/transcript.ts";
-import { defineItem, type LogRecord, stateName, writeJson } from "../../engine.ts";
 import { shortened } from "./window.ts";
 
 const MAX_DETAIL_CHARS = 400;

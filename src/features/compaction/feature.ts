@@ -1,9 +1,9 @@
 import type { Agent } from "../../agent/agent-config.ts";
+import { checkOptions, DefinitionError, optionsOf } from "../../agent/engine.ts";
 import type { Feature, Turn } from "../../agent/feature.ts";
 import { type Model, ModelError, type ModelReply } from "../../agent/models/model.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
 import { type Block, compact, withSummary } from "../../agent/transcript.ts";
-import { checkOptions, DefinitionError, optionsOf } from "../../engine.ts";
 import { actionPageItem, type Ledger, ledger } from "./completed-actions.ts";
 import { EARLIER_ACTIONS, earlierActions, offeringSearch } from "./earlier-actions.ts";
 import { type Compacted, withRecords } from "./kept.ts";

@@ -1,9 +1,9 @@
 import { z } from "zod";
+import { isNewItem, sealResult, writeJson } from "../../agent/engine.ts";
 import type { Feature, ToolInvocation } from "../../agent/feature.ts";
 import { memory } from "../../agent/run.ts";
 import { ToolError, tool } from "../../agent/tool.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
-import { isNewItem, sealResult, writeJson } from "../../engine.ts";
 
 const READ_RESULT = "read_result";
 const SUFFIX = ".result.txt";

@@ -1,8 +1,8 @@
 /** What must outlast a summary is read from the session's records, so no summary can lose it. */
 
+import { adminService, type EffectContext, type ItemRecord, stateName, writeJson } from "../../agent/engine.ts";
 import { modelView } from "../../agent/model-view.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
-import { adminService, type EffectContext, type ItemRecord, stateName, writeJson } from "../../engine.ts";
 import { shortened } from "./window.ts";
 
 const MAX_DETAIL_CHARS = 600;

@@ -1,4 +1,3 @@
-import { ToolError } from "../../agent/tool.ts";
 import {
   type Caller,
   checkOptions,
@@ -6,7 +5,8 @@ import {
   type EffectContext,
   messageOf,
   type Service,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import { ToolError } from "../../agent/tool.ts";
 import { Redactor } from "./redactor.ts";
 import { MIN_SECRET_LENGTH } from "./search.ts";
 

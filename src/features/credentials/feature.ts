@@ -1,6 +1,6 @@
+import { EffectError, type Extension, isNewItem, sealResult } from "../../agent/engine.ts";
 import { type Feature, type ToolInvocation, withContext } from "../../agent/feature.ts";
 import { type Credentials, type Outside, type Tool, type ToolContext, ToolError } from "../../agent/tool.ts";
-import { EffectError, type Extension, isNewItem, sealResult } from "../../engine.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { type Broker, brokerService, type CredentialGrant, type Environment } from "./broker.ts";
 import type { Redactor } from "./redactor.ts";

@@ -1,4 +1,4 @@
-import { EffectError, isNewItem, messageOf } from "../../engine.ts";
+import { EffectError, isNewItem, messageOf } from "../../agent/engine.ts";
 import { MIN_SECRET_LENGTH, type Needles, needlesOf, spansIn } from "./search.ts";
 
 export { MIN_SECRET_LENGTH };

@@ -1,8 +1,8 @@
 /** Where the chain crosses from one session into another, and how a workflow's steps follow each other. */
 
+import { type ItemRecord, itemNumber, type SessionRef } from "../../agent/engine.ts";
 import type { Trigger } from "../../agent/run.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
-import { type ItemRecord, itemNumber, type SessionRef } from "../../engine.ts";
 import { factId, knowledgeId, reasoningId } from "./fact-id.ts";
 import { subjectOf, type Trail } from "./trail.ts";
 

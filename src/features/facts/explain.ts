@@ -1,8 +1,5 @@
 /** Walks the fact chain from any id. The chain is not stored: it is read from the journal, so the two cannot differ. */
 
-import type { MessageData } from "../../agent/message.ts";
-import { SessionRecords } from "../../agent/session-records.ts";
-import type { ToolCallData } from "../../agent/tool-call.ts";
 import {
   addressFor,
   BUILT_IN_ROLES,
@@ -13,7 +10,10 @@ import {
   Problem,
   type Runtime,
   type SessionRef,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import type { MessageData } from "../../agent/message.ts";
+import { SessionRecords } from "../../agent/session-records.ts";
+import type { ToolCallData } from "../../agent/tool-call.ts";
 import type { Direction, Explanation } from "./fact.ts";
 import { factId, parseFactId } from "./fact-id.ts";
 import { itemLink } from "./item-links.ts";

@@ -1,4 +1,4 @@
-import type { Extension } from "../../engine.ts";
+import type { Extension } from "../../agent/engine.ts";
 import { factCommands } from "./commands.ts";
 import { factRoutes } from "./routes.ts";
 

@@ -1,4 +1,4 @@
-import { Problem, type SessionRef } from "../../engine.ts";
+import { Problem, type SessionRef } from "../../agent/engine.ts";
 
 /**
  * A fact's id is `agent/session/local`, and never changes. The local part is an id that views and the journal show

@@ -1,7 +1,3 @@
-import type { Feature } from "../../agent/feature.ts";
-import { memory } from "../../agent/run.ts";
-import type { Tool, Tools } from "../../agent/tool.ts";
-import type { ToolCallData } from "../../agent/tool-call.ts";
 import {
   checkOptions,
   checkSynchronous,
@@ -11,7 +7,11 @@ import {
   type Item,
   type Step,
   toMs,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import type { Feature } from "../../agent/feature.ts";
+import { memory } from "../../agent/run.ts";
+import type { Tool, Tools } from "../../agent/tool.ts";
+import type { ToolCallData } from "../../agent/tool-call.ts";
 import { type Confirmation, defineFeedback } from "./feedback.ts";
 
 export interface FeedbackSetup {

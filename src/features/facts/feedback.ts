@@ -2,7 +2,6 @@
 import { assign } from "xstate";
 import { z } from "zod";
 import { INBOX } from "../../agent/approval.ts";
-import type { Verdict } from "../../agent/tools/confirmation.ts";
 import {
   type AnyItemKind,
   ATTENTION,
@@ -11,7 +10,8 @@ import {
   type EventDefinitions,
   holdsAny,
   type IndexEntry,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import type { Verdict } from "../../agent/tools/confirmation.ts";
 
 export type { Confirmation, Verdict } from "../../agent/tools/confirmation.ts";
 export type FeedbackState = "unconfirmed" | "overdue" | Verdict;

@@ -1,8 +1,8 @@
 /** Policy decisions, approvals, calls, artifacts, feedback and any other item. */
 
 import type { ApprovalData } from "../../agent/approval.ts";
+import { type ItemRecord, stateName } from "../../agent/engine.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
-import { type ItemRecord, stateName } from "../../engine.ts";
 import type { ArtifactData } from "../artifacts/artifact.ts";
 import { type Authority, CREDENTIALS } from "../credentials/feature.ts";
 import type { DecisionData } from "../policy/policy.ts";

@@ -1,8 +1,8 @@
 /** What the agent judged, in the model's own words. Nothing here is checked against the world. */
 import { z } from "zod";
+import { defineItem } from "../../agent/engine.ts";
 import type { Feature } from "../../agent/feature.ts";
 import { tool } from "../../agent/tool.ts";
-import { defineItem } from "../../engine.ts";
 
 export const JUDGEMENT_TOOL = "record_judgement";
 

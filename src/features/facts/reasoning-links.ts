@@ -1,8 +1,8 @@
 /** Runs, turns and what the model made of each. */
 
+import type { ItemRecord } from "../../agent/engine.ts";
 import type { RunEnd } from "../../agent/run.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
-import type { ItemRecord } from "../../engine.ts";
 import { isWork, parentHeard, parentOfRun } from "./delegation-links.ts";
 import type { FactIds } from "./fact.ts";
 import { reasoningId } from "./fact-id.ts";

@@ -1,10 +1,10 @@
 /** Finds things in one session's journal, reading only the stretch around them. */
 
+import { type ItemRecord, type JournalEntry, ROOT, type SessionRef } from "../../agent/engine.ts";
 import type { TurnResult } from "../../agent/model-effect.ts";
 import { contextStartIn, type Run, runIn } from "../../agent/run.ts";
 import type { SessionRecords } from "../../agent/session-records.ts";
 import type { Line } from "../../agent/transcript.ts";
-import { type ItemRecord, type JournalEntry, ROOT, type SessionRef } from "../../engine.ts";
 import type { Fact } from "./fact.ts";
 import { factId } from "./fact-id.ts";
 

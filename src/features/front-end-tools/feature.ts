@@ -1,10 +1,10 @@
 /** Lets a person's front end bring tools of its own, as AG-UI's do. They run in that front end, and only for that person. */
 import { z } from "zod";
+import { type Step, writeJson } from "../../agent/engine.ts";
 import type { Feature } from "../../agent/feature.ts";
 import { memory } from "../../agent/memory.ts";
 import { actingAs } from "../../agent/run.ts";
 import { clientTool } from "../../agent/tools/client-tool.ts";
-import { type Step, writeJson } from "../../engine.ts";
 
 export const OFFER_TOOLS = "offerTools";
 

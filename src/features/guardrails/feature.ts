@@ -1,8 +1,9 @@
 /** Checks on what an agent is told and on what it says. */
+
+import { EffectError, readJson, sameValue, writeExactJson } from "../../agent/engine.ts";
 import type { Feature, Turn } from "../../agent/feature.ts";
 import { withGenerate } from "../../agent/models/choice.ts";
 import type { ModelReply, ModelToolCall } from "../../agent/models/model.ts";
-import { EffectError, readJson, sameValue, writeExactJson } from "../../engine.ts";
 import {
   Blocked,
   CheckFailed,

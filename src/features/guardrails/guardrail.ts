@@ -6,7 +6,7 @@ import {
   type Duration,
   optionsOf,
   toMs,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
 
 /** Where a text comes from. The first six go to `input` checks, and the last three to `output` checks. */
 export type TextSource =

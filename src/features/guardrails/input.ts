@@ -7,7 +7,7 @@ import {
   type Service,
   screeningService,
   sessionKey,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
 import { Blocked, CheckFailed, type Screen, screenTexts, type TextSource } from "./guardrail.ts";
 
 /** By type of event: the fields of its data that hold somebody's words. */

@@ -1,5 +1,5 @@
 import type { SessionDump } from "../../actors/transfer.ts";
-import { LIMITS, Problem, type Runtime, sessionKey, systemCaller } from "../../engine.ts";
+import { LIMITS, Problem, type Runtime, sessionKey, systemCaller } from "../../agent/engine.ts";
 import { parentOf, participantsOf, treeOf } from "../checkpoints/session-tree.ts";
 import type { LegalHold } from "./hold.ts";
 import { listHolds } from "./holds.ts";

@@ -1,4 +1,4 @@
-import type { Extension } from "../../engine.ts";
+import type { Extension } from "../../agent/engine.ts";
 import { holdCommands } from "./commands.ts";
 import { holdSession } from "./hold.ts";
 import { holdRoutes } from "./routes.ts";

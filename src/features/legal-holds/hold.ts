@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { defineSession, LIMITS } from "../../engine.ts";
+import { defineSession, LIMITS } from "../../agent/engine.ts";
 
 export const HOLDS = "_holds";
 export const HOLDS_LIST = "legalHolds";

@@ -8,7 +8,7 @@ import {
   Problem,
   type Runtime,
   systemCaller,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
 import { digest } from "../../store/packing.ts";
 import { unless } from "../checkpoints/stored.ts";
 import { HOLDS, HOLDS_LIST, type HoldRequest, holdRequest, type LegalHold } from "./hold.ts";

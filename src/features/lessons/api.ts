@@ -1,4 +1,4 @@
-import { type Caller, describeIssues, Problem, type Runtime } from "../../engine.ts";
+import { type Caller, describeIssues, Problem, type Runtime } from "../../agent/engine.ts";
 import { agentNamed } from "../capabilities/api.ts";
 import { isSubjectHeld } from "../legal-holds/coverage.ts";
 import { type Lesson, type LessonScope, lessonText } from "./lesson.ts";

@@ -8,7 +8,7 @@ import {
   type SessionRef,
   type Step,
   shortDigest,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
 import { companionName } from "../capabilities/companion.ts";
 import { defineReview } from "../capabilities/review.ts";
 import { type LessonData, lessonData, lessonSource, lessonText } from "./lesson.ts";

@@ -1,4 +1,4 @@
-import type { Extension } from "../../engine.ts";
+import type { Extension } from "../../agent/engine.ts";
 import { lessonCommands } from "./commands.ts";
 import { lessonRoutes } from "./routes.ts";
 

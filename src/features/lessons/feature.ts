@@ -2,11 +2,6 @@ import { z } from "zod";
 import type { Agent } from "../../agent/agent-config.ts";
 import { type LooseAgentConfig, rolesOf } from "../../agent/agent-config.ts";
 import { idOf, post } from "../../agent/assignments/assignment.ts";
-import type { Feature, Turn } from "../../agent/feature.ts";
-import { memory } from "../../agent/memory.ts";
-import { actingAs, contextStart } from "../../agent/run.ts";
-import { ToolError, tool } from "../../agent/tool.ts";
-import { tagged } from "../../agent/transcript.ts";
 import {
   adminService,
   checkOptions,
@@ -17,7 +12,12 @@ import {
   type SessionRef,
   type Step,
   systemCaller,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import type { Feature, Turn } from "../../agent/feature.ts";
+import { memory } from "../../agent/memory.ts";
+import { actingAs, contextStart } from "../../agent/run.ts";
+import { ToolError, tool } from "../../agent/tool.ts";
+import { tagged } from "../../agent/transcript.ts";
 import { budgetsFor } from "../budgets/budgets.ts";
 import { bookOf, defineBook } from "./book-session.ts";
 import { itemOf, type Lesson, lessonText } from "./lesson.ts";

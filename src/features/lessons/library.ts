@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import { LIMITS, Problem, type Runtime, type Service, systemCaller } from "../../engine.ts";
+import { LIMITS, Problem, type Runtime, type Service, systemCaller } from "../../agent/engine.ts";
 import { CHARS_PER_TOKEN } from "../compaction/window.ts";
 import type { Book } from "./book.ts";
 import { bookOf, MAX_LESSONS, STALE, type Writing } from "./book-session.ts";

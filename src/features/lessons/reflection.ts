@@ -1,7 +1,7 @@
 import { z } from "zod";
+import { type EffectDefinition, Problem } from "../../agent/engine.ts";
 import type { Model } from "../../agent/models/model.ts";
 import { blocksOf } from "../../agent/transcript.ts";
-import { type EffectDefinition, Problem } from "../../engine.ts";
 import { metered } from "../budgets/budgets.ts";
 import { transcriptOf } from "../compaction/summary.ts";
 import { shortened } from "../compaction/window.ts";

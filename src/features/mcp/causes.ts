@@ -1,6 +1,6 @@
 /** What an error of the official client means: whether a call may have acted, and why a server cannot be used. */
 import { ProtocolError, ProtocolErrorCode, SdkHttpError, UnauthorizedError } from "@modelcontextprotocol/client";
-import { messageOf } from "../../engine.ts";
+import { messageOf } from "../../agent/engine.ts";
 
 const REFUSALS: readonly number[] = [
   ProtocolErrorCode.InvalidParams,

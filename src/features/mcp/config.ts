@@ -1,7 +1,14 @@
 import querystring from "node:querystring";
 import type { AuthProvider, OAuthClientProvider } from "@modelcontextprotocol/client";
+import {
+  checkOptions,
+  DefinitionError,
+  type Duration,
+  type EffectOptions,
+  optionsOf,
+  toMs,
+} from "../../agent/engine.ts";
 import { type AnyEventData, checkApproval, type ToolOptions } from "../../agent/tool.ts";
-import { checkOptions, DefinitionError, type Duration, type EffectOptions, optionsOf, toMs } from "../../engine.ts";
 import { MIN_SECRET_LENGTH } from "../credentials/search.ts";
 
 /** How one of a server's tools is run. Without `effect`, it is `once`. */

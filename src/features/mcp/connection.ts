@@ -8,8 +8,8 @@ import {
   type Tool as RemoteTool,
   type Transport,
 } from "@modelcontextprotocol/client";
+import { jsonForm, type Logger, messageOf } from "../../agent/engine.ts";
 import { type ToolContext, ToolError } from "../../agent/tool.ts";
-import { jsonForm, type Logger, messageOf } from "../../engine.ts";
 import { CallsInFlight, IDEMPOTENCY_KEY, tagWithCall } from "./calls-in-flight.ts";
 import { causeOf, isRefusal, statusOf, systemCodeOf } from "./causes.ts";
 import type { McpServerConfig } from "./config.ts";

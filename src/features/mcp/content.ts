@@ -1,6 +1,6 @@
 import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/client";
+import { readJson, sameValue, writeExactJson } from "../../agent/engine.ts";
 import { type ToolContext, ToolError } from "../../agent/tool.ts";
-import { readJson, sameValue, writeExactJson } from "../../engine.ts";
 import { MODEL_FILE_TYPES } from "../artifacts/media-type.ts";
 
 /**

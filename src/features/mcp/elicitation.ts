@@ -16,13 +16,13 @@ import type {
   InputRequiredResult,
 } from "@modelcontextprotocol/client";
 import { z } from "zod";
+import { type Delivered, holdsAny, messageOf, type Step, stateName, systemCaller } from "../../agent/engine.ts";
 import type { Feature } from "../../agent/feature.ts";
 import { memory } from "../../agent/memory.ts";
 import type { QuestionData, Questions } from "../../agent/questions/question.ts";
 import { SessionRecords } from "../../agent/session-records.ts";
 import { CallHeld, type ToolContext, ToolError } from "../../agent/tool.ts";
 import { authorityOfCall, releaseCall, toolCalls } from "../../agent/tool-call.ts";
-import { type Delivered, holdsAny, messageOf, type Step, stateName, systemCaller } from "../../engine.ts";
 import type { CallExtras } from "./connection.ts";
 import { endsForm, fieldData, fieldsOf, MAX_FIELDS, resultOf, type Settled } from "./forms.ts";
 import type { MakeCall } from "./source.ts";

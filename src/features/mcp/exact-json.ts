@@ -3,7 +3,7 @@
  * 2^53. So such an integer passes through the client as marked text, and the transports swap the mark for the digits.
  */
 import { randomUUID } from "node:crypto";
-import { readJson } from "../../engine.ts";
+import { readJson } from "../../agent/engine.ts";
 
 /** Random, so that no text of a server's or a model's can pass for a marked integer. */
 const MARK = `integer-${randomUUID()}:`;

@@ -1,10 +1,10 @@
 import { type LooseAgentConfig, rolesOf } from "../../agent/agent-config.ts";
+import { DefinitionError } from "../../agent/engine.ts";
 import type { Feature } from "../../agent/feature.ts";
 import type { Questions } from "../../agent/questions/question.ts";
 import { memory } from "../../agent/run.ts";
 import { eventName } from "../../agent/tool.ts";
 import { approversOf } from "../../agent/tools/approval-rule.ts";
-import { DefinitionError } from "../../engine.ts";
 import { isWithheld } from "../capabilities/withheld.ts";
 import { checkServer, type McpServerConfig } from "./config.ts";
 import { elicitationHooks, withQuestions } from "./elicitation.ts";

@@ -1,8 +1,8 @@
 /** Matches a server's list of tools with the rules in its config. */
 import type { Tool as RemoteTool } from "@modelcontextprotocol/client";
+import { hint, toMs } from "../../agent/engine.ts";
 import type { ModelTool } from "../../agent/models/model.ts";
 import { portableSchema } from "../../agent/models/portable-schema.ts";
-import { hint, toMs } from "../../engine.ts";
 import type { McpServerConfig, McpToolRule } from "./config.ts";
 import { offeredNames } from "./names.ts";
 

@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import { type Extension, type Gateway, type Logger, type Service, toMs } from "../../engine.ts";
+import { type Extension, type Gateway, type Logger, type Service, toMs } from "../../agent/engine.ts";
 import type { McpServerConfig } from "./config.ts";
 import type { Connection } from "./connection.ts";
 

@@ -4,7 +4,7 @@
  */
 import { hash, randomUUID } from "node:crypto";
 import { z } from "zod";
-import { type Caller, defineSession, type Gateway, type Receipt, systemCaller, writeJson } from "../../engine.ts";
+import { type Caller, defineSession, type Gateway, type Receipt, systemCaller, writeJson } from "../../agent/engine.ts";
 
 const SERVED_CALLS = "_mcp-calls";
 /** After this long, the same call is a new request even though nobody got the first answer. */

@@ -1,8 +1,8 @@
 import type { CallToolResult, Tool as RemoteTool } from "@modelcontextprotocol/client";
 import { z } from "zod";
+import type { Gateway } from "../../agent/engine.ts";
 import type { Turn } from "../../agent/feature.ts";
 import { type Tool, type ToolContext, ToolError, tool } from "../../agent/tool.ts";
-import type { Gateway } from "../../engine.ts";
 import { brokerService } from "../credentials/broker.ts";
 import { checkServer, credentialOf, type McpServerConfig, type McpToolRule } from "./config.ts";
 import type { Connection, Unusable } from "./connection.ts";

@@ -1,6 +1,6 @@
 /** Tells operators whether each of an agent's MCP servers can be used, and if not, why. */
 import { z } from "zod";
-import { type Extension, type Gateway, notFound, type Service } from "../../engine.ts";
+import { type Extension, type Gateway, notFound, type Service } from "../../agent/engine.ts";
 import { command } from "../../http/command.ts";
 import { path } from "../../http/path.ts";
 import { route } from "../../http/route.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Extension } from "../../engine.ts";
+import type { Extension } from "../../agent/engine.ts";
 import { command } from "../../http/command.ts";
 import { route } from "../../http/route.ts";
 import { table } from "../../http/terminal.ts";

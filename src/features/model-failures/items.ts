@@ -1,8 +1,8 @@
 /** The items that show a run's trouble with its model: to the people in the session, and on the attention list. */
 import { assign } from "xstate";
 import { z } from "zod";
+import { ATTENTION, defineItem } from "../../agent/engine.ts";
 import { runCancelled } from "../../agent/loop-chart.ts";
-import { ATTENTION, defineItem } from "../../engine.ts";
 
 /** The `need` of each on the attention list. */
 export const NEEDS = { waiting: "modelUnavailable", failed: "failedRun" } as const;

@@ -1,10 +1,10 @@
 /** A run waits out a provider's outage, and one that fails on a model call goes on the attention list. */
 import { post } from "../../agent/assignments/assignment.ts";
+import { backoffMs, type Duration, type EffectFailure, type Step, toMs } from "../../agent/engine.ts";
 import type { Feature } from "../../agent/feature.ts";
 import { memory } from "../../agent/memory.ts";
 import { OUTAGE_WAITS } from "../../agent/model-effect.ts";
 import type { ModelFailureDetail } from "../../agent/models/failure.ts";
-import { backoffMs, type Duration, type EffectFailure, type Step, toMs } from "../../engine.ts";
 import { defineModelWait, type ModelFailure, type ModelWait, modelFailure } from "./items.ts";
 
 const BACKOFF = { firstMs: 5_000, maxMs: 60_000 };

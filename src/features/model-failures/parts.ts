@@ -1,10 +1,10 @@
 /** A turn's content in parts, any of which can be left out of a request while the rest stays valid. */
 
+import { shortDigest } from "../../agent/engine.ts";
 import type { Turn } from "../../agent/feature.ts";
 import { lastReplyIn } from "../../agent/models/last-reply.ts";
 import type { ModelMessage } from "../../agent/models/model.ts";
 import type { Block } from "../../agent/transcript.ts";
-import { shortDigest } from "../../engine.ts";
 
 export type PartKind = "file" | "message" | "event" | "result" | "reply" | "instruction" | "tool";
 

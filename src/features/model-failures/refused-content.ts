@@ -1,11 +1,11 @@
 /** What a provider refuses would be sent again on every turn. So it is found and left out, and the session goes on. */
 import { z } from "zod";
+import { defineItem, type Step } from "../../agent/engine.ts";
 import type { Feature, Turn } from "../../agent/feature.ts";
 import { memory } from "../../agent/memory.ts";
 import { totalUsage } from "../../agent/models/cost.ts";
 import { logFailure } from "../../agent/models/failure.ts";
 import { ModelError, type ModelReply } from "../../agent/models/model.ts";
-import { defineItem, type Step } from "../../engine.ts";
 import { type Part, type PartKind, without } from "./parts.ts";
 import { RefusalSearch } from "./refusal-search.ts";
 import { type Suspicion, suspicionOf } from "./suspicion.ts";

@@ -8,7 +8,7 @@ import {
   LIMITS,
   type ListEntry,
   Problem,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
 import { NEEDS } from "./items.ts";
 
 const CONCURRENCY = 16;

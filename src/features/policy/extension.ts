@@ -1,4 +1,4 @@
-import type { Extension } from "../../engine.ts";
+import type { Extension } from "../../agent/engine.ts";
 import { switchCommands } from "./commands.ts";
 import { switchRoutes } from "./routes.ts";
 import { SWITCHES, SwitchBoard, switchBoard, switchesSession } from "./switches.ts";

@@ -1,5 +1,5 @@
+import type { Address, Step } from "../../agent/engine.ts";
 import type { CallRequest, Feature, GateDecision } from "../../agent/feature.ts";
-import type { Address, Step } from "../../engine.ts";
 import {
   type Decision,
   type DecisionData,

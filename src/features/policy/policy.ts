@@ -1,7 +1,7 @@
 import { z } from "zod";
+import { type Caller, checkOptions, defineItem, messageOf } from "../../agent/engine.ts";
 import type { Trigger } from "../../agent/run.ts";
 import { type ApprovalRule, approversOf, checkApproval } from "../../agent/tool.ts";
-import { type Caller, checkOptions, defineItem, messageOf } from "../../engine.ts";
 
 export interface PolicyRequest {
   readonly agent: string;

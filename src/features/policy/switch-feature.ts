@@ -1,10 +1,10 @@
 /** A capability that is switched off ends its calls. An agent or a workflow that is switched off only holds its work. */
 import { z } from "zod";
 import { mustExist } from "../../agent/assignments/assignment.ts";
+import { type EffectContext, EffectError, systemCaller } from "../../agent/engine.ts";
 import type { Feature, Objection, ToolInvocation } from "../../agent/feature.ts";
 import { pauseRun, resumeRun } from "../../agent/pause.ts";
 import { memory } from "../../agent/run.ts";
-import { type EffectContext, EffectError, systemCaller } from "../../engine.ts";
 import { RELEASED, releaseTopic, type SwitchedOff, switchBoard } from "./switches.ts";
 
 const NAME = "switches";

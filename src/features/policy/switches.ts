@@ -11,7 +11,7 @@ import {
   type Runtime,
   type Service,
   systemCaller,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
 import { isWorkflow } from "../workflows/workflow-config.ts";
 
 export const SWITCHES = "_switches";

@@ -1,4 +1,4 @@
-import type { EventInput, SessionView } from "../../engine.ts";
+import type { EventInput, SessionView } from "../../agent/engine.ts";
 import { type CliCommand, command, numberArgument } from "../../http/command.ts";
 import { path } from "../../http/path.ts";
 import type { Versions } from "./version.ts";

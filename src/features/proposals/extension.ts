@@ -1,4 +1,4 @@
-import type { Extension } from "../../engine.ts";
+import type { Extension } from "../../agent/engine.ts";
 import { proposalCommands } from "./commands.ts";
 
 /** Adds the command with which reviewers decide proposals. */

@@ -1,11 +1,11 @@
 import { z } from "zod";
 import { type LooseAgentConfig, rolesOf } from "../../agent/agent-config.ts";
 import { Delegation } from "../../agent/delegation/delegation.ts";
+import { adminService, checkOptions, DefinitionError, type EffectContext, optionsOf } from "../../agent/engine.ts";
 import type { Feature, Turn } from "../../agent/feature.ts";
 import { memory } from "../../agent/memory.ts";
 import type { ModelTool } from "../../agent/models/model.ts";
 import { type Tool, ToolError, tool } from "../../agent/tool.ts";
-import { adminService, checkOptions, DefinitionError, type EffectContext, optionsOf } from "../../engine.ts";
 import { capabilitiesOfCall, isWithheld } from "../capabilities/withheld.ts";
 import { type SkillSource, skillsFollowedBy } from "../skills/feature.ts";
 import { type Skill, skillOf } from "../skills/skill.ts";

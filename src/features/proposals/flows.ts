@@ -3,9 +3,6 @@ import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { type Agent, DEFAULT_ROLES, type LooseAgentConfig } from "../../agent/agent-config.ts";
 import { buildAgent } from "../../agent/build-agent.ts";
-import type { Feature } from "../../agent/feature.ts";
-import type { Trigger } from "../../agent/run.ts";
-import type { Tool } from "../../agent/tool.ts";
 import {
   type Address,
   type Gateway,
@@ -13,7 +10,10 @@ import {
   type SessionDefinition,
   type SessionRef,
   shortDigest,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import type { Feature } from "../../agent/feature.ts";
+import type { Trigger } from "../../agent/run.ts";
+import type { Tool } from "../../agent/tool.ts";
 import { companionName } from "../capabilities/companion.ts";
 import { lackOf } from "../capabilities/feature.ts";
 import { switchObjection } from "../policy/switch-feature.ts";

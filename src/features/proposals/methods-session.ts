@@ -10,7 +10,7 @@ import {
   type SessionRef,
   type Step,
   systemCaller,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
 import { companionName } from "../capabilities/companion.ts";
 import { defineReview } from "../capabilities/review.ts";
 import { allSteps } from "../workflows/description.ts";

@@ -1,8 +1,8 @@
 /** Reads runs out of their sessions' journals. Only their places are kept elsewhere, so erasing a session erases its runs. */
 import { LRUCache } from "lru-cache";
+import { type Gateway, jsonForm, LIMITS, Problem, systemCaller } from "../../agent/engine.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
 import type { Line } from "../../agent/transcript.ts";
-import { type Gateway, jsonForm, LIMITS, Problem, systemCaller } from "../../engine.ts";
 import type { CountedTrace } from "./crystallise.ts";
 import { keyOf, type TracedCall } from "./trace.ts";
 

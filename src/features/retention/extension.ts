@@ -1,4 +1,4 @@
-import type { Extension, SessionDefinition } from "../../engine.ts";
+import type { Extension, SessionDefinition } from "../../agent/engine.ts";
 import { legalHoldsExtension } from "../legal-holds/extension.ts";
 import { retentionCommands } from "./commands.ts";
 import { retentionRoutes } from "./routes.ts";

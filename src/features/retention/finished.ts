@@ -1,7 +1,7 @@
 import type { SessionDump } from "../../actors/transfer.ts";
 import { isAgent } from "../../agent/agent-config.ts";
+import { type SessionDefinition, stateName } from "../../agent/engine.ts";
 import type { AgentState } from "../../agent/loop-chart.ts";
-import { type SessionDefinition, stateName } from "../../engine.ts";
 import { ROOT } from "../../machines/records.ts";
 import { latestItems } from "../checkpoints/dump-rules.ts";
 import { isBookkeeping } from "../checkpoints/session-tree.ts";

@@ -1,5 +1,5 @@
 import { DEAD_LETTERS } from "../../actors/inbox.ts";
-import { DefinitionError, type Duration, type Service, type SessionDefinition, toMs } from "../../engine.ts";
+import { DefinitionError, type Duration, type Service, type SessionDefinition, toMs } from "../../agent/engine.ts";
 
 /** How long a finished session is kept after its last event, such as `"90d"` or `"7y"`. */
 export type Retention = Exclude<Duration, number> | "never";

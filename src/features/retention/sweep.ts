@@ -1,5 +1,5 @@
 import type { SessionDump } from "../../actors/transfer.ts";
-import { type Address, type Caller, Problem, type Runtime, type SessionDefinition } from "../../engine.ts";
+import { type Address, type Caller, Problem, type Runtime, type SessionDefinition } from "../../agent/engine.ts";
 import { keyPart } from "../../machines/address.ts";
 import { newestFirst, prefixes, sessionOfKey } from "../../machines/index-keys.ts";
 import { checkRight, recordAct } from "../checkpoints/acts.ts";

@@ -1,4 +1,4 @@
-import { type Runtime, systemCaller } from "../../engine.ts";
+import { type Runtime, systemCaller } from "../../agent/engine.ts";
 import { applyRetention } from "./sweep.ts";
 
 const LONGEST_PAUSE_MS = 6 * 3_600_000;

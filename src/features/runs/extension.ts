@@ -1,4 +1,4 @@
-import type { Extension } from "../../engine.ts";
+import type { Extension } from "../../agent/engine.ts";
 import { runRoutes } from "./routes.ts";
 
 /** Lets people rate runs, and operators list them. */

@@ -1,8 +1,5 @@
 import { z } from "zod";
 import { rolesOf } from "../../agent/agent-config.ts";
-import type { Feature } from "../../agent/feature.ts";
-import type { MessageKind } from "../../agent/message.ts";
-import { type runItem, runsList } from "../../agent/run.ts";
 import {
   type Caller,
   defineItem,
@@ -13,7 +10,10 @@ import {
   type SessionRef,
   shortDigest,
   systemCaller,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import type { Feature } from "../../agent/feature.ts";
+import type { MessageKind } from "../../agent/message.ts";
+import { type runItem, runsList } from "../../agent/run.ts";
 import { agentNamed } from "../capabilities/api.ts";
 
 export const ratingData = z.object({

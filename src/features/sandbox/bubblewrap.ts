@@ -1,7 +1,7 @@
 import { tmpdir } from "node:os";
 import { basename, dirname, join, posix, resolve } from "node:path";
+import { DefinitionError, type Duration, toMs } from "../../agent/engine.ts";
 import { ToolError } from "../../agent/tool.ts";
-import { DefinitionError, type Duration, toMs } from "../../engine.ts";
 import { locate } from "../../store/app-folder.ts";
 import { type Exit, KILLED, runConfined } from "./confined-process.ts";
 import { holdsMore, isNearlyFull } from "./disk.ts";

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { idOf } from "../../agent/assignments/assignment.ts";
+import type { Address, Extension } from "../../agent/engine.ts";
 import { type Feature, type ToolInvocation, withContext } from "../../agent/feature.ts";
 import { type Tool, tool } from "../../agent/tool.ts";
-import type { Address, Extension } from "../../engine.ts";
 import type { CommandResult, Sandbox, SandboxProvider } from "./sandbox.ts";
 import { visit, visitEvents, visitHandlers } from "./visits.ts";
 import { isOwner } from "./workspaces.ts";

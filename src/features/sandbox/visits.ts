@@ -2,8 +2,8 @@
 
 import { z } from "zod";
 import { mustExist } from "../../agent/assignments/assignment.ts";
+import { adminService, type Delivered, type EffectContext, type Step, systemCaller } from "../../agent/engine.ts";
 import { memory } from "../../agent/run.ts";
-import { adminService, type Delivered, type EffectContext, type Step, systemCaller } from "../../engine.ts";
 
 const MAX_REMEMBERED = 64;
 

@@ -10,7 +10,7 @@ import {
   type SessionDefinition,
   sleep,
   systemCaller,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
 import { prefixes, sessionOfKey } from "../../machines/index-keys.ts";
 import { outlineOrNothing } from "../../runtime/lists.ts";
 import { digest } from "../../store/packing.ts";

@@ -1,4 +1,4 @@
-import { type AttributeType, type Duration, toMs } from "../../engine.ts";
+import { type AttributeType, type Duration, toMs } from "../../agent/engine.ts";
 import { type CliCommand, command, numberArgument } from "../../http/command.ts";
 import { path } from "../../http/path.ts";
 import type { SearchRange, SearchResult, SearchValue } from "./query.ts";

@@ -1,4 +1,4 @@
-import type { Extension } from "../../engine.ts";
+import type { Extension } from "../../agent/engine.ts";
 import { backfill } from "./backfill.ts";
 import { searchCommands } from "./commands.ts";
 import { searchRoutes } from "./routes.ts";

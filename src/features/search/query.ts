@@ -11,7 +11,7 @@ import {
   Problem,
   parseValue,
   type SessionDefinition,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
 import { type Direction, sortableForm } from "../../machines/attribute-keys.ts";
 import { storedValue } from "../../machines/attributes.ts";
 import { hint } from "../../machines/strict-options.ts";

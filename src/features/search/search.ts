@@ -1,6 +1,6 @@
 /** Finds sessions by their attributes. It reads one range of the index and the heads that it names, and wakes nobody. */
 import { pageSize } from "../../actors/pages.ts";
-import { BUILT_IN_ROLES, type Caller, type Runtime, rolesIn, type SessionDefinition } from "../../engine.ts";
+import { BUILT_IN_ROLES, type Caller, type Runtime, rolesIn, type SessionDefinition } from "../../agent/engine.ts";
 import { attributePrefix, attributeSuffix, valueKey } from "../../machines/attribute-keys.ts";
 import { searchValues } from "../../machines/attributes.ts";
 import { prefixes, sessionOfKey } from "../../machines/index-keys.ts";

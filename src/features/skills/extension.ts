@@ -1,4 +1,4 @@
-import type { Extension } from "../../engine.ts";
+import type { Extension } from "../../agent/engine.ts";
 import { skillCommands } from "./commands.ts";
 
 /** Adds the command that checks a skill. */

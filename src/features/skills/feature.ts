@@ -1,9 +1,9 @@
+import { DefinitionError, type Step } from "../../agent/engine.ts";
 import type { Feature, Turn } from "../../agent/feature.ts";
 import { memory } from "../../agent/memory.ts";
 import { contextStart, currentRun } from "../../agent/run.ts";
 import { type ToolContext, ToolError } from "../../agent/tool.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
-import { DefinitionError, type Step } from "../../engine.ts";
 import { isWithheld } from "../capabilities/withheld.ts";
 import { loadSkill, type Skill } from "./skill.ts";
 import { skillTools } from "./tools.ts";

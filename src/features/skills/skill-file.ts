@@ -1,6 +1,6 @@
 /** SKILL.md, in the Agent Skills format: YAML front matter, then Markdown. */
 import { createRequire } from "node:module";
-import { DefinitionError } from "../../engine.ts";
+import { DefinitionError } from "../../agent/engine.ts";
 import { TOO_DEEP, tooDeepAt } from "./yaml-nesting.ts";
 
 const MAX_NAME = 64;

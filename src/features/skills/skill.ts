@@ -2,7 +2,7 @@ import { createHash, hash } from "node:crypto";
 import { readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { join, sep } from "node:path";
 import { fileURLToPath } from "node:url";
-import { DefinitionError } from "../../engine.ts";
+import { DefinitionError } from "../../agent/engine.ts";
 import { locate } from "../../store/app-folder.ts";
 import { parseSkillFile, type SkillText } from "./skill-file.ts";
 

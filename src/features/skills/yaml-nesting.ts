@@ -1,4 +1,4 @@
-import { LIMITS } from "../../engine.ts";
+import { LIMITS } from "../../agent/engine.ts";
 
 export const TOO_DEEP = `It may be nested at most ${LIMITS.jsonDepth} levels deep.`;
 

@@ -1,5 +1,5 @@
 import { footprintOf } from "../../agent/assignments/doubts.ts";
-import { type Address, type Caller, Problem, type Runtime, type SessionRef } from "../../engine.ts";
+import { type Address, type Caller, Problem, type Runtime, type SessionRef } from "../../agent/engine.ts";
 import { checkRight } from "../checkpoints/acts.ts";
 import { type EraseOptions, eraseTree } from "../checkpoints/erase.ts";
 import { existing } from "../checkpoints/stored.ts";

@@ -1,4 +1,4 @@
-import { type Caller, type Runtime, sessionKey } from "../../engine.ts";
+import { type Caller, type Runtime, sessionKey } from "../../agent/engine.ts";
 import { checkRight, recordAct } from "../checkpoints/acts.ts";
 import { type Exported, writeExport } from "../checkpoints/export-format.ts";
 import { treeOf } from "../checkpoints/session-tree.ts";

@@ -1,4 +1,4 @@
-import type { Extension } from "../../engine.ts";
+import type { Extension } from "../../agent/engine.ts";
 import { legalHoldsExtension } from "../legal-holds/extension.ts";
 import { subjectCommands } from "./commands.ts";
 import { subjectRoutes } from "./routes.ts";

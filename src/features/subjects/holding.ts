@@ -1,7 +1,7 @@
 /** Decides what one stored session has to do with a person. */
 import { DEAD_LETTERS } from "../../actors/inbox.ts";
 import type { SessionDump } from "../../actors/transfer.ts";
-import type { Runtime, SessionRef } from "../../engine.ts";
+import type { Runtime, SessionRef } from "../../agent/engine.ts";
 import type { DeadLetter } from "../../machines/records.ts";
 import { artifactItem } from "../artifacts/artifact.ts";
 import { latestItems } from "../checkpoints/dump-rules.ts";

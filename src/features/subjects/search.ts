@@ -8,7 +8,7 @@ import {
   type Runtime,
   type SessionRef,
   systemCaller,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
 import { addressOf, keyPart } from "../../machines/address.ts";
 import { ACTS, checkRight, recordAct } from "../checkpoints/acts.ts";
 import { readStored } from "../checkpoints/stored.ts";

@@ -1,9 +1,16 @@
 import { type Attributes, context as contexts, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
 import { isAgent } from "../../agent/agent-config.ts";
+import {
+  type AroundEffect,
+  type EffectCall,
+  EffectError,
+  messageOf,
+  type Runtime,
+  writeJson,
+} from "../../agent/engine.ts";
 import type { TurnResult } from "../../agent/model-effect.ts";
 import { ModelError } from "../../agent/models/model.ts";
 import type { ToolJob, ToolResult } from "../../agent/tool-call.ts";
-import { type AroundEffect, type EffectCall, EffectError, messageOf, type Runtime, writeJson } from "../../engine.ts";
 import { sessionAttributes, type Tracing } from "./tracing.ts";
 
 const CONTENT_LENGTH = 16_384;

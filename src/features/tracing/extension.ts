@@ -1,4 +1,4 @@
-import type { AroundEffect, Extension, Service } from "../../engine.ts";
+import type { AroundEffect, Extension, Service } from "../../agent/engine.ts";
 
 const effectTracer: Service<AroundEffect> = { name: "effect-tracer" };
 

@@ -1,6 +1,6 @@
 import { ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
+import type { Address, ItemRecord, Observer } from "../../agent/engine.ts";
 import { runItem } from "../../agent/run.ts";
-import type { Address, ItemRecord, Observer } from "../../engine.ts";
 import type { AroundRequest } from "../../http/route.ts";
 import { contextOf, type Place, sessionAttributes, type Tracing, traceparentOf } from "./tracing.ts";
 

@@ -18,7 +18,7 @@ import {
   RandomIdGenerator,
   type SpanExporter,
 } from "@opentelemetry/sdk-trace-base";
-import type { Address, Runtime } from "../../engine.ts";
+import type { Address, Runtime } from "../../agent/engine.ts";
 
 const propagator = new W3CTraceContextPropagator();
 

@@ -3,12 +3,13 @@
  * call until it starts. An approval step does nothing itself, and the later steps rest on it, so it is checked here for
  * as long as the run lasts.
  */
+
+import { type Step, sameValue, seal } from "../../agent/engine.ts";
 import type { Gate } from "../../agent/gate/gate.ts";
 import { meets } from "../../agent/gate/terms.ts";
 import { pauseRun, resumeRun } from "../../agent/pause.ts";
 import { currentRun } from "../../agent/run.ts";
 import { stopCall, toolCalls } from "../../agent/tool-call.ts";
-import { type Step, sameValue, seal } from "../../engine.ts";
 import type { FlowNode, Leaf, Scope } from "./flow.ts";
 import { patch, progress } from "./progress.ts";
 import { resultsOf } from "./results.ts";

@@ -3,12 +3,6 @@ import { z } from "zod";
 import { rolesOf } from "../../agent/agent-config.ts";
 import { assemble, chain } from "../../agent/assemble.ts";
 import type { Delegation } from "../../agent/delegation/delegation.ts";
-import type { Feature } from "../../agent/feature.ts";
-import { Gate } from "../../agent/gate/gate.ts";
-import { runCancelled } from "../../agent/loop-chart.ts";
-import { clearPause, pauseHandlers, pauseOf } from "../../agent/pause.ts";
-import { type RunEnd, runItem } from "../../agent/run.ts";
-import { beginRun, closeRun, type RunOwner } from "../../agent/run-record.ts";
 import {
   type ActionArgs,
   type AnyItemKind,
@@ -19,7 +13,13 @@ import {
   type Step,
   type Subject,
   type ViewArgs,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import type { Feature } from "../../agent/feature.ts";
+import { Gate } from "../../agent/gate/gate.ts";
+import { runCancelled } from "../../agent/loop-chart.ts";
+import { clearPause, pauseHandlers, pauseOf } from "../../agent/pause.ts";
+import { type RunEnd, runItem } from "../../agent/run.ts";
+import { beginRun, closeRun, type RunOwner } from "../../agent/run-record.ts";
 import { isAskingAgain } from "./approval-steps.ts";
 import { chartOf, flowEvents } from "./chart.ts";
 import { allNodes } from "./flow.ts";

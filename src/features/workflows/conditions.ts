@@ -1,7 +1,7 @@
 /** The conditions of a workflow in JSON: what its branches choose by, and what its guards require. */
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { jsonForm } from "../../engine.ts";
+import { jsonForm } from "../../agent/engine.ts";
 import type { Scope } from "./flow.ts";
 import { mapping, type Reference, resolve, unpacked } from "./mappings.ts";
 import { slotsIn } from "./text-pattern.ts";

@@ -1,6 +1,5 @@
 /** A workflow as plain JSON, for those that are proposed or put together while the app runs. */
 import { z } from "zod";
-import type { Tool } from "../../agent/tool.ts";
 import {
   DefinitionError,
   type Duration,
@@ -9,7 +8,8 @@ import {
   LIMITS,
   messageOf,
   type SessionDefinition,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import type { Tool } from "../../agent/tool.ts";
 import { type Condition, condition, describeCondition, holds, subjectOf } from "./conditions.ts";
 import type { FlowNode, Scope } from "./flow.ts";
 import { fieldOf, mapping, reference, referencesIn, resolve } from "./mappings.ts";

@@ -1,8 +1,8 @@
 /** How a workflow is written: a chain of named steps, each of which can read the results of those before it. */
 import type { z } from "zod";
 import type { EventData } from "../../agent/agent-config.ts";
+import { DefinitionError, type Duration, type SessionDefinition } from "../../agent/engine.ts";
 import type { ApprovalRule, Tool } from "../../agent/tool.ts";
-import { DefinitionError, type Duration, type SessionDefinition } from "../../engine.ts";
 import { checkOptions } from "../../machines/strict-options.ts";
 
 export interface Failure {

@@ -1,6 +1,6 @@
 /** How a workflow in JSON names the values that its steps read. */
 import { z } from "zod";
-import { readJson } from "../../engine.ts";
+import { readJson } from "../../agent/engine.ts";
 import type { Scope } from "./flow.ts";
 import { isNumber, slotsIn } from "./text-pattern.ts";
 

@@ -1,5 +1,5 @@
+import type { Step } from "../../agent/engine.ts";
 import { memory } from "../../agent/memory.ts";
-import type { Step } from "../../engine.ts";
 import type { Failure } from "./flow.ts";
 
 /** What a run has to remember beside the state of its chart. */

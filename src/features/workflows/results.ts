@@ -1,5 +1,5 @@
 /** The results of a run's steps. Its state is written at every move, so that holds only as many as stay small. */
-import { type Step, writeJson } from "../../engine.ts";
+import { type Step, writeJson } from "../../agent/engine.ts";
 import { patch, progress } from "./progress.ts";
 import type { StepKind } from "./step-item.ts";
 

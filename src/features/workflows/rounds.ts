@@ -1,6 +1,6 @@
 /** Steps that make their call several times: `forEach` once per element of a list, and `loop` until a condition holds. */
 import { z } from "zod";
-import { defineItem, type Step, seal } from "../../engine.ts";
+import { defineItem, type Step, seal } from "../../agent/engine.ts";
 import type { Leaf, RoundScope, Scope } from "./flow.ts";
 import { patch, progress, without } from "./progress.ts";
 import type { StepKind } from "./step-item.ts";

@@ -3,11 +3,19 @@
 import type { z } from "zod";
 import type { Delegation } from "../../agent/delegation/delegation.ts";
 import { type DelegationData, describeDelegation } from "../../agent/delegation/delegation-item.ts";
+import {
+  type Delivered,
+  type Item,
+  type ItemChange,
+  messageOf,
+  type Step,
+  sameValue,
+  toMs,
+} from "../../agent/engine.ts";
 import type { Gate } from "../../agent/gate/gate.ts";
 import { pauseOf } from "../../agent/pause.ts";
 import { eventName } from "../../agent/tool.ts";
 import type { ToolCallData } from "../../agent/tool-call.ts";
-import { type Delivered, type Item, type ItemChange, messageOf, type Step, sameValue, toMs } from "../../engine.ts";
 import { backoffMs } from "../../machines/backoff.ts";
 import { ApprovalSteps } from "./approval-steps.ts";
 import type { Way } from "./chart.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { defineItem, type Step, type ViewArgs } from "../../engine.ts";
+import { defineItem, type Step, type ViewArgs } from "../../agent/engine.ts";
 import { flowEvents } from "./chart.ts";
 import type { Failure } from "./flow.ts";
 

@@ -1,7 +1,5 @@
 import type { Party } from "../../agent/delegation/delegates.ts";
-import type { Feature } from "../../agent/feature.ts";
-import type { Tool, Tools } from "../../agent/tool.ts";
-import type { Attributes, BuiltInRole } from "../../engine.ts";
+import type { Attributes, BuiltInRole } from "../../agent/engine.ts";
 import {
   DefinitionError,
   type EventDefinitions,
@@ -9,7 +7,9 @@ import {
   type RoleDefinition,
   type SessionDefinition,
   toMs,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import type { Feature } from "../../agent/feature.ts";
+import type { Tool, Tools } from "../../agent/tool.ts";
 import { checkOptions, checkSynchronous } from "../../machines/strict-options.ts";
 import type { Triggers } from "../../triggers/trigger.ts";
 import type { AgentBudget } from "../budgets/budgets.ts";

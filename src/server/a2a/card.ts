@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { addressFor, type Caller, notFound, type Runtime, type SessionDefinition } from "../../engine.ts";
+import { addressFor, type Caller, notFound, type Runtime, type SessionDefinition } from "../../agent/engine.ts";
 import { jsonSchema } from "../../http/schemas.ts";
 
 const texts = z.array(z.string());

@@ -1,7 +1,7 @@
 /** What an A2A message asks of its session. */
 import type { Message } from "@a2a-js/sdk";
 import { z } from "zod";
-import { type EventInput, Problem, type SessionRef } from "../../engine.ts";
+import { type EventInput, Problem, type SessionRef } from "../../agent/engine.ts";
 import { readJson, writeExactJson } from "../../machines/json.ts";
 import { type Prompt, voteOf } from "../conversation/prompts.ts";
 import { type SentFile, type UserMessage, userMessage } from "../conversation/user-message.ts";

@@ -8,7 +8,7 @@ import {
   toJsonRpcError,
 } from "@a2a-js/sdk/errors";
 import { JsonRpcTransportHandler, ServerCallContext, validateVersion } from "@a2a-js/sdk/server";
-import { Problem, writeJson } from "../../engine.ts";
+import { Problem, writeJson } from "../../agent/engine.ts";
 import { EventStream } from "../../http/event-stream.ts";
 import { path } from "../../http/path.ts";
 import type { Call } from "../../http/route.ts";

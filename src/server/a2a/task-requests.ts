@@ -15,7 +15,7 @@ import {
   JsonRpcUnsupportedOperationError,
 } from "@a2a-js/sdk/errors";
 import type { A2ARequestHandler } from "@a2a-js/sdk/server";
-import { Problem, shortDigest } from "../../engine.ts";
+import { Problem, shortDigest } from "../../agent/engine.ts";
 import { Conversation } from "../conversation/conversation.ts";
 import { answersIn, contentOf, userMessageOf } from "./incoming.ts";
 import { readTask, type TaskSource } from "./task.ts";

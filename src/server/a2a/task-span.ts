@@ -3,7 +3,7 @@
  * after the agent took that message. Its id holds the session and that position, so any node can find it again and
  * nothing else has to be stored.
  */
-import { addressFor, type ItemRecord, itemNumber, notFound, ROOT, stateName } from "../../engine.ts";
+import { addressFor, type ItemRecord, itemNumber, notFound, ROOT, stateName } from "../../agent/engine.ts";
 import type { Participant } from "../conversation/conversation.ts";
 
 const ENTRIES_PER_READ = 200;

@@ -1,6 +1,6 @@
 import { PassThrough } from "node:stream";
 import { Artifact, type StreamResponse, type Task } from "@a2a-js/sdk";
-import { itemNumber } from "../../engine.ts";
+import { itemNumber } from "../../agent/engine.ts";
 import { type Conversation, problemFor } from "../conversation/conversation.ts";
 import { REPLY, readTask, replyIn, type TaskSource } from "./task.ts";
 

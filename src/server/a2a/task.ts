@@ -1,7 +1,7 @@
 /** A caller's view of one run, as an A2A task. */
 import { Artifact, Message, type Task, TaskState } from "@a2a-js/sdk";
 import type { AgentView } from "../../agent/agent-config.ts";
-import { type ItemView, itemId, itemNumber, LIMITS, type SessionDefinition } from "../../engine.ts";
+import { type ItemView, itemId, itemNumber, LIMITS, type SessionDefinition } from "../../agent/engine.ts";
 import { content } from "../../machines/view.ts";
 import type { Participant } from "../conversation/conversation.ts";
 import { type Prompt, type Standing, standingOf } from "../conversation/prompts.ts";

@@ -1,6 +1,6 @@
 /** What an AG-UI run asks of its session. */
 import { z } from "zod";
-import { describeIssues, type EventInput, Problem, parseBriefly, type SessionRef } from "../../engine.ts";
+import { describeIssues, type EventInput, Problem, parseBriefly, type SessionRef } from "../../agent/engine.ts";
 import { payloadOf } from "../../http/webhook-signatures.ts";
 import { type Prompt, voteOf } from "../conversation/prompts.ts";
 import { fromBase64, type UserMessage, userMessage } from "../conversation/user-message.ts";

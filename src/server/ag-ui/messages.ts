@@ -1,8 +1,8 @@
 /** A caller's view as AG-UI's messages. */
 import type { ContentPart, Message, ToolCall } from "@ag-ui/core";
 import type { ApprovalData } from "../../agent/approval.ts";
+import type { ItemView } from "../../agent/engine.ts";
 import type { ToolCallKind } from "../../agent/tool-call.ts";
-import type { ItemView } from "../../engine.ts";
 import { type FileUrl, fileOf, messageOf } from "../conversation/user-message.ts";
 
 /** Marks the ids of the messages that came from the session, so that none is taken for new. */

@@ -1,6 +1,6 @@
 /** One AG-UI run: it sends what is new, and follows the caller's view until the agent rests or needs them. */
 import type { AgentView } from "../../agent/agent-config.ts";
-import { Problem } from "../../engine.ts";
+import { Problem } from "../../agent/engine.ts";
 import { OFFER_TOOLS } from "../../features/front-end-tools/feature.ts";
 import type { EventSink } from "../../http/event-stream.ts";
 import { type Conversation, problemFor } from "../conversation/conversation.ts";

@@ -1,7 +1,7 @@
 /** Turns the frames of a caller's view into the events of one AG-UI run. */
 import type { AGUIEvent } from "@ag-ui/core";
+import { type Frame, type ItemView, ROOT, type SessionView } from "../../agent/engine.ts";
 import { applyFrame, NOTHING_YET } from "../../client/live-state.ts";
-import { type Frame, type ItemView, ROOT, type SessionView } from "../../engine.ts";
 import { messageOf } from "../conversation/user-message.ts";
 import { callOf, OWN_ID, resultOf } from "./messages.ts";
 

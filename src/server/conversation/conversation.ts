@@ -1,5 +1,5 @@
 /** What the chat protocols share: one caller follows one session, sends to it, and waits until the agent rests. */
-import { applyFrame, merge, NOTHING_YET } from "../../client/live-state.ts";
+
 import {
   addressFor,
   type Caller,
@@ -13,7 +13,8 @@ import {
   type SessionRef,
   type SessionView,
   type Watcher,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import { applyFrame, merge, NOTHING_YET } from "../../client/live-state.ts";
 import { uploadArtifact } from "../../features/artifacts/transfer.ts";
 import { type Prompt, type Standing, standingOf } from "./prompts.ts";
 import type { UserMessage } from "./user-message.ts";

@@ -1,7 +1,7 @@
 /** What an agent, or a sub-agent below it, waits for from one caller. */
 import type { AgentView } from "../../agent/agent-config.ts";
+import type { Caller, EventInput, Gateway, ItemView, SessionRef, SessionView } from "../../agent/engine.ts";
 import { itemIn } from "../../agent/item-view.ts";
-import type { Caller, EventInput, Gateway, ItemView, SessionRef, SessionView } from "../../engine.ts";
 
 export type PromptKind = "approval" | "question" | "clientTool";
 

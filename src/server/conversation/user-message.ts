@@ -1,6 +1,6 @@
 import mime from "mime";
+import { type ItemView, Problem, type SessionRef } from "../../agent/engine.ts";
 import type { MessageData } from "../../agent/message.ts";
-import { type ItemView, Problem, type SessionRef } from "../../engine.ts";
 import { ARTIFACT_LIMITS, type Artifact } from "../../features/artifacts/artifact.ts";
 import { path } from "../../http/path.ts";
 

@@ -9,7 +9,7 @@ import {
   Problem,
   type Runtime,
   type SessionRef,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
 import type { EventSink } from "../../http/event-stream.ts";
 import { notFound } from "../../machines/access.ts";
 import { sessionKey } from "../../machines/address.ts";

@@ -1,5 +1,5 @@
 /** Charts in the form that Stately's tools read: XState's own config, with a name in place of each function. */
-import type { SessionDefinition } from "../../engine.ts";
+import type { SessionDefinition } from "../../agent/engine.ts";
 
 export type MachineJson = Readonly<Record<string, unknown>>;
 

@@ -2,8 +2,8 @@
 import { hash } from "node:crypto";
 import type { CallToolResult } from "@modelcontextprotocol/server";
 import type { Agent, AgentView } from "../../agent/agent-config.ts";
+import { type Caller, jsonForm, Problem, type Runtime, type SessionView, writeJson } from "../../agent/engine.ts";
 import type { MessageData } from "../../agent/message.ts";
-import { type Caller, jsonForm, Problem, type Runtime, type SessionView, writeJson } from "../../engine.ts";
 import { keyOfCall } from "../../features/mcp/served-calls.ts";
 
 /** Each lasts up to a minute. */

@@ -2,7 +2,7 @@
 import { createMcpHandler, fromJsonSchema, McpServer, type ServerContext } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { type Agent, rolesOf } from "../../agent/agent-config.ts";
-import { type Caller, jsonSchemaOf, Problem, type Runtime, readJson, writeJson } from "../../engine.ts";
+import { type Caller, jsonSchemaOf, Problem, type Runtime, readJson, writeJson } from "../../agent/engine.ts";
 import { agentNamed } from "../../features/capabilities/api.ts";
 import { IDEMPOTENCY_KEY } from "../../features/mcp/calls-in-flight.ts";
 import { noteAbandoned } from "../../features/mcp/served-calls.ts";

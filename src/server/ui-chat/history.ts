@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { AgentView } from "../../agent/agent-config.ts";
-import type { ItemView, SessionView } from "../../engine.ts";
+import type { ItemView, SessionView } from "../../agent/engine.ts";
 import type { Prompt } from "../conversation/prompts.ts";
 import { type FileUrl, messageOf } from "../conversation/user-message.ts";
 import { filePartOf, isUserMessage, type KeyedPart, type Part, replyParts, startsStep, uiPart } from "./parts.ts";

@@ -1,10 +1,10 @@
 /** A caller's view as the parts of the AI SDK's UI messages. The history and the stream are both made from these. */
 import { z } from "zod";
 import type { ApprovalData } from "../../agent/approval.ts";
+import type { ItemView } from "../../agent/engine.ts";
 import type { MessageData } from "../../agent/message.ts";
 import { ASK, type QuestionData } from "../../agent/questions/question.ts";
 import type { ToolCallKind } from "../../agent/tool-call.ts";
-import type { ItemView } from "../../engine.ts";
 import { type Prompt, promptKindOf } from "../conversation/prompts.ts";
 import { type FileUrl, fileOf, messageOf } from "../conversation/user-message.ts";
 

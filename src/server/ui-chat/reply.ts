@@ -1,5 +1,5 @@
 /** One `useChat` request: it stores what is new, and streams the reply until the agent rests or needs somebody. */
-import { type ItemView, itemNumber, Problem } from "../../engine.ts";
+import { type ItemView, itemNumber, Problem } from "../../agent/engine.ts";
 import type { EventSink } from "../../http/event-stream.ts";
 import { type Conversation, problemFor } from "../conversation/conversation.ts";
 import { failureOf, type Prompt } from "../conversation/prompts.ts";

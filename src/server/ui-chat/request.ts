@@ -1,6 +1,6 @@
 /** What a `useChat` request asks of its session. The client resends its whole history, and only what is new is read. */
 import { z } from "zod";
-import { type EventInput, Problem, type SessionRef } from "../../engine.ts";
+import { type EventInput, Problem, type SessionRef } from "../../agent/engine.ts";
 import { type Prompt, voteOf } from "../conversation/prompts.ts";
 import { type UserMessage, userMessage } from "../conversation/user-message.ts";
 import { messageItemOf } from "./history.ts";

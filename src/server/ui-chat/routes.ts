@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { addressFor, LIMITS, type Problem, type SessionRef } from "../../engine.ts";
+import { addressFor, LIMITS, type Problem, type SessionRef } from "../../agent/engine.ts";
 import { EventStream } from "../../http/event-stream.ts";
 import { type Route, route, sessionOf } from "../../http/route.ts";
 import { Conversation, isMissing } from "../conversation/conversation.ts";

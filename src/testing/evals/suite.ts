@@ -1,6 +1,6 @@
 import { type Agent, isAgent } from "../../agent/agent-config.ts";
+import { DefinitionError, type Duration } from "../../agent/engine.ts";
 import type { AppConfig } from "../../app/app-config.ts";
-import { DefinitionError, type Duration } from "../../engine.ts";
 
 export interface EvalVariant {
   readonly agent: Agent;

@@ -1,6 +1,6 @@
 /** Promise 9: what was approved is what runs: that input, once, under the rule in force when it starts. */
 import { isDeepStrictEqual } from "node:util";
-import { toMs } from "../../engine.ts";
+import { toMs } from "../../agent/engine.ts";
 import { type Requirement, requirements, rolesReaching } from "./definitions.ts";
 import {
   type Action,

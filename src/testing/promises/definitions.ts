@@ -1,9 +1,9 @@
 /** What the app's author wrote down: who reaches what, and which rules an action falls under. */
 import type { LooseAgentConfig } from "../../agent/agent-config.ts";
+import type { Caller } from "../../agent/engine.ts";
 import type { ApprovalRule } from "../../agent/tool.ts";
 import type { AgentOptions } from "../../app/agent-options.ts";
 import type { AppConfig } from "../../app/app-config.ts";
-import type { Caller } from "../../engine.ts";
 import type { PolicyAnswer } from "../../features/policy/policy.ts";
 import type { FlowNode } from "../../features/workflows/flow.ts";
 import { type Action, beganAt, type History, type Moment, rootOf, type Session } from "./history.ts";

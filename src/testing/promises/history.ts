@@ -2,10 +2,11 @@
  * What happened in one story, as seen from outside the runtime: what people sent and were shown, what models were
  * given, and what tools received. The checks in this folder read only this and the app's own definitions.
  */
+
+import type { Address, App, Caller, EventInput } from "../../agent/engine.ts";
 import type { ModelMessage } from "../../agent/models/model.ts";
 import type { Trigger } from "../../agent/run.ts";
 import type { Tool } from "../../agent/tool.ts";
-import type { Address, App, Caller, EventInput } from "../../engine.ts";
 
 /** A place in the one order of everything that was observed. */
 export type Moment = number;

@@ -1,5 +1,5 @@
 /** Works out who asked for a call, from what its model was answering. It never reads whom the runtime says it acts for. */
-import type { Caller } from "../../engine.ts";
+import type { Caller } from "../../agent/engine.ts";
 import { configAt } from "./definitions.ts";
 import { accepted, type History, proposingTurn, type Request, type Session, type Turn } from "./history.ts";
 import { conveys, newMessages } from "./model-input.ts";

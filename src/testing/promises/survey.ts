@@ -1,5 +1,5 @@
 import { INBOX } from "../../agent/approval.ts";
-import { ATTENTION, type Caller, type ListEntry, type Runtime } from "../../engine.ts";
+import { ATTENTION, type Caller, type ListEntry, type Runtime } from "../../agent/engine.ts";
 import type { Lists } from "./waiting.ts";
 import type { Witness } from "./witness.ts";
 import { unlessRefused, WitnessedClient } from "./witnessed-client.ts";

@@ -1,5 +1,5 @@
 /** Promise 10: a session that is not at rest moves on by itself, or is in an inbox, or is on the attention list. */
-import type { ListEntry } from "../../engine.ts";
+import type { ListEntry } from "../../agent/engine.ts";
 import {
   accepted,
   describeSession,

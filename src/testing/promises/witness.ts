@@ -1,5 +1,3 @@
-import type { Feature, ToolInvocation, Turn as TurnInFlight } from "../../agent/feature.ts";
-import type { ModelReply } from "../../agent/models/model.ts";
 import {
   type Address,
   type App,
@@ -12,7 +10,9 @@ import {
   Problem,
   type Service,
   type SessionView,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
+import type { Feature, ToolInvocation, Turn as TurnInFlight } from "../../agent/feature.ts";
+import type { ModelReply } from "../../agent/models/model.ts";
 import { addressOf, sessionKey } from "../../machines/address.ts";
 import { type Origin, ROOT, stateName } from "../../machines/records.ts";
 import { Reader } from "../../store/reader.ts";

@@ -1,5 +1,5 @@
-import type { Address, Caller, EventInput, ListEntry, Runtime, SessionView } from "../../engine.ts";
-import { Problem } from "../../engine.ts";
+import type { Address, Caller, EventInput, ListEntry, Runtime, SessionView } from "../../agent/engine.ts";
+import { Problem } from "../../agent/engine.ts";
 import type { Witness } from "./witness.ts";
 
 /** Takes a request through to its answer, with the idempotency key to use. */

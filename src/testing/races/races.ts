@@ -1,4 +1,4 @@
-import { messageOf } from "../../engine.ts";
+import { messageOf } from "../../agent/engine.ts";
 import type { RaceScene } from "./stage.ts";
 import { type Ending, Story } from "./story.ts";
 

@@ -7,7 +7,7 @@ import type {
   JournalEntry,
   SessionDefinition,
   SessionView,
-} from "../../engine.ts";
+} from "../../agent/engine.ts";
 import { type Address, sessionKey } from "../../machines/address.ts";
 import type { PromiseOptions } from "../promises/check.ts";
 import type { Witness } from "../promises/witness.ts";

@@ -1,6 +1,6 @@
 import { needsWorker } from "../../actors/leases.ts";
 import { numbered } from "../../actors/loading.ts";
-import type { Address, App, Problem, Runtime } from "../../engine.ts";
+import type { Address, App, Problem, Runtime } from "../../agent/engine.ts";
 import { addressOf, sessionKey } from "../../machines/address.ts";
 import type { EffectRecord } from "../../machines/records.ts";
 import { Reader } from "../../store/reader.ts";

@@ -1,5 +1,5 @@
+import { type App, DefinitionError, type Duration, messageOf, Problem, toMs } from "../../agent/engine.ts";
 import { defineApp } from "../../app/define-app.ts";
-import { type App, DefinitionError, type Duration, messageOf, Problem, toMs } from "../../engine.ts";
 import type { SessionWrite } from "../../store/store.ts";
 import { checkHistory, describeViolation } from "../promises/check.ts";
 import { castOf, survey } from "../promises/survey.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { systemClock } from "../../../src/engine.ts";
+import { systemClock } from "../../../src/agent/engine.ts";
 import { order, shop } from "../../features/checkpoints/shop.ts";
 import { callerOf, sharedServers } from "../../support/cluster-nodes.ts";
 

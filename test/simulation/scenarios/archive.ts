@@ -1,7 +1,7 @@
 /** Sessions go to a slow archive after a second's rest, and come back for events, views and their own timers. */
 import assert from "node:assert/strict";
 import { z } from "zod";
-import { archiveService, type Extension, type SessionDump } from "../../../src/engine.ts";
+import { archiveService, type Extension, type SessionDump } from "../../../src/agent/engine.ts";
 import { defineApp, defineItem, defineSession, Problem } from "../../../src/index.ts";
 import type { Scenario } from "../world.ts";
 
