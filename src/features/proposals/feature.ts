@@ -1,7 +1,14 @@
 import { z } from "zod";
 import { type LooseAgentConfig, rolesOf } from "../../agent/agent-config.ts";
 import { Delegation } from "../../agent/delegation/delegation.ts";
-import { adminService, checkOptions, DefinitionError, type EffectContext, optionsOf } from "../../agent/engine.ts";
+import {
+  adminService,
+  checkOptions,
+  DefinitionError,
+  type EffectContext,
+  optionsOf,
+  shortDigest,
+} from "../../agent/engine.ts";
 import type { Feature, Turn } from "../../agent/feature.ts";
 import { memory } from "../../agent/memory.ts";
 import type { ModelTool } from "../../agent/models/model.ts";
@@ -227,7 +234,7 @@ export function proposalsOf(
           run: run.id,
           from,
           to: step.seq,
-          by: run.as.sub,
+          by: shortDigest(run.as.sub, 12),
           turns: run.turns,
         };
         observe(step, agent.name, { method, version: now[method]?.version ?? 0, place });

@@ -18,7 +18,7 @@ export interface RunPlace {
   readonly run: string;
   readonly from: number;
   readonly to: number;
-  /** Whom it acted for. */
+  /** A digest of whom it acted for, which only tells people apart. */
   readonly by: string;
   /** How often it called the model. */
   readonly turns?: number;

@@ -9,7 +9,7 @@ export interface TracedCall {
 
 export interface Trace {
   readonly id: string;
-  /** Whom it acted for. */
+  /** A digest of whom it acted for, which only tells people apart. */
   readonly by: string;
   readonly request: string;
   readonly calls: readonly TracedCall[];
