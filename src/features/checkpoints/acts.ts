@@ -23,6 +23,8 @@ const act = z.object({
   agent: z.string().optional(),
   session: z.string().optional(),
   reason: z.string().max(1_000).optional(),
+  /** Set on the record of a request with an idempotency key: the session that it was about. Such a record is in no list. */
+  uid: z.string().optional(),
 });
 
 export type Act = z.output<typeof act>;
@@ -46,7 +48,7 @@ export const acts = defineSession({
   state: act.partial(),
   onStart: (step) => step.setState(step.input),
   views: { operator: ({ data }) => data },
-  index: ({ data }) => [{ list: ACTS_LIST, audience: ["operator", "auditor"], summary: data }],
+  index: ({ data }) => (data.uid ? [] : [{ list: ACTS_LIST, audience: ["operator", "auditor"], summary: data }]),
 });
 
 export function checkRight(caller: Caller, what: Act["act"]): void {

@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { DEAD_LETTERS } from "../../actors/inbox.ts";
 import { detach } from "../../agent/assignments/detach.ts";
 import { type Address, addressFor, type SessionRef } from "../../machines/address.ts";
@@ -5,9 +6,9 @@ import { Problem } from "../../machines/problem.ts";
 import type { Caller } from "../../machines/records.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { checkNotHeld } from "../legal-holds/coverage.ts";
-import { checkRight, erasureOf, recordAct, wasErased } from "./acts.ts";
+import { ACTS, type Act, checkRight, erasureOf, recordAct, wasErased } from "./acts.ts";
 import { treeOf } from "./session-tree.ts";
-import { existing, originOf, unless } from "./stored.ts";
+import { existing, originOf, readStored, unless } from "./stored.ts";
 
 export interface EraseOptions {
   /** Kept on record. */
@@ -27,13 +28,29 @@ export async function eraseSession(
   runtime: Runtime,
   caller: Caller,
   of: SessionRef,
-  options: EraseOptions = {},
+  { key, ...options }: EraseOptions & { readonly key?: string } = {},
 ): Promise<{ erased: SessionRef[] }> {
   checkRight(caller, "erase");
   const address = addressFor(caller, of);
   if (of.agent.startsWith("_") && of.agent !== DEAD_LETTERS)
     throw new Problem("forbidden", "The runtime's own sessions cannot be erased.");
+  if (key !== undefined && !options.dryRun && (await isDone(runtime, caller, address, key)))
+    return { erased: [{ agent: of.agent, session: of.session }] };
   return { erased: await eraseTree(runtime, caller, address, options) };
+}
+
+/** Ties a key to the session that has the id now, so that a repeat never erases a new session which has taken that id. */
+async function isDone(runtime: Runtime, caller: Caller, address: Address, key: string): Promise<boolean> {
+  const { tenant, agent, session } = address;
+  const id = `request.${hash("sha256", JSON.stringify([caller.sub, agent, session, key])).slice(0, 32)}`;
+  const first = (await runtime.admin.peek({ tenant, agent: ACTS, session: id }))?.input as Act | undefined;
+  if (first) {
+    const current = await readStored(runtime, address);
+    return !current || originOf(current).uid !== first.uid;
+  }
+  const { uid } = originOf(await existing(runtime, address));
+  await recordAct(runtime, caller, { act: "erase", agent, session, uid }, id).catch(unless("not_possible"));
+  return false;
 }
 
 /** Checks no rights. The top session goes last, so that an erasure which was interrupted can be repeated. */

@@ -106,7 +106,8 @@ export const checkpointRoutes: readonly Route[] = [
       dryRun: z.stringbool().optional().describe("Only list what would be erased."),
     }),
     response: z.object({ erased: z.array(sessionRef) }),
-    handle: ({ runtime, caller, params, query }) => eraseSession(runtime, caller, sessionOf(params), query),
+    handle: ({ runtime, caller, params, query, sending }) =>
+      eraseSession(runtime, caller, sessionOf(params), { ...query, key: sending.key }),
   }),
   route({
     method: "GET",

@@ -8,12 +8,13 @@ import { libraryService, type Owner } from "./library.ts";
 export interface Lessons {
   /** Their own, or the shared ones, latest first. Only reviewers see those that wait for review. */
   list(scope?: LessonScope): Promise<Lesson[]>;
-  add(text: string): Promise<Lesson>;
+  /** A repeat with the same `key` writes nothing. */
+  add(text: string, options?: { key?: string }): Promise<Lesson>;
   /** Shared lessons are edited and removed by reviewers. */
   edit(id: string, text: string): Promise<Lesson>;
   remove(id: string): Promise<void>;
   /** Asks the reviewers to let the agent use one of their own for everyone. */
-  share(id: string): Promise<Lesson>;
+  share(id: string, options?: { key?: string }): Promise<Lesson>;
   /** Erases all of a person's lessons and their history. Only an operator can name somebody else. */
   erase(sub?: string): Promise<void>;
 }
@@ -49,13 +50,13 @@ export function lessonsOf(runtime: Runtime, caller: Caller, agent: string): Less
       const anonymous = (lesson: Lesson): Lesson => ({ ...lesson, source: { by: "" }, latest: undefined });
       return all.filter(({ status }) => status === "active").map(anonymous);
     },
-    add: async (text) => library.learn(own(), checked(text), { by: sub }),
+    add: async (text, { key } = {}) => library.learn(own(), checked(text), { by: sub }, undefined, key),
     edit: async (id, text) => library.edit(ownerOf(id), id, checked(text), sub),
     remove: async (id) => library.remove(ownerOf(id), id, sub),
-    async share(id) {
+    async share(id, { key } = {}) {
       if (reviewers.length === 0) throw new Problem("not_possible", `"${agent}" has no reviewers for its lessons.`);
       const { text, source } = await library.find(own(), id);
-      return { ...(await library.learn(shared, text, source)), source, latest: undefined };
+      return { ...(await library.learn(shared, text, source, undefined, key)), source, latest: undefined };
     },
     async erase(person = sub) {
       if (person !== sub) allow(["operator"], "erase another person's lessons");

@@ -98,8 +98,8 @@ export class Library {
   }
 
   /** A repeat from the same run changes nothing, which makes this safe to retry. */
-  learn(owner: Owner, text: string, source: Writing["source"], named?: string): Promise<Lesson> {
-    return this.#write(owner, text, source, (book) => {
+  learn(owner: Owner, text: string, source: Writing["source"], named?: string, key?: string): Promise<Lesson> {
+    return this.#write(owner, { text, source, key }, (book) => {
       const same = book.sameAs(text);
       const replaces = named ?? (same ? undefined : book.rivalOf(text)?.id);
       const last = same?.latest ?? same?.source;
@@ -113,7 +113,7 @@ export class Library {
   }
 
   edit(owner: Owner, id: string, text: string, by: string): Promise<Lesson> {
-    return this.#write(owner, text, { by }, (book) => {
+    return this.#write(owner, { text, source: { by } }, (book) => {
       if (found(book, id).status === "pending") throw new Problem("not_possible", "It is waiting for review.");
       const same = book.sameAs(text);
       return { type: "rewrite", data: { id: itemOf(id), same: same && itemOf(same.id) } };
@@ -135,8 +135,7 @@ export class Library {
   /** Writes to one book take turns on a node; across nodes, one that saw a stale copy is refused and planned again. */
   #write(
     owner: Owner,
-    text: string,
-    source: Writing["source"],
+    { text, source, key: sentAs }: { text: string; source: Writing["source"]; key?: string },
     plan: (book: Book) => Lesson | { type: string; data: object },
   ): Promise<Lesson> {
     const attempt = async (): Promise<Lesson> => {
@@ -151,10 +150,13 @@ export class Library {
             systemCaller(owner.tenant, source.by),
             bookOf(this.#agent, owner.sub),
             { type: planned.type, data: { ...planned.data, seen, text, vector, source } },
-            { start: { input: { shared: owner.sub === undefined } } },
+            { key: sentAs, start: { input: { shared: owner.sub === undefined } } },
           );
           return await this.find(owner, lessonId(owner.sub === undefined ? "shared" : "person", reply as string));
         } catch (error) {
+          // A repeat is planned against the book that its first try changed, so it never is the same event.
+          const written = (error as Problem).code === "key_conflict" && (await this.#open(owner)).book.sameAs(text);
+          if (written) return written;
           if ((error as Error).message !== STALE || tries === MAX_WRITE_TRIES) throw error;
         }
       }

@@ -45,7 +45,8 @@ export const lessonRoutes: readonly Route[] = [
     access: "token",
     body: written,
     response: lesson,
-    handle: ({ runtime, caller, params, body }) => lessonsOf(runtime, caller, params.agent).add(body.text),
+    handle: ({ runtime, caller, params, body, sending }) =>
+      lessonsOf(runtime, caller, params.agent).add(body.text, { key: sending.key }),
   }),
   route({
     method: "DELETE",
@@ -82,6 +83,7 @@ export const lessonRoutes: readonly Route[] = [
     summary: "Ask the reviewers to let the agent use a lesson for everyone.",
     access: "token",
     response: lesson,
-    handle: ({ runtime, caller, params }) => lessonsOf(runtime, caller, params.agent).share(params.lesson),
+    handle: ({ runtime, caller, params, sending }) =>
+      lessonsOf(runtime, caller, params.agent).share(params.lesson, { key: sending.key }),
   }),
 ];

@@ -8,6 +8,7 @@ import { approversOf } from "../../agent/tools/approval-rule.ts";
 import { isWithheld } from "../capabilities/withheld.ts";
 import { checkServer, type McpServerConfig } from "./config.ts";
 import { elicitationHooks, withQuestions } from "./elicitation.ts";
+import { callKey, misfitOf } from "./input-check.ts";
 import { prefixOf } from "./names.ts";
 import { Source } from "./source.ts";
 import { connectingAhead } from "./status.ts";
@@ -20,8 +21,11 @@ interface Note {
   readonly read?: readonly string[];
   readonly unavailable?: readonly string[];
   readonly problems?: readonly string[];
+  /** The calls of this turn that need approval and break their schema: each one's key, and why. */
+  readonly misfits?: readonly (readonly [string, string])[];
 }
 
+const misfitCalls = memory<Note["misfits"]>("mcpMisfits", undefined);
 const trustedReads = memory<readonly string[] | undefined>("mcp", undefined);
 
 export function mcpFeature(
@@ -43,6 +47,7 @@ export function mcpFeature(
   });
   const listed = Object.assign({}, ...sources.map((source) => source.listed));
   const rests = sources.flatMap(({ config }) => config.tools["*"] ?? []);
+  const findTool = (name: string) => sources.find((source) => name.startsWith(prefixOf(source.name)))?.find(name);
   return {
     name: "mcp",
     ...elicitationHooks(questions),
@@ -50,7 +55,7 @@ export function mcpFeature(
     approvers: rests.flatMap(({ approval }) => (approval ? approversOf(approval) : [])),
     queues: rests.flatMap(({ queue }) => queue ?? []),
     extensions: [connectingAhead(agent.name, sources)],
-    findTool: (name) => sources.find((source) => name.startsWith(prefixOf(source.name)))?.find(name),
+    findTool,
     async aroundTurn(turn, next) {
       const wanted = sources.filter(({ name }) => !isWithheld(turn, `mcp:${name}`));
       const lists = await Promise.all(wanted.map((source) => source.offersFor(turn)));
@@ -79,14 +84,25 @@ export function mcpFeature(
       const read = offers
         .filter(({ tool, trustedRead }) => trustedRead && reply.toolCalls?.some(({ name }) => name === tool.name))
         .map(({ tool }) => tool.name);
-      if (read.length + problems.length > 0) turn.notes.mcp = { read, unavailable, problems } satisfies Note;
+      const misfits = (reply.toolCalls ?? []).flatMap((call) => {
+        const offer = offers.find(({ tool }) => tool.name === call.name);
+        const misfit = offer && (listed[call.name] ?? findTool(call.name))?.approval && misfitOf(call, offer);
+        return misfit ? [misfit] : [];
+      });
+      if (read.length + problems.length + misfits.length > 0)
+        turn.notes.mcp = { read, unavailable, problems, misfits } satisfies Note;
       return reply;
     },
     afterTurn(step, _, note) {
-      const read = (note as Note | undefined)?.read;
+      const { read, misfits } = (note ?? {}) as Note;
+      if (misfits?.length || misfitCalls.get(step)) misfitCalls.set(step, misfits?.length ? misfits : undefined);
       if (read?.length || trustedReads.get(step)) trustedReads.set(step, read?.length ? read : undefined);
     },
-    gate: (step, { name }) => (trustedReads.get(step)?.includes(name) ? { effect: "read" } : undefined),
+    gate(step, { name, input }) {
+      const deny = misfitCalls.get(step)?.find(([key]) => key === callKey(name, input))?.[1];
+      if (deny !== undefined) return { deny };
+      return trustedReads.get(step)?.includes(name) ? { effect: "read" } : undefined;
+    },
   };
 }
 

@@ -18,6 +18,12 @@ export const stalledFilter = z.strictObject({
   model: z.string().optional(),
   agent: z.string().optional(),
   state: z.enum(["waiting", "failed"]).optional(),
+  before: z.coerce
+    .number()
+    .optional()
+    .describe(
+      "Only runs that stalled at or before this time, in milliseconds since 1970. It makes a request safe to repeat.",
+    ),
 });
 
 /** A run must match every field that is given. */
@@ -31,6 +37,8 @@ export interface StalledGroup {
   readonly runs: number;
   /** When the oldest of them stalled, and what one of them was told. */
   readonly since: number;
+  /** When the newest of them stalled. As `before`, it limits a resume or a cancel to these runs. */
+  readonly latest: number;
   readonly message?: string;
 }
 
@@ -40,7 +48,7 @@ export interface BulkReport {
   readonly skipped: number;
 }
 
-type Stalled = Omit<StalledGroup, "runs"> & ListEntry;
+type Stalled = Omit<StalledGroup, "runs" | "latest"> & ListEntry;
 
 /**
  * Counts the runs in an operator's tenant that wait for a model or have failed, by cause.
@@ -56,8 +64,17 @@ export async function stalledRuns(
   const groups = new Map<string, StalledGroup>();
   for (const { state, cause, agent, model, since, message } of await matching(runtime, caller, filter)) {
     const key = JSON.stringify([state, cause, agent, model]);
-    const { runs = 0, since: earliest = since } = groups.get(key) ?? {};
-    groups.set(key, { state, cause, agent, model, runs: runs + 1, since: Math.min(earliest, since), message });
+    const { runs = 0, since: earliest = since, latest = since } = groups.get(key) ?? {};
+    groups.set(key, {
+      state,
+      cause,
+      agent,
+      model,
+      runs: runs + 1,
+      since: Math.min(earliest, since),
+      latest: Math.max(latest, since),
+      message,
+    });
   }
   return [...groups.values()].sort((a, b) => b.runs - a.runs);
 }
@@ -122,7 +139,8 @@ async function matching(runtime: Gateway, caller: Caller, given: StalledFilter):
   // A misspelt field must not widen a cancel to every run.
   const filter = stalledFilter.safeParse(given);
   if (!filter.success) throw new Problem("invalid_request", z.prettifyError(filter.error));
-  const wanted = Object.entries(filter.data).filter(([, value]) => value !== undefined);
+  const { before = Number.POSITIVE_INFINITY, ...fields } = filter.data;
+  const wanted = Object.entries(fields).filter(([, value]) => value !== undefined);
   const runs: Stalled[] = [];
   let cursor: string | undefined;
   do {
@@ -138,7 +156,8 @@ async function matching(runtime: Gateway, caller: Caller, given: StalledFilter):
         message,
         since,
       };
-      if (wanted.every(([field, value]) => run[field as keyof StalledFilter] === value)) runs.push(run);
+      if (since <= before && wanted.every(([field, value]) => run[field as keyof typeof fields] === value))
+        runs.push(run);
     }
     cursor = page.next;
   } while (cursor !== undefined);

@@ -506,3 +506,14 @@ describe("an erasure", () => {
     expect(JSON.stringify(await s.as("customer", { sub: "another" }).say("Hello"))).not.toContain("secret");
   });
 });
+
+test("an erasure that is repeated with its key spares a new session of the same id", async () => {
+  const { s } = await pending();
+  const first = await eraseSession(s.runtime, operator, order, { key: "k1" });
+  await s.as("customer").say("Refund 8");
+  expect(await eraseSession(s.runtime, operator, order, { key: "k1" })).toEqual(first);
+  expect((await s.as("customer").view()).items).not.toEqual([]);
+  expect(await actsOf(s)).toHaveLength(1);
+  await eraseSession(s.runtime, operator, order, { key: "k2" });
+  expect(await actsOf(s)).toHaveLength(2);
+});

@@ -272,3 +272,16 @@ test.each([
     expect(lastRequest(model).instructions.includes("peanut")).toBe(recalls);
   },
 );
+
+test("adding and sharing, repeated with their key, count once and bring nothing back", async () => {
+  const { of } = await using({ reviewers: ["lead"] });
+  const ann = of("ann");
+  const added = await ann.add("Prefers tables.", { key: "a" });
+  expect(await ann.add("Prefers tables.", { key: "a" })).toEqual(added);
+  await expect(ann.add("Lives in Oslo.", { key: "a" })).rejects.toMatchObject({ code: "key_conflict" });
+  const shared = await ann.share(added.id, { key: "s" });
+  expect(await ann.share(added.id, { key: "s" })).toEqual(shared);
+  await ann.remove(added.id);
+  await expect(ann.add("Prefers tables.", { key: "a" })).rejects.toMatchObject({ code: "key_conflict" });
+  expect(await ann.list()).toEqual([]);
+});

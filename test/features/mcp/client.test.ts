@@ -181,3 +181,13 @@ test('an approval under "*" can be decided by the role that it escalates to, whi
 
   expect((await s.as("user").item("toolCall")).state).toBe("succeeded");
 });
+
+test("a call that breaks the server's schema fails before anyone is asked to approve it", async () => {
+  const inputSchema = { type: "object", properties: { user: { type: "string" } }, required: ["user", "group"] };
+  const server = await rawServer("json", { tools: [{ name: "add", inputSchema }] });
+  const { model, user } = await using({ s: { ...server, tools: { add: { approval: { from: ["user"] } } } } });
+
+  await user.say('call s__add {"user":5}');
+  expect([lastText(model), await user.items("approval")]).toEqual([expect.stringContaining('"group"'), []]);
+  expect((await user.say('call s__add {"user":"ann","group":"a"}')).state).toBe("waiting");
+});

@@ -170,3 +170,14 @@ test("a wait leaves the attention list when its run ends because the requester w
   await expect.poll(() => s.advance("1m").then(async () => (await user.view()).state)).toBe("idle");
   expect(await attention()).toEqual([]);
 });
+
+test("a bulk cancel with `before` can be repeated, and spares a run that has stalled since", async () => {
+  const { s, operator, seats, states } = await using(new ModelError("rejected", "Bad key.", { reason: "key" }));
+  const [early, late] = seats(2);
+  await early?.ask(hello);
+  const before = (await stalledRuns(s.runtime, operator))[0]?.latest;
+  await s.advance("1s");
+  expect((await cancelRuns(s.runtime, operator, { before })).changed).toBe(1);
+  await late?.ask(hello);
+  expect([(await cancelRuns(s.runtime, operator, { before })).changed, await states([late])]).toEqual([0, ["failed"]]);
+});
