@@ -13,9 +13,10 @@ export function StalledRuns(): ReactNode {
   const groups = useRead<{ groups: StalledGroup[] }>(ROUTE, { everyMs: 5_000 }).data?.groups ?? [];
   return groups
     .filter(({ runs }) => runs > 1)
-    .map(({ agent, cause, model, state, runs, message }) => {
+    .map(({ agent, cause, model, state, runs, message, latest }) => {
       const body = { agent, cause, model, state };
-      const post = (verb: string) => (): Promise<unknown> => client.request("POST", `${ROUTE}/${verb}`, { body });
+      const post = (verb: string) => (): Promise<unknown> =>
+        client.request("POST", `${ROUTE}/${verb}`, { body: { ...body, before: latest } });
       const title = `${counted(runs, "run")} of ${label(agent)}: ${label(cause)}`;
       return (
         <article className="card" key={JSON.stringify(body)} aria-label={title}>
