@@ -85,6 +85,7 @@ export function childFeatures(host: Host, app: AppConfig): Feature[] {
     treeGuard(
       Boolean(host.subagents?.length || host.workflows?.length || host.proposals || "nodes" in host),
       host.items ?? [],
+      host.tools ?? {},
     ),
     ancestorSwitches,
     parentFacts({

@@ -2,13 +2,13 @@
  * Keeps a tree of sessions to one session's rules. News travels through outboxes and takes time, so before an action
  * starts, its worker reads what the sessions above it have stored.
  */
-import { type AnyItemKind, adminService, type Effect, type SessionRef } from "../engine.ts";
+import { type AnyItemKind, adminService, type Effect, type SessionRef, type Step } from "../engine.ts";
 import type { Feature, ToolInvocation } from "../feature.ts";
 import { pauseOf } from "../pause.ts";
-import { CallHeld, ToolError } from "../tool.ts";
-import type { ToolCallData } from "../tool-call.ts";
+import { CallHeld, type Tool, ToolError } from "../tool.ts";
+import { type ToolCallData, toolCalls } from "../tool-call.ts";
 import { hasAnswered, post } from "./assignment.ts";
-import { actionKeys, callKey, footprintOf, noteFootprint, repeatIn } from "./doubts.ts";
+import { actionKeys, callKey, type Doubt, footprintOf, noteFootprint, repeatIn } from "./doubts.ts";
 
 const NAME = "tree";
 const IN_DOUBT = ["unknown", "stopping"];
@@ -21,13 +21,39 @@ interface Carried {
 
 type Verdict = { readonly hold: string } | { readonly deny: string } | undefined;
 
-/** Without `always`, a session that has no parent pays for nothing here. `kinds` are the agent's own. */
-export function treeGuard(always: boolean, kinds: readonly AnyItemKind[]): Feature {
+/** Without `always`, a session that has no parent pays for nothing here. `kinds` and `tools` are the agent's own. */
+export function treeGuard(
+  always: boolean,
+  kinds: readonly AnyItemKind[],
+  tools: Readonly<Record<string, Tool>>,
+): Feature {
   // Nothing reports the outcome of an item's effect, so an item that has one to act with counts as having acted.
   const mayAct = (effect: Effect): boolean => "pick" in effect || effect.effect !== "read";
   const acting = kinds.filter(({ effects }) => Object.values(effects).some(mayAct)).map(({ kind }) => kind);
+
+  /** A call that was made before a deploy put its session in a tree carries no keys. */
+  function keysOf({ tool: name, order, input, written = input }: ToolCallData): readonly string[] {
+    const tool = Object.hasOwn(tools, name) ? tools[name] : undefined;
+    const carried = (order?.carried?.[NAME] as Carried | undefined)?.keys;
+    return (
+      carried ?? (tool ? actionKeys(name, tool, [written, input]) : [callKey(name, written), callKey(name, input)])
+    );
+  }
+
+  function doubtsOf({ address: { agent, session } }: Step, id: string, data: ToolCallData): Doubt[] {
+    return [{ agent, session, item: id, tool: data.tool, keys: keysOf(data) }];
+  }
+
   return {
     name: NAME,
+    onWake(step) {
+      if (!always && !post.get(step)?.lineage) return;
+      const noted = footprintOf(step.state).doubts?.filter(({ session }) => session === step.address.session) ?? [];
+      for (const { id, state, data } of step.open(toolCalls)) {
+        if (state === "unknown" && !noted.some(({ item }) => item === id))
+          noteFootprint(step, id, { doubts: doubtsOf(step, id, data) });
+      }
+    },
     gate(step, { name, tool, input, written }) {
       const ancestors = post.get(step)?.lineage?.ancestors;
       if (!ancestors && !always) return undefined;
@@ -60,10 +86,8 @@ export function treeGuard(always: boolean, kinds: readonly AnyItemKind[]): Featu
         if (item.state === "awaitingClient") noteFootprint(step, item.id, { acted: true });
         if (before?.state === "awaitingClient" && (stopped || (error !== undefined && !step.caller)))
           noteFootprint(step, item.id, { acted: "unanswered" });
-        const keys = (order?.carried?.[NAME] as Carried | undefined)?.keys;
-        if (!keys) continue;
-        const { agent, session } = step.address;
-        const doubts = IN_DOUBT.includes(item.state) ? [{ agent, session, item: item.id, tool, keys }] : [];
+        if (!order?.carried?.[NAME] && item.state !== "unknown" && !IN_DOUBT.includes(before?.state ?? "")) continue;
+        const doubts = IN_DOUBT.includes(item.state) ? doubtsOf(step, item.id, item.data as ToolCallData) : [];
         const happened = item.state === "succeeded";
         const decided = !item.open && IN_DOUBT.includes(before?.state ?? "") ? [{ tool, happened }] : undefined;
         noteFootprint(step, item.id, { doubts, decided, acted: happened || undefined });

@@ -1,7 +1,7 @@
-import { footprintOf } from "../../agent/assignments/doubts.ts";
 import { type Address, type Caller, Problem, type Runtime, type SessionRef } from "../../agent/engine.ts";
 import { checkRight } from "../checkpoints/acts.ts";
 import { type EraseOptions, eraseTree } from "../checkpoints/erase.ts";
+import { treeOf } from "../checkpoints/session-tree.ts";
 import { existing } from "../checkpoints/stored.ts";
 import { isSubjectHeld } from "../legal-holds/coverage.ts";
 import type { Holding } from "./holding.ts";
@@ -78,6 +78,8 @@ export async function eraseSubject(
 
 /** The operator has not chosen each session, and so would never learn of an unknown outcome that went with one. */
 async function checkNothingInDoubt(runtime: Runtime, address: Address): Promise<void> {
-  const [doubt] = footprintOf((await existing(runtime, address)).head.root.data).doubts ?? [];
-  if (doubt) throw new Problem("not_possible", `Nobody knows whether ${doubt.tool} happened. Resolve it first.`);
+  for await (const { address: within, effects } of treeOf(runtime, await existing(runtime, address))) {
+    if (effects.some(({ unknown }) => unknown))
+      throw new Problem("not_possible", `An action of ${within.agent} has an unknown outcome. Resolve it first.`);
+  }
 }

@@ -237,6 +237,21 @@ describe("an action whose outcome is unknown", () => {
     expect(paid).toEqual(["7", "8"]);
   });
 
+  test("from before a deploy that adds a sub-agent is not repeated by that sub-agent until it is decided", async () => {
+    const { paid, pay } = payments(hangUp);
+    const s = await stage(agentOf("boss", obeying, { tools: { pay } }));
+    await s.as("user").say('pay {"invoice":"7"}');
+    await s.restart({ app: agentOf("boss", obeying, { subagents: [payerOf(pay)], tools: { pay } }) });
+
+    expect(lastWords(await s.as("user").say('payer {"task":"Pay."}'))).toContain("could repeat");
+    expect(paid).toEqual(["7"]);
+
+    await resolve(s, "boss", "failed");
+    await s.as("user").settled();
+    await s.as("user").say('payer {"task":"Pay."}');
+    expect(paid).toEqual(["7", "7"]);
+  });
+
   test("because its child was cancelled is not repeated by the next child, and its news wakes no model", async () => {
     const { paid, pay } = payments(({ signal }) => untilAborted(signal));
     const boss = agentOf("boss", obeying, { subagents: [payerOf(pay)] });

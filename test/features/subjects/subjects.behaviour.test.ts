@@ -101,11 +101,11 @@ test("a legal hold blocks what it covers and nothing else, and an export still h
 
 test("a session with an unknown outcome stays until that is resolved", async () => {
   const pay = tool({ description: "Pay.", input: z.object({}), run: () => Promise.reject(new Error("Hung up.")) });
-  const s = await stage(clinic({ agent: { tools: { pay } } }));
+  const s = await stage(clinic({ agent: { tools: { pay }, subagents: [] } }));
   await say(s.runtime, ada, "own", call("pay", {}));
   expect(await eraseSubject(s.runtime, operator, { subject: "ada" })).toMatchObject({
     erased: [],
-    blocked: [{ ...desk("own"), reason: expect.stringContaining("whether pay happened") }],
+    blocked: [{ ...desk("own"), reason: expect.stringContaining("unknown outcome") }],
   });
   const [{ summary }] = (await s.runtime.list(operator, "attention", {})).entries;
   const data = { effect: summary.effect, outcome: "failed" };
