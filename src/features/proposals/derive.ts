@@ -7,7 +7,6 @@ import type { Condition } from "../workflows/conditions.ts";
 import type { StepDescription } from "../workflows/description.ts";
 import type { Mapping } from "../workflows/mappings.ts";
 import { type Origin, originOf } from "./arguments.ts";
-import { USUAL_STOP } from "./dissolve.ts";
 import { breaks, type Guards, guardsOf, SOLID_RUNS } from "./guards.ts";
 import { type InputSource, type Inputs, inputIn, locate } from "./inputs.ts";
 import { observablesOf, type Sample } from "./observables.ts";
@@ -21,6 +20,7 @@ import {
   type Toolbox,
   type Trace,
   type TracedCall,
+  USUAL_STOP,
 } from "./trace.ts";
 
 const MAX_STEPS = 120;

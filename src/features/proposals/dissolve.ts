@@ -3,15 +3,13 @@ import type { Tool } from "../../agent/tool.ts";
 import type { Failure, FlowNode, Leaf } from "../workflows/flow.ts";
 import { allNodes } from "../workflows/flow.ts";
 import type { WorkflowPlan } from "../workflows/workflow-config.ts";
+import { USUAL_STOP } from "./trace.ts";
 import type { SkillEvidence, SkillForm } from "./version.ts";
 
 const MAX_CAUSE_CHARS = 300;
 const MAX_SOURCE_CHARS = 400;
 /** A person's decision is no fault of the workflow's. */
 const DECISIONS = ["rejected", "expired", "invalidated", "cancelled"];
-
-/** Ends the name of a step that hands a run back where the agent used to stop. That is no exception. */
-export const USUAL_STOP = "-stop";
 
 /** The step at which a run failed or was handed back, and why. */
 export interface Exception {

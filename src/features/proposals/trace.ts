@@ -64,3 +64,6 @@ export function groupsOf<T>(items: readonly T[], labelOf: (item: T) => unknown):
   for (const item of items) groups.set(keyOf(labelOf(item)), [...(groups.get(keyOf(labelOf(item))) ?? []), item]);
   return [...groups.values()].sort((a, b) => b.length - a.length);
 }
+
+/** Ends the name of a step that hands a run back where the agent used to stop. That is no exception. */
+export const USUAL_STOP = "-stop";

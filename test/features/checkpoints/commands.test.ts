@@ -39,7 +39,7 @@ test("a running embedded node is checked, archived and exported, and its pending
   expect(await out("erase desk trial")).toMatch(/^1 .*--yes/);
   expect(await out("erase desk trial --yes --reason tidying")).toBe("0 Erased desk/trial.");
   expect(await out("archive desk --idle-for 1ms")).toBe("0 In the archive 1, recent or busy 0.");
-  expect(await out("export backup.ndjson")).toBe("0 Exported 5 to backup.ndjson.");
+  expect(await out("export backup.ndjson")).toBe("0 Exported 6 to backup.ndjson.");
   expect(readdirSync(folder).filter((name) => name.startsWith("backup"))).toEqual(["backup.ndjson"]);
 
   const { servers, namespace } = clusterOf(undefined);
@@ -54,7 +54,7 @@ test("a running embedded node is checked, archived and exported, and its pending
   writeFileSync(join(folder, "short.ndjson"), readFileSync(join(folder, "backup.ndjson"), "utf8").replace(/.*\n$/, ""));
   expect(await out("import short.ndjson", { env })).toMatch(/^1 .*cut short/);
   expect(await out("import backup.ndjson", { env })).toMatch(
-    /^0 Imported 5, already here 0, erased since 0, refused 0.\nThey are held/,
+    /^0 Imported 6, already here 0, erased since 0, refused 0.\nThey are held/,
   );
   expect(await out("release", { env })).toBe("0 Released 1.");
   expect(await out("send desk one accept --item i1 --role clerk --wait", { env })).toMatch(/^0 .*shipped/s);
