@@ -25,6 +25,7 @@ import { type Culprit, onBehalfOf } from "./uncaught.ts";
 
 const DEFAULT_TIMEOUT_MS = 300_000;
 const DEFAULT_ATTEMPTS = 4;
+const NEWER_CODE_WAIT_MS = 1_000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
 const MESSAGE_LENGTH = 4_000;
 
@@ -118,8 +119,7 @@ export class Job implements Culprit {
     try {
       const found = this.#find();
       const definition = found instanceof Promise ? await found : found;
-      // A node with older code leaves the effect for its lease to run out, and a newer node to take.
-      if (!definition) return;
+      if (!definition) return await this.#leaveToNewerCode();
       this.#definition = definition;
       if (definition.limit) await this.#queueForPermit(definition.limit);
       const timeoutMs = Math.min(toMs(definition.timeout ?? DEFAULT_TIMEOUT_MS, "The timeout"), MAX_TIMER_MS);
@@ -135,6 +135,11 @@ export class Job implements Culprit {
     this.#endRunning();
     if (this.#interruption) await this.#interruption;
     if (outcome) await this.#report(outcome);
+  }
+
+  /** Giving an effect back does not count against it, as a lost lease would. A check has no such count, and no delay. */
+  async #leaveToNewerCode(): Promise<void> {
+    if (!this.grant.effect.unknown) await this.#report({ type: "returned", retryAfterMs: NEWER_CODE_WAIT_MS });
   }
 
   /** Reports now, without waiting for a function that may never return. */

@@ -21,8 +21,8 @@ export type Outcome =
     }
   /** Its worker's lease ran out. With `restored`, what is lost is the history since a backup, in which it may have run. */
   | { readonly type: "lost"; readonly stopped: boolean; readonly restored?: true }
-  /** A worker that is stopping gives back an effect that it has not begun. */
-  | { readonly type: "returned" }
+  /** A worker that is stopping, or whose code is too old, gives back an effect that it has not begun. */
+  | { readonly type: "returned"; readonly retryAfterMs?: number }
   /** `reconcile` found nothing, or could not ask. */
   | { readonly type: "checked"; readonly absent: boolean; readonly dedupes?: boolean };
 
@@ -52,7 +52,13 @@ export function applyOutcome(work: Workspace, effect: EffectRecord, outcome: Out
         ? interrupted(work, effect, RESTORED, true, undefined)
         : lost(work, effect, outcome.stopped);
     case "returned":
-      return interrupted(work, effect, { code: "lost", message: "Its worker stopped before it began." }, false, 0);
+      return interrupted(
+        work,
+        effect,
+        { code: "lost", message: "Its worker stopped before it began." },
+        false,
+        outcome.retryAfterMs ?? 0,
+      );
     case "error": {
       const failures = (effect.failures ?? 0) + 1;
       const waitMs =

@@ -59,5 +59,5 @@ test("a running embedded node is checked, archived and exported, and its pending
   expect(await out("release", { env })).toBe("0 Released 1.");
   expect(await out("send desk one accept --item i1 --role clerk --wait", { env })).toMatch(/^0 .*shipped/s);
   expect(await out("acts", { env })).toMatch(/dev +import.*dev +export.*dev +erase +desk\/trial +tidying/s);
-  expect(await out("check next.ts", { env })).toMatch(/^0 Checked 7 in Redis: 0 would fail/);
+  expect(await out("check next.ts", { env })).toMatch(/^0 Checked 8 in Redis: 0 would fail/);
 });

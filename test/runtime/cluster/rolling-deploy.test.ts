@@ -72,11 +72,14 @@ test("when only an item kind is newer, its nodes take the shards, and an old wor
   const app = (version) => orders(version, { ship: () => shippedBy.push(version), session: { version: 1 } });
   const cluster = clusterOf(app(1));
   const old = await cluster.join();
-  const { runtime } = await cluster.join({ app: app(2), roles: ["api", "actors"], tuning: { leaseMs: 300 } });
+  const { runtime } = await cluster.join({ app: app(2), roles: ["api", "actors"] });
   const held = ({ ports: { ownership } }) => [...Array(ownership.shards).keys()].filter((n) => ownership.fence(n));
   await expect.poll(() => held(old.runtime)).toEqual([]);
   await runtime.send(clerk, desk("new"), { type: "place" });
   await runtime.send(clerk, desk("new"), { type: "accept", item: "i1" });
+  const effect = async () => (await runtime.admin.dump({ tenant: clerk.tenant, ...desk("new") })).effects[0];
+  await expect.poll(async () => (await effect()).attempt).toBeGreaterThan(2);
+  expect((await effect()).losses).toBeUndefined();
   await cluster.join({ app: app(2), roles: ["workers"] });
   await expect.poll(() => shippedBy).toEqual([2]);
 });
