@@ -3,10 +3,16 @@
  * those who could now decide it find nothing in their inbox. So after a deploy that changes an agent's approvals, each
  * of its sessions with something in an inbox is loaded once, one at a time, in the background.
  */
-import { hash } from "node:crypto";
 import { z } from "zod";
 import { INBOX } from "../approval.ts";
-import { defineSession, type Extension, type Runtime, type SessionDefinition, systemCaller } from "../engine.ts";
+import {
+  defineSession,
+  type Extension,
+  type Runtime,
+  type SessionDefinition,
+  shortDigest,
+  systemCaller,
+} from "../engine.ts";
 import type { Feature } from "../feature.ts";
 import type { Tools } from "../tool.ts";
 import { bindingOf } from "./input.ts";
@@ -94,5 +100,5 @@ function digestOf(definition: SessionDefinition, appPolicy: string): string | un
   // Tools that are found only at run time, as under an MCP server's "*", show here by who approves them.
   const approvers = features.map((feature) => feature.approvers);
   const parts = [definition.root.version, rules, approvers, String(config?.policy), appPolicy];
-  return hash("sha256", JSON.stringify(parts), "base64url").slice(0, 12);
+  return shortDigest(JSON.stringify(parts), 12, "base64url");
 }

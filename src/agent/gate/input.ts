@@ -1,5 +1,4 @@
 /** A call's input is parsed once, where it enters. Every attempt, approver and child then gets that one result. */
-import { hash } from "node:crypto";
 import { fromJsonForm } from "../../machines/schema-forms.ts";
 import { isPlainObject, sealExactly } from "../../machines/seal.ts";
 import {
@@ -13,6 +12,7 @@ import {
   sameValue,
   seal,
   sealResult,
+  shortDigest,
 } from "../engine.ts";
 import { type ApprovalRule, type Tool, ToolError } from "../tool.ts";
 import type { CallOrder } from "../tool-call.ts";
@@ -95,7 +95,7 @@ const bindings = new WeakMap<Tool, string>();
 /** Stands for the events that invalidate under a rule, and for the source of the predicates that judge them. */
 export function invalidatorsOf({ invalidatedBy = [] }: Pick<ApprovalRule, "invalidatedBy"> = {}): string {
   const entries = invalidatedBy.map((entry) => (typeof entry === "string" ? entry : `${entry.event} ${entry.when}`));
-  return hash("sha256", JSON.stringify(entries.sort()), "base64url").slice(0, 8);
+  return shortDigest(JSON.stringify(entries.sort()), 8, "base64url");
 }
 
 /** Stands for the tool's schema and approval rule, so that a worker can tell a call that other code has cleared. */
@@ -112,7 +112,7 @@ export function bindingOf(tool: Tool): string {
       String(tool.topics),
       !tool.run,
     ];
-    binding = digestOf(tool) + hash("sha256", JSON.stringify(rule), "base64url").slice(0, 4);
+    binding = digestOf(tool) + shortDigest(JSON.stringify(rule), 4, "base64url");
     bindings.set(tool, binding);
   }
   return binding;

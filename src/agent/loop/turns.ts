@@ -1,6 +1,7 @@
 /** The two ends of a turn: preparing the model call, and taking its reply. */
-import { hash } from "node:crypto";
+
 import type { Step } from "../engine.ts";
+import { shortDigest } from "../engine.ts";
 import type { Gate } from "../gate/gate.ts";
 import { readArguments } from "../gate/input.ts";
 import type { MessageKind } from "../message.ts";
@@ -106,5 +107,5 @@ export class Turns {
 }
 
 function digestOf(instructions: string, tools: readonly string[]): string {
-  return hash("sha256", JSON.stringify([instructions, tools]), "base64url").slice(0, 12);
+  return shortDigest(JSON.stringify([instructions, tools]), 12, "base64url");
 }

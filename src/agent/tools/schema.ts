@@ -1,9 +1,16 @@
 /** A tool's `input`, whichever library it was written in, as one zod schema and the JSON Schema for the model. */
-import { hash } from "node:crypto";
 import { type Schema as JsonSchemaOfValidator, Validator } from "@cfworker/json-schema";
 import { z } from "zod";
 import { schemasWithin } from "../../machines/schema-forms.ts";
-import { checkSchema, DefinitionError, jsonSchemaOf, messageOf, writeExactJson, writeJson } from "../engine.ts";
+import {
+  checkSchema,
+  DefinitionError,
+  jsonSchemaOf,
+  messageOf,
+  shortDigest,
+  writeExactJson,
+  writeJson,
+} from "../engine.ts";
 
 type StandardResult<Output> =
   | { readonly value: Output; readonly issues?: undefined }
@@ -132,7 +139,7 @@ export function digestOf({ input, parameters }: ToolSchema): string {
       ),
     );
     const shape = JSON.stringify(JSON.parse(writeJson(parameters)), withoutDefaults);
-    digest = hash("sha256", shape + sources.join(""), "base64url").slice(0, 8);
+    digest = shortDigest(shape + sources.join(""), 8, "base64url");
     digests.set(input, digest);
   }
   return digest;

@@ -1,6 +1,6 @@
-import { hash } from "node:crypto";
 import { DEAD_LETTERS } from "../../actors/inbox.ts";
 import { detach } from "../../agent/assignments/detach.ts";
+import { shortDigest } from "../../agent/engine.ts";
 import { type Address, addressFor, type SessionRef } from "../../machines/address.ts";
 import { Problem } from "../../machines/problem.ts";
 import type { Caller } from "../../machines/records.ts";
@@ -42,7 +42,7 @@ export async function eraseSession(
 /** Ties a key to the session that has the id now, so that a repeat never erases a new session which has taken that id. */
 async function isDone(runtime: Runtime, caller: Caller, address: Address, key: string): Promise<boolean> {
   const { tenant, agent, session } = address;
-  const id = `request.${hash("sha256", JSON.stringify([caller.sub, agent, session, key])).slice(0, 32)}`;
+  const id = `request.${shortDigest(JSON.stringify([caller.sub, agent, session, key]), 32)}`;
   const first = (await runtime.admin.peek({ tenant, agent: ACTS, session: id }))?.input as Act | undefined;
   if (first) {
     const current = await readStored(runtime, address);

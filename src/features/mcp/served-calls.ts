@@ -2,9 +2,17 @@
  * An MCP client that times out sends its call again under a new request id, and most clients send no key. So a call
  * counts as a retry when the same person has made the same call before and was never given the answer.
  */
-import { hash, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import { type Caller, defineSession, type Gateway, type Receipt, systemCaller, writeJson } from "../../agent/engine.ts";
+import {
+  type Caller,
+  defineSession,
+  type Gateway,
+  type Receipt,
+  shortDigest,
+  systemCaller,
+  writeJson,
+} from "../../agent/engine.ts";
 
 const SERVED_CALLS = "_mcp-calls";
 /** After this long, the same call is a new request even though nobody got the first answer. */
@@ -53,7 +61,7 @@ function tell(runtime: Gateway, { tenant, sub }: Caller, type: string, data: unk
 }
 
 function digestOf(value: unknown): string {
-  return hash("sha256", writeJson(value)).slice(0, 32);
+  return shortDigest(writeJson(value), 32);
 }
 
 /** The idempotency key of a call that came without one, and what to call once its answer is on its way. */

@@ -1,8 +1,15 @@
 /** One call of an agent as an MCP tool, from its arguments to its answer. */
-import { hash } from "node:crypto";
 import type { CallToolResult } from "@modelcontextprotocol/server";
 import type { Agent, AgentView } from "../../agent/agent-config.ts";
-import { type Caller, jsonForm, Problem, type Runtime, type SessionView, writeJson } from "../../agent/engine.ts";
+import {
+  type Caller,
+  jsonForm,
+  Problem,
+  type Runtime,
+  type SessionView,
+  shortDigest,
+  writeJson,
+} from "../../agent/engine.ts";
 import type { MessageData } from "../../agent/message.ts";
 import { keyOfCall } from "../../features/mcp/served-calls.ts";
 
@@ -43,7 +50,7 @@ export async function callAgent(
       : undefined;
   const key = ownKey ?? unkeyed?.key;
   // The id follows from the key, so a retry on any node finds the session that the first try started.
-  const session = given ?? `mcp-${hash("sha256", writeJson([caller.sub, key])).slice(0, 32)}`;
+  const session = given ?? `mcp-${shortDigest(writeJson([caller.sub, key]), 32)}`;
   const ref = { agent: agent.name, session };
   if (input !== undefined) await runtime.start(caller, ref, input);
   if (message !== undefined) await runtime.send(caller, ref, { type: "message", data: { text: message } }, { key });
